@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <nd/device.hpp>
+#include <nd/export.hpp>
+
+namespace nd {
+
+/// Whether a device can be used.
+struct DeviceStatus {
+    Device device;
+    bool available = false;
+    std::string reason;  ///< why it is not available
+};
+
+/// What this build of nd does on this machine.
+struct SystemInfo {
+    std::string version;
+    std::string simdTarget;   ///< the instruction set of nd's own kernels, such as "AVX2"
+    std::string blasKernel;   ///< the kernels that OpenBLAS chose, such as "Zen"
+    std::string largeMatmul;  ///< the library that gets large float32 products, and why
+    std::vector<DeviceStatus> devices;
+};
+
+ND_API SystemInfo systemInfo();
+
+}  // namespace nd

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <nd/device.hpp>
+#include <nd/dtype.hpp>
+#include <nd/system_info.hpp>
+
+#include "backend/map_op.hpp"
+
+namespace nd::detail {
+
+/// The lengths of up to `maxRank` dimensions.
+using Extents = std::span<const std::int64_t>;
+
+/// An operand with one stride for each extent of the call. Strides count elements, and may be
+/// negative or, for an input, zero. Data is aligned to its element type only.
+struct Strided {
+    void* data = nullptr;
+    DType dtype = DType::Float32;
+    const std::int64_t* strides = nullptr;
+};
+
+/// An operand that is compact and row-major.
+struct Compact {
+    void* data = nullptr;
+    DType dtype = DType::Float32;
+};
+
+/// A compact array seen as (outer, length, inner), for work along the middle dimension.
+struct Lanes {
+    std::int64_t outer = 1;
+    std::int64_t length = 1;
+    std::int64_t inner = 1;
+};
+
+/// Lends a kernel its working memory, from the caller's workspace.
+class Scratch {
+public:
+    /// Returns bytes that are aligned to 64 and valid until the kernel returns, or throws. A kernel
+    /// calls this at most once, on the calling thread, before it writes any output.
+    virtual std::byte* take(std::size_t bytes) = 0;
+
+protected:
+    ~Scratch() = default;
+};
+
+/// Min and Max give NaN if there is one. ArgMin and ArgMax give the first NaN, or else the first
+/// extreme.
+enum class ReduceOp : std::uint8_t { Sum, Prod, Min, Max, ArgMin, ArgMax };
+
+enum class SortOrder : std::uint8_t { Ascending, Descending };
+enum class ScatterMode : std::uint8_t { Assign, Add };
+enum class SoftmaxKind : std::uint8_t { Plain, Log };
+
+/// The side of a gather or scatter that is addressed through indices. The element for position p
+/// is at `dot(p, array.strides) + index[p] * axisStride`. An index is int64, lies in
+/// [-axisLength, axisLength), and counts from the end if it is negative.
+struct Indexed {
+    Strided array;
+    Strided index;
+    std::int64_t axisLength = 0;
+    std::int64_t axisStride = 0;
+};
+
+/// out = a * b, plus the bias, plus what `out` held if `accumulate` is set.
+///
+/// All have one dtype: float32, float64 or int64. `a` and `b` have a stride for each batch extent,
+/// then one for rows and one for columns, all of any value. Any extent may be zero.
+struct MatmulCall {
+    Extents batch;
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+    std::int64_t depth = 0;
+    Strided a;
+    Strided b;
+    Compact out;
+    const void* bias = nullptr;  ///< null, or one value for each column
+    bool accumulate = false;
+};
+
+/// Brings each row to mean 0 and variance 1, then scales and shifts it. Float32 or float64.
+struct NormCall {
+    std::int64_t rows = 0;
+    std::int64_t length = 0;
+    double epsilon = 0;
+    Compact in;
+    const void* scale = nullptr;  ///< null, or `length` values
+    const void* shift = nullptr;  ///< null, or `length` values
+    void* out = nullptr;
+};
+
+enum class Distribution : std::uint8_t { Uniform, Normal, Integers };
+
+/// Fills an array from Philox4x32-10. Block i has the counter (`counter` + i, 0) and gives four
+/// words; elements take words in order, so a value depends on its position alone, and an array of
+/// n elements uses at most n blocks.
+struct RandomCall {
+    Distribution distribution = Distribution::Uniform;
+    std::uint64_t key = 0;
+    std::uint64_t counter = 0;
+    std::int64_t count = 0;
+    Compact out;                ///< float32 or float64; int64 for Integers
+    double low = 0;             ///< Uniform: values lie in [low, high), or all equal an equal pair
+    double high = 1;            ///< (both are exact in the dtype, and their distance is finite)
+    double mean = 0;            ///< Normal
+    double deviation = 1;       ///< Normal
+    std::int64_t first = 0;     ///< Integers: values lie in [first, first + choices)
+    std::uint64_t choices = 1;  ///< Integers
+};
+
+/// One Adam step on compact arrays of one dtype, float32 or float64:
+///
+///     mean = beta1 * mean + (1 - beta1) * gradient
+///     variance = beta2 * variance + (1 - beta2) * gradient^2
+///     parameter -= stepSize * mean / (sqrt(variance) * deviationScale + epsilon)
+struct AdamCall {
+    std::int64_t count = 0;
+    Compact parameter;
+    const void* gradient = nullptr;
+    void* mean = nullptr;
+    void* variance = nullptr;
+    double beta1 = 0;
+    double beta2 = 0;
+    double stepSize = 0;
+    double deviationScale = 0;
+    double epsilon = 0;
+};
+
+/// The kernel families that a device implements.
+///
+/// Callers have checked all arguments, so a kernel throws only what `Scratch::take` throws. Any
+/// extent may be zero unless noted. An output overlaps no input, except that `map` may write
+/// exactly over an input of the same dtype and strides.
+class Backend {
+public:
+    /// Copies between any two layouts and dtypes. A float becomes an integer by truncation, clamped
+    /// to the integer's range, and NaN becomes 0. Integers wrap. Whatever is not 0 becomes true.
+    virtual void copy(Extents shape, Strided in, Strided out) const = 0;
+
+    /// Converts the inputs to `compute`, which is no 16-bit float, applies the op, and converts the
+    /// result to the dtype of `out`, all as `copy` would.
+    virtual void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
+                     Strided out) const = 0;
+
+    /// Converts `in` to `compute` (float32, float64, int64, or bool for Min and Max) and reduces it
+    /// to (outer, inner). `out` has the compute type, or int64 for positions. The error of a sum
+    /// grows with the logarithm of the length. Only Sum and Prod take a length of zero.
+    virtual void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out,
+                        Scratch& scratch) const = 0;
+
+    /// Running sums, of float32 (accumulated in float64), float64 or int64.
+    virtual void scan(Lanes lanes, Compact in, void* out, Scratch& scratch) const = 0;
+
+    /// Writes (outer, count, inner) positions: the first `count` of each lane in sorted order. The
+    /// sort is stable, and NaN is the largest value. Takes float32, float64 or int64.
+    virtual void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in,
+                         std::int64_t* out, Scratch& scratch) const = 0;
+
+    /// out[p] = source[p], in any one dtype.
+    virtual void gather(Extents shape, const Indexed& source, Strided out) const = 0;
+
+    /// target[p] = in[p] or target[p] += in[p], in row-major order of p, so that the last of equal
+    /// indices wins. Assign takes any dtype; Add takes float32, float64 or int64.
+    virtual void scatter(ScatterMode mode, Extents shape, Strided in,
+                         const Indexed& target) const = 0;
+
+    virtual void matmul(const MatmulCall& call, Scratch& scratch) const = 0;
+
+    /// Float32 or float64. A lane with NaN or +infinity, or only -infinity, becomes NaN.
+    virtual void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const = 0;
+
+    virtual void normalize(const NormCall& call) const = 0;
+    virtual void random(const RandomCall& call) const = 0;
+    virtual void adam(const AdamCall& call) const = 0;
+
+    /// Fills in the fields that this back end knows.
+    virtual void describe(SystemInfo& info) const = 0;
+
+protected:
+    ~Backend() = default;
+};
+
+/// The back end for the host. src/cpu defines it.
+const Backend& cpuBackend() noexcept;
+
+/// The back end of a device. Throws `Error` with the reason if the device cannot be used.
+const Backend& backendFor(Device device);
+
+}  // namespace nd::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+
+namespace nd::detail {
+
+/// An elementwise kernel. Inputs and result have the compute type, except where noted.
+///
+/// NaN and infinity behave as in NumPy. Integers wrap on overflow and never trap.
+enum class MapOp : std::uint8_t {
+    // One floating input.
+    Reciprocal,
+    Sqrt,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Log2,
+    Log10,
+    Sin,
+    Cos,
+    Tan,
+    Arcsin,
+    Arccos,
+    Arctan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Erf,
+    Sigmoid,
+    Silu,      ///< x * sigmoid(x)
+    Gelu,      ///< x * P(N(0, 1) <= x), the exact form
+    Softplus,  ///< log(1 + exp(x))
+    Floor,
+    Ceil,
+    Round,  ///< ties go to the even neighbour
+    Trunc,
+    IsNan,     ///< gives bool
+    IsInf,     ///< gives bool
+    IsFinite,  ///< gives bool
+
+    // One integer or floating input.
+    Negative,
+    Abs,
+    Sign,
+    Square,
+    Relu,  ///< keeps NaN
+
+    // Two floating inputs.
+    Divide,
+    Arctan2,
+    LeakyRelu,  ///< x > 0 ? x : x * slope
+    Elu,        ///< x > 0 ? x : alpha * expm1(x)
+
+    // Two integer or floating inputs.
+    Add,
+    Subtract,
+    Multiply,
+    FloorDivide,  ///< an integer divided by 0 gives 0
+    Remainder,    ///< has the sign of the divisor; of an integer by 0 it is 0
+    Power,        ///< an integer to a negative power is the exact value, truncated; 0 for base 0
+
+    // Two inputs of any compute type.
+    Maximum,    ///< NaN if either is
+    Minimum,    ///< NaN if either is
+    Equal,      ///< gives bool
+    NotEqual,   ///< gives bool
+    Less,       ///< gives bool
+    LessEqual,  ///< gives bool
+
+    // Integer or bool inputs. On bool these are the logical ops.
+    BitwiseNot,
+    BitwiseAnd,
+    BitwiseOr,
+    BitwiseXor,
+
+    // Three inputs.
+    Where,       ///< condition ? a : b, for any compute type; the condition is taken as bool
+    Clip,        ///< minimum(maximum(x, low), high), for any compute type
+    IfPositive,  ///< x > 0 ? a : b, floating; what the rectifiers' gradients are made of
+};
+
+}  // namespace nd::detail

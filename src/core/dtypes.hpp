@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include <nd/dtype.hpp>
+
+namespace nd::detail {
+
+/// The three kinds of dtype, in the order in which promotion climbs them.
+enum class Kind : std::uint8_t { Bool, Integer, Floating };
+
+constexpr Kind kindOf(DType dtype) noexcept {
+    if (dtype == DType::Bool) {
+        return Kind::Bool;
+    }
+    return isFloating(dtype) ? Kind::Floating : Kind::Integer;
+}
+
+/// The dtype in which kernels work on values of `dtype`: float32 for the two 16-bit floats.
+constexpr DType computeType(DType dtype) noexcept {
+    return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;
+}
+
+/// The dtype of a result that needs fractions: float32 for integers and bool.
+constexpr DType floatingType(DType dtype) noexcept {
+    return isFloating(dtype) ? dtype : DType::Float32;
+}
+
+/// Calls `visitor(std::type_identity<T>{})` with the C++ type of `dtype`.
+template <class Visitor>
+decltype(auto) visitType(DType dtype, Visitor&& visitor) {
+    switch (dtype) {
+        case DType::Bool:
+            return visitor(std::type_identity<bool>{});
+        case DType::UInt8:
+            return visitor(std::type_identity<std::uint8_t>{});
+        case DType::Int8:
+            return visitor(std::type_identity<std::int8_t>{});
+        case DType::Int16:
+            return visitor(std::type_identity<std::int16_t>{});
+        case DType::Int32:
+            return visitor(std::type_identity<std::int32_t>{});
+        case DType::Int64:
+            return visitor(std::type_identity<std::int64_t>{});
+        case DType::Float16:
+            return visitor(std::type_identity<Float16>{});
+        case DType::BFloat16:
+            return visitor(std::type_identity<BFloat16>{});
+        case DType::Float32:
+            return visitor(std::type_identity<float>{});
+        default:
+            return visitor(std::type_identity<double>{});
+    }
+}
+
+}  // namespace nd::detail

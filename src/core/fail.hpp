@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <nd/error.hpp>
+
+namespace nd::detail {
+
+/// Lets shapes, dtypes and devices stand in a message as they are.
+template <class T>
+decltype(auto) printable(const T& value) {
+    if constexpr (requires { toString(value); }) {
+        return toString(value);
+    } else {
+        return (value);
+    }
+}
+
+template <class T>
+using Printable = decltype(printable(std::declval<const T&>()));
+
+/// Throws an `E`. The text is built here, so a check that passes costs no allocation.
+template <class E = Error, class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<Printable<Args>...> format,
+                                                 const Args&... args) {
+    throw E{fmt::format(format, printable(args)...)};
+}
+
+/// Puts `context` before the message of an error in flight, which keeps its type.
+inline void addContext(Error& error, const std::string& context) {
+    static_cast<std::runtime_error&>(error) = std::runtime_error{context + ": " + error.what()};
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,65 @@
+#include <hwy/targets.h>
+
+#include "cpu/kernels.hpp"
+
+namespace nd::detail {
+namespace {
+
+class CpuBackend final : public Backend {
+public:
+    void copy(Extents shape, Strided in, Strided out) const override { cpu::copy(shape, in, out); }
+
+    void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
+             Strided out) const override {
+        cpu::map(op, compute, shape, in, out);
+    }
+
+    void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out,
+                Scratch& scratch) const override {
+        cpu::reduce(op, compute, lanes, in, out, scratch);
+    }
+
+    void scan(Lanes lanes, Compact in, void* out, Scratch& scratch) const override {
+        cpu::scan(lanes, in, out, scratch);
+    }
+
+    void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in, std::int64_t* out,
+                 Scratch& scratch) const override {
+        cpu::argsort(order, lanes, count, in, out, scratch);
+    }
+
+    void gather(Extents shape, const Indexed& source, Strided out) const override {
+        cpu::gather(shape, source, out);
+    }
+
+    void scatter(ScatterMode mode, Extents shape, Strided in,
+                 const Indexed& target) const override {
+        cpu::scatter(mode, shape, in, target);
+    }
+
+    void matmul(const MatmulCall& call, Scratch& scratch) const override {
+        cpu::matmul(call, scratch);
+    }
+
+    void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const override {
+        cpu::softmax(kind, lanes, in, out);
+    }
+
+    void normalize(const NormCall& call) const override { cpu::normalize(call); }
+    void random(const RandomCall& call) const override { cpu::random(call); }
+    void adam(const AdamCall& call) const override { cpu::adam(call); }
+
+    void describe(SystemInfo& info) const override {
+        info.simdTarget = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+        cpu::describeMatmul(info);
+    }
+};
+
+}  // namespace
+
+const Backend& cpuBackend() noexcept {
+    static constexpr CpuBackend backend;
+    return backend;
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "backend/backend.hpp"
+
+/// The host's kernel families. `Backend` states the contract of each.
+namespace nd::detail::cpu {
+
+void copy(Extents shape, Strided in, Strided out);
+void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, Strided out);
+void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out, Scratch& scratch);
+void scan(Lanes lanes, Compact in, void* out, Scratch& scratch);
+void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in, std::int64_t* out,
+             Scratch& scratch);
+void gather(Extents shape, const Indexed& source, Strided out);
+void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target);
+void matmul(const MatmulCall& call, Scratch& scratch);
+void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out);
+void normalize(const NormCall& call);
+void random(const RandomCall& call);
+void adam(const AdamCall& call);
+
+/// Fills in `blasKernel` and `largeMatmul`.
+void describeMatmul(SystemInfo& info);
+
+}  // namespace nd::detail::cpu

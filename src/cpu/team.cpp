@@ -1,0 +1,55 @@
+#include "cpu/team.hpp"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <atomic>
+
+#include <nd/threads.hpp>
+
+namespace nd::detail::cpu {
+namespace {
+
+std::atomic_flag poolIsTaken;
+
+// A child of fork has none of the pool's threads, and would wait for them for ever. So the pool is
+// dismissed before the fork, and each side starts a new one when it next needs it.
+void prepareForFork() noexcept {
+    [[maybe_unused]] static const int registered = pthread_atfork(
+        [] { omp_pause_resource_all(omp_pause_soft); }, nullptr, [] { poolIsTaken.clear(); });
+}
+
+}  // namespace
+
+void Team::claim(std::int64_t wanted) noexcept {
+    const int limit = numThreads();
+    if (limit > 1 && omp_in_parallel() == 0 &&
+        !poolIsTaken.test_and_set(std::memory_order_acquire)) {
+        prepareForFork();
+        poolSize_ = limit;
+        size_ = static_cast<int>(std::min<std::int64_t>(wanted, limit));
+    }
+}
+
+void Team::release() noexcept {
+    poolIsTaken.clear(std::memory_order_release);
+}
+
+void Team::spread(void (*call)(const void*, int), const void* body) const {
+    // The region always has the whole pool: libgomp ends and restarts threads when the size varies.
+#pragma omp parallel num_threads(poolSize_)
+    for (int member = omp_get_thread_num(); member < size_; member += omp_get_num_threads()) {
+        call(body, member);
+    }
+}
+
+LibraryThreads::LibraryThreads() noexcept
+    : team_(numThreads()), callersCount_(omp_get_max_threads()) {
+    omp_set_num_threads(team_.size());
+}
+
+LibraryThreads::~LibraryThreads() {
+    omp_set_num_threads(callersCount_);
+}
+
+}  // namespace nd::detail::cpu

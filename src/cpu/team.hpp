@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace nd::detail::cpu {
+
+/// The threads of one kernel call. One caller at a time gets the OpenMP pool; any other caller, and
+/// any work that is too small, stays on its own thread and makes no OpenMP call at all.
+class Team {
+public:
+    /// Asks for up to `wanted` threads, and gets at most `numThreads()`.
+    explicit Team(std::int64_t wanted) noexcept {
+        if (wanted > 1) {
+            claim(wanted);
+        }
+    }
+    ~Team() {
+        if (size_ > 1) {
+            release();
+        }
+    }
+    Team(const Team&) = delete;
+    Team& operator=(const Team&) = delete;
+
+    int size() const noexcept { return size_; }
+
+    /// Calls `body(member)` once for each member from 0 to `size() - 1`. The calls may run one
+    /// after another, so they must not wait for each other, and they must not throw.
+    template <class Body>
+    void run(const Body& body) const {
+        if (size_ == 1) {
+            body(0);
+        } else {
+            spread([](const void* of, int member) { (*static_cast<const Body*>(of))(member); },
+                   &body);
+        }
+    }
+
+    /// Splits [0, count) evenly and calls `body(begin, end, member)` for each part with work in it.
+    template <class Body>
+    void share(std::int64_t count, const Body& body) const {
+        run([&](int member) {
+            const std::int64_t each = count / size_;
+            const std::int64_t extra = count % size_;
+            const std::int64_t begin = member * each + std::min<std::int64_t>(member, extra);
+            const std::int64_t end = begin + each + (member < extra ? 1 : 0);
+            if (begin < end) {
+                body(begin, end, member);
+            }
+        });
+    }
+
+private:
+    void claim(std::int64_t wanted) noexcept;
+    static void release() noexcept;
+    void spread(void (*call)(const void*, int), const void* body) const;
+
+    int size_ = 1;
+    int poolSize_ = 1;
+};
+
+/// Calls `body(begin, end)` on parts of [0, count), with at least `grain` items for each thread.
+template <class Body>
+void parallelFor(std::int64_t count, std::int64_t grain, const Body& body) {
+    if (count >= 2 * grain) {
+        Team{count / grain}.share(
+            count, [&](std::int64_t begin, std::int64_t end, int) { body(begin, end); });
+    } else if (count > 0) {
+        body(std::int64_t{0}, count);
+    }
+}
+
+/// Holds OpenBLAS and oneDNN to nd's limit for the length of a call. They read the calling thread's
+/// OpenMP count, which is set here and put back afterwards.
+class LibraryThreads {
+public:
+    LibraryThreads() noexcept;
+    ~LibraryThreads();
+    LibraryThreads(const LibraryThreads&) = delete;
+    LibraryThreads& operator=(const LibraryThreads&) = delete;
+
+private:
+    Team team_;
+    int callersCount_;
+};
+
+}  // namespace nd::detail::cpu
