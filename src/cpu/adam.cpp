@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "cpu/arithmetic.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/team.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/adam.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace nd::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The step's constants, in the dtype.
+template <class T>
+struct AdamStep {
+    T beta1;
+    T beta2;
+    T gradientWeight;
+    T squareWeight;
+    T stepSize;
+    T deviationScale;
+    T epsilon;
+    T smallestGradient;  ///< below this, the weighted square would be subnormal
+};
+
+template <class D>
+HWY_INLINE hn::Vec<D> flushBelow(D d, hn::TFromD<D> smallest, hn::Vec<D> values) {
+    return hn::IfThenZeroElse(hn::Lt(hn::Abs(values), hn::Set(d, smallest)), values);
+}
+
+/// Updates one vector of elements. The moments of a parameter whose gradient stays zero decay into
+/// subnormals and stick there, where each operation can take 100 times as long; so they become 0.
+template <class D, class T>
+HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* gradient, T* mean,
+                       T* variance) {
+    constexpr T smallest = std::numeric_limits<T>::min();
+    const auto slope = hn::LoadU(d, gradient);
+    const auto toSquare = flushBelow(d, step.smallestGradient, slope);
+    const auto first = flushBelow(d, smallest,
+                                  hn::MulAdd(hn::Set(d, step.gradientWeight), slope,
+                                             hn::Mul(hn::Set(d, step.beta1), hn::LoadU(d, mean))));
+    const auto second =
+        flushBelow(d, smallest,
+                   hn::MulAdd(hn::Mul(hn::Set(d, step.squareWeight), toSquare), toSquare,
+                              hn::Mul(hn::Set(d, step.beta2), hn::LoadU(d, variance))));
+    const auto deviation =
+        hn::MulAdd(hn::Sqrt(second), hn::Set(d, step.deviationScale), hn::Set(d, step.epsilon));
+    const auto moved = hn::NegMulAdd(hn::Set(d, step.stepSize), hn::Div(first, deviation),
+                                     hn::LoadU(d, parameter));
+    hn::StoreU(first, d, mean);
+    hn::StoreU(second, d, variance);
+    hn::StoreU(moved, d, parameter);
+}
+
+template <class T>
+void updateAs(const AdamCall& call, std::int64_t begin, std::int64_t end) {
+    const double smallestSquare = std::numeric_limits<T>::min() / (1 - call.beta2);
+    const AdamStep<T> step{.beta1 = static_cast<T>(call.beta1),
+                           .beta2 = static_cast<T>(call.beta2),
+                           .gradientWeight = static_cast<T>(1 - call.beta1),
+                           .squareWeight = static_cast<T>(1 - call.beta2),
+                           .stepSize = static_cast<T>(call.stepSize),
+                           .deviationScale = static_cast<T>(call.deviationScale),
+                           .epsilon = static_cast<T>(call.epsilon),
+                           .smallestGradient = static_cast<T>(std::sqrt(smallestSquare))};
+    auto* parameter = static_cast<T*>(call.parameter.data);
+    const auto* gradient = static_cast<const T*>(call.gradient);
+    auto* mean = static_cast<T*>(call.mean);
+    auto* variance = static_cast<T*>(call.variance);
+
+    const hn::ScalableTag<T> d;
+    std::int64_t i = begin;
+    for (; i + widthOf(d) <= end; i += widthOf(d)) {
+        update(d, step, parameter + i, gradient + i, mean + i, variance + i);
+    }
+    for (; i < end; ++i) {
+        update(hn::CappedTag<T, 1>{}, step, parameter + i, gradient + i, mean + i, variance + i);
+    }
+}
+
+void adamRange(const AdamCall& call, std::int64_t begin, std::int64_t end) {
+    if (call.parameter.dtype == DType::Float32) {
+        updateAs<float>(call, begin, end);
+    } else {
+        updateAs<double>(call, begin, end);
+    }
+}
+
+}  // namespace
+}  // namespace nd::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nd::detail::cpu {
+
+HWY_EXPORT(adamRange);
+
+void adam(const AdamCall& call) {
+    constexpr std::int64_t block = 64;            // whole vectors and cache lines
+    constexpr std::int64_t grain = 8192 / block;  // about 3 us of work
+    parallelFor(partsOf(call.count, block), grain, [&](std::int64_t begin, std::int64_t end) {
+        HWY_DYNAMIC_DISPATCH(adamRange)(call, begin * block, std::min(end * block, call.count));
+    });
+}
+
+}  // namespace nd::detail::cpu
+#endif

@@ -1,0 +1,156 @@
+#include "cpu/gemm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+
+#include "cpu/arithmetic.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/gemm.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/gemm_dots_inl.hpp"
+#include "cpu/gemm_pack_inl.hpp"
+#include "cpu/gemm_tile_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace nd::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The rows of `b` that fit in the stack buffer, when it holds one panel.
+template <class T>
+constexpr std::int64_t deepestPanel = elementsIn<T>(gemmPanelBytes) / panelWidth<T>;
+
+/// The size of equal blocks, of at most `limit`, that cover `count`.
+std::int64_t evenBlock(std::int64_t count, std::int64_t limit) {
+    return count <= limit ? count : partsOf(count, partsOf(count, limit));
+}
+
+/// The height of the next tile. Two tiles of 4 rows are faster than one of 6 and one of 2, which
+/// has too few sums to keep the FMA units busy.
+std::int64_t tileHeight(std::int64_t rowsLeft) {
+    if (rowsLeft <= gemmTileRows) {
+        return rowsLeft;
+    }
+    return rowsLeft < gemmTileRows + 4 ? (rowsLeft + 1) / 2 : gemmTileRows;
+}
+
+/// Covers a block with tiles, row by row. A tile is `width` columns wide, and its part of `b`
+/// starts `step` elements after that of its left neighbour.
+template <class T>
+HWY_INLINE void sweepTiles(const Product<T>& block, std::int64_t width, std::int64_t step) {
+    Product<T> tile = block;
+    for (std::int64_t i = 0; i < block.rows; i += tile.rows) {
+        tile.rows = tileHeight(block.rows - i);
+        tile.a.data = block.a.at(i, 0);
+        for (std::int64_t j = 0, offset = 0; j < block.columns; j += width, offset += step) {
+            tile.columns = std::min(width, block.columns - j);
+            tile.b.data = block.b.data + offset;
+            tile.out = block.out + i * block.outStride + j;
+            tile.bias = block.bias == nullptr ? nullptr : block.bias + j;
+            tileKernel<T>(tile.rows, tile.columns)(tile);
+        }
+    }
+}
+
+/// Multiplies a block no deeper than `deepestPanel`, packing as many panels at a time as fit.
+template <class T>
+HWY_NOINLINE void multiplyPackedBlock(const Product<T>& block) {
+    constexpr std::int64_t width = panelWidth<T>;
+    alignas(64) std::array<T, elementsIn<T>(gemmPanelBytes)> panels;
+    const std::int64_t groupWidth = deepestPanel<T> / block.depth * width;
+    for (std::int64_t first = 0; first < block.columns; first += groupWidth) {
+        Product<T> group = block.withColumns({first, std::min(first + groupWidth, block.columns)});
+        for (std::int64_t j = 0; j < group.columns; j += width) {
+            packPanel(group.b.from(0, j), group.depth, std::min(width, group.columns - j),
+                      panels.data() + j * group.depth);
+        }
+        group.b = {panels.data(), width, 1};
+        sweepTiles(group, width, width * group.depth);
+    }
+}
+
+template <class T>
+void multiplyPacked(const Product<T>& product) {
+    // `a` is never packed. Where each step in depth takes a tile to another cache line, shallow
+    // blocks keep those lines few, and let several panels share them.
+    const std::int64_t deepest = product.a.columnStride == 1 ? 384 : 64;
+    const std::int64_t depth = evenBlock(product.depth, std::min(deepest, deepestPanel<T>));
+    // Every panel passes over the same block of `a`, which must stay in the level-2 cache.
+    constexpr std::int64_t blockElements = elementsIn<T>(256 << 10);
+    const std::int64_t rows = evenBlock(product.rows, blockElements / depth);
+    for (std::int64_t i = 0; i < product.rows; i += rows) {
+        const Product<T> band = product.withRows({i, std::min(i + rows, product.rows)});
+        for (std::int64_t k = 0; k < product.depth; k += depth) {
+            multiplyPackedBlock(band.withDepth({k, std::min(k + depth, product.depth)}));
+        }
+    }
+}
+
+template <class T>
+void multiplyInPlace(const Product<T>& product) {
+    // Each row of `b` in a block is a stream, and prefetchers follow only a few long ones.
+    constexpr std::int64_t fewStreams = 16;
+    constexpr std::int64_t blockElements = elementsIn<T>(32 << 10);
+    const std::int64_t rowLength = std::max<std::int64_t>(std::abs(product.b.rowStride), 1);
+    const std::int64_t depth =
+        product.depth * rowLength <= blockElements
+            ? std::min(product.depth, deepestPanel<T>)
+            : std::clamp(blockElements / rowLength, fewStreams, deepestPanel<T>);
+    const std::int64_t width = widestTile(std::min(product.rows, gemmTileRows)) * lanesOf<T>;
+    // A panel that ends inside a vector cannot be read in place.
+    const bool ragged = product.columns % lanesOf<T> != 0;
+    const std::int64_t whole = product.columns - (ragged ? product.columns % panelWidth<T> : 0);
+    for (std::int64_t k = 0; k < product.depth; k += depth) {
+        const Product<T> block = product.withDepth({k, std::min(k + depth, product.depth)});
+        if (whole > 0) {
+            sweepTiles(block.withColumns({0, whole}), width, width);
+        }
+        if (ragged) {
+            multiplyPackedBlock(block.withColumns({whole, product.columns}));
+        }
+    }
+}
+
+template <class T>
+void multiply(GemmMethod method, const Product<T>& product) {
+    if (method == GemmMethod::InPlace) {
+        multiplyInPlace(product);
+    } else if (method == GemmMethod::Dots) {
+        multiplyByDots(product);
+    } else {
+        multiplyPacked(product);
+    }
+}
+
+void gemmFloat32(GemmMethod method, const Product<float>& product) {
+    multiply(method, product);
+}
+
+void gemmFloat64(GemmMethod method, const Product<double>& product) {
+    multiply(method, product);
+}
+
+}  // namespace
+}  // namespace nd::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nd::detail::cpu {
+
+HWY_EXPORT(gemmFloat32);
+HWY_EXPORT(gemmFloat64);
+
+void gemm(GemmMethod method, const Product<float>& product) {
+    HWY_DYNAMIC_DISPATCH(gemmFloat32)(method, product);
+}
+
+void gemm(GemmMethod method, const Product<double>& product) {
+    HWY_DYNAMIC_DISPATCH(gemmFloat64)(method, product);
+}
+
+}  // namespace nd::detail::cpu
+#endif

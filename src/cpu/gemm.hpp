@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/product.hpp"
+
+/// nd's own matrix product on one thread. It needs no memory but a panel on the stack.
+namespace nd::detail::cpu {
+
+/// The ways to compute a product. All parts of one product use the way chosen for the whole, and
+/// then the bits of an element do not depend on how the output is cut up.
+enum class GemmMethod : std::uint8_t {
+    Packed,   ///< copies panels of `b` to the stack, for many rows to use
+    InPlace,  ///< reads the rows of `b` where they are
+    Dots,     ///< takes dot products of the rows of `a` and the columns of `b`
+};
+
+/// The height of the register tile on every target.
+inline constexpr std::int64_t gemmTileRows = 6;
+
+/// The size of the stack buffer for panels of `b`. It leaves a quarter of a 32 KB level-1 cache
+/// for the rows of `a` that stream past.
+inline constexpr std::int64_t gemmPanelBytes = 24 << 10;
+
+template <class T>
+GemmMethod chooseGemmMethod(const Product<T>& product) {
+    const bool fewRows = product.rows <= gemmTileRows;
+    if (product.b.columnStride == 1 && product.columns > 1) {
+        const std::int64_t span = product.depth * product.b.rowStride;
+        const bool compactAlready = span >= 0 && span * std::int64_t{sizeof(T)} <= gemmPanelBytes;
+        return fewRows || compactAlready ? GemmMethod::InPlace : GemmMethod::Packed;
+    }
+    // A dot product ends with a sum across lanes, which only a few vectors of terms pay for.
+    constexpr std::int64_t shortestDot = 16;
+    const bool alongDepth = product.a.columnStride == 1 && product.b.rowStride == 1;
+    const bool thin = fewRows || product.columns <= 4;
+    return alongDepth && thin && product.depth >= shortestDot ? GemmMethod::Dots
+                                                              : GemmMethod::Packed;
+}
+
+void gemm(GemmMethod method, const Product<float>& product);
+void gemm(GemmMethod method, const Product<double>& product);
+
+}  // namespace nd::detail::cpu

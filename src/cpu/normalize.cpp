@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "cpu/arithmetic.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/team.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/normalize.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace nd::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Moments {
+    double sum = 0;
+    double squares = 0;
+};
+
+/// The sum of a row's distances from `centre`, and that of their squares if `WithSquares` is set.
+template <bool WithSquares, class T>
+HWY_INLINE Moments momentsAbout(T centre, const T* row, std::int64_t length) {
+    const hn::ScalableTag<T> d;
+    const std::int64_t lanes = widthOf(d);
+    const std::int64_t block = 64 * lanes;  // keeps the sums in the dtype short, and so accurate
+    const auto centres = hn::Set(d, centre);
+    Moments moments;
+    for (std::int64_t i = 0; i < length;) {
+        const std::int64_t end = std::min(i + block, length);
+        auto sums = hn::Zero(d);
+        auto squares = hn::Zero(d);
+        for (; i + 2 * lanes <= end; i += 2 * lanes) {
+            const auto first = hn::Sub(hn::LoadU(d, row + i), centres);
+            const auto second = hn::Sub(hn::LoadU(d, row + i + lanes), centres);
+            sums = hn::Add(sums, hn::Add(first, second));
+            squares = hn::Add(squares, hn::MulAdd(first, first, hn::Mul(second, second)));
+        }
+        for (; i < end; i += lanes) {
+            const auto values = i + lanes <= end ? hn::LoadU(d, row + i)
+                                                 : loadFirstOr(centres, d, row + i, end - i);
+            const auto distances = hn::Sub(values, centres);
+            sums = hn::Add(sums, distances);
+            squares = hn::MulAdd(distances, distances, squares);
+        }
+        moments.sum += hn::GetLane(hn::SumOfLanes(d, sums));
+        if constexpr (WithSquares) {
+            moments.squares += hn::GetLane(hn::SumOfLanes(d, squares));
+        }
+    }
+    return moments;
+}
+
+/// Writes `((in - centre) * factor + offset) * scale + shift`, from `i` on, in whole vectors of
+/// `D`.
+template <class D, class T>
+HWY_INLINE std::int64_t rescale(D d, const NormCall& call, std::int64_t i, const T* in, T centre,
+                                T factor, T offset, T* out) {
+    const auto* scale = static_cast<const T*>(call.scale);
+    const auto* shift = static_cast<const T*>(call.shift);
+    for (const std::int64_t length = call.length; i + widthOf(d) <= length; i += widthOf(d)) {
+        const auto distances = hn::Sub(hn::LoadU(d, in + i), hn::Set(d, centre));
+        auto values = hn::MulAdd(distances, hn::Set(d, factor), hn::Set(d, offset));
+        values = scale != nullptr ? hn::Mul(values, hn::LoadU(d, scale + i)) : values;
+        values = shift != nullptr ? hn::Add(values, hn::LoadU(d, shift + i)) : values;
+        hn::StoreU(values, d, out + i);
+    }
+    return i;
+}
+
+template <class T>
+void normalizeAs(const NormCall& call, std::int64_t begin, std::int64_t end) {
+    const double share = 1 / static_cast<double>(call.length);
+    for (std::int64_t row = begin; row < end; ++row) {
+        const T* in = static_cast<const T*>(call.in.data) + row * call.length;
+        T* out = static_cast<T*>(call.out) + row * call.length;
+        // The first pass gives the mean as the dtype rounds it, and the second what that missed.
+        const auto centre = static_cast<T>(momentsAbout<false>(T{0}, in, call.length).sum * share);
+        const Moments moments = momentsAbout<true>(centre, in, call.length);
+        const double missed = moments.sum * share;
+        const double variance = std::max(moments.squares * share - missed * missed, 0.0);
+        const double exactFactor = 1 / std::sqrt(variance + call.epsilon);
+        const auto factor = static_cast<T>(exactFactor);
+        const auto offset = static_cast<T>(-missed * exactFactor);
+        const std::int64_t done =
+            rescale(hn::ScalableTag<T>{}, call, 0, in, centre, factor, offset, out);
+        rescale(hn::CappedTag<T, 1>{}, call, done, in, centre, factor, offset, out);
+    }
+}
+
+void normalizeRows(const NormCall& call, std::int64_t begin, std::int64_t end) {
+    if (call.in.dtype == DType::Float32) {
+        normalizeAs<float>(call, begin, end);
+    } else {
+        normalizeAs<double>(call, begin, end);
+    }
+}
+
+}  // namespace
+}  // namespace nd::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nd::detail::cpu {
+
+HWY_EXPORT(normalizeRows);
+
+void normalize(const NormCall& call) {
+    constexpr std::int64_t grain = 16384;  // elements; about 4 us of work
+    if (call.length > 0) {
+        parallelFor(call.rows, partsOf(grain, call.length),
+                    [&](std::int64_t begin, std::int64_t end) {
+                        HWY_DYNAMIC_DISPATCH(normalizeRows)(call, begin, end);
+                    });
+    }
+}
+
+}  // namespace nd::detail::cpu
+#endif

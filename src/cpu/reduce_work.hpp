@@ -1,0 +1,156 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "backend/backend.hpp"
+#include "cpu/arithmetic.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/team.hpp"
+
+/// What the reductions to values and to positions share: reading the input, and cutting it up.
+namespace nd::detail::cpu {
+
+/// Equally spaced runs of adjacent elements of the input. All numbers count elements.
+struct Slab {
+    std::int64_t offset = 0;
+    std::int64_t rows = 0;
+    std::int64_t stride = 0;
+    std::int64_t width = 0;
+
+    Slab withRows(Interval range) const {
+        return {offset + range.begin * stride, range.size(), stride, width};
+    }
+    Slab withColumns(Interval range) const {
+        return {offset + range.begin, rows, stride, range.size()};
+    }
+};
+
+/// Gives one thread the input in the compute type.
+class ReduceInput {
+public:
+    /// The most bytes that are converted at a time.
+    static constexpr std::int64_t bufferBytes = 8 << 10;
+
+    struct alignas(64) Buffer {
+        std::array<std::byte, bufferBytes> bytes;
+    };
+
+    struct Rows {
+        void* data;
+        std::int64_t stride;
+    };
+
+    ReduceInput(Compact in, DType compute, Buffer& buffer)
+        : in_(in), compute_(compute), buffer_(buffer.bytes.data()) {}
+
+    bool converts() const { return in_.dtype != compute_; }
+    std::int64_t itemBytes() const { return static_cast<std::int64_t>(itemSize(compute_)); }
+
+    /// Some adjacent elements as an input that needs no conversion. It lasts until the next read.
+    ReduceInput converted(std::int64_t offset, std::int64_t count) const {
+        ReduceInput part = *this;
+        part.in_ = {read({offset, 1, count, count}).data, compute_};
+        return part;
+    }
+
+    /// The slab where it is or, if it is converted, in a buffer that the next call reuses.
+    Rows read(const Slab& slab) const {
+        void* from = static_cast<std::byte*>(in_.data) +
+                     slab.offset * static_cast<std::int64_t>(itemSize(in_.dtype));
+        if (!converts()) {
+            return {from, slab.stride};
+        }
+        const std::array<std::int64_t, 2> shape{slab.rows, slab.width};
+        const std::array<std::int64_t, 2> spread{slab.stride, 1};
+        const std::array<std::int64_t, 2> packed{slab.width, 1};
+        copy(shape, {from, in_.dtype, spread.data()}, {buffer_, compute_, packed.data()});
+        return {buffer_, slab.width};
+    }
+
+private:
+    Compact in_;
+    DType compute_;
+    void* buffer_;
+};
+
+/// Rows narrower than this leave SIMD lanes idle, so several are taken side by side as one.
+inline constexpr std::int64_t narrowRow = 32;
+
+/// The fewest elements that repay waking a thread: about 3 us of work.
+inline constexpr std::int64_t reduceGrain = 32768;
+
+/// Into how many segments to cut the reduced axis, where there are too few lanes to share among
+/// threads. It depends on the shape alone, so that the order of a sum does too.
+inline std::int64_t segmentsFor(Lanes lanes) {
+    constexpr std::int64_t mostSegments = 64;
+    constexpr std::int64_t enoughOuter = 32;
+    constexpr std::int64_t enoughInner = 256;
+    if (lanes.outer >= enoughOuter || lanes.inner >= enoughInner) {
+        return 1;
+    }
+    const std::int64_t worthwhile = lanes.length * lanes.inner / reduceGrain;
+    // A power of two comes out even for the usual thread counts.
+    const auto even = std::bit_floor(static_cast<std::uint64_t>(worthwhile | 1));
+    return std::min(static_cast<std::int64_t>(even), mostSegments);
+}
+
+/// A box of the input. Its results go to (outer, segments, inner) at `segment`.
+struct Piece {
+    Interval outer;
+    Interval rows;
+    Interval columns;
+    std::int64_t segment = 0;
+
+    Slab slab(Lanes lanes, std::int64_t index) const {
+        return {(index * lanes.length + rows.begin) * lanes.inner + columns.begin, rows.size(),
+                lanes.inner, columns.size()};
+    }
+};
+
+/// Calls `body(piece)`, on as many threads as pay, for pieces that cover the input. Narrow rows are
+/// never cut.
+template <class Body>
+void forEachPiece(Lanes lanes, std::int64_t segments, const Body& body) {
+    const Team team{lanes.outer * lanes.length * lanes.inner / reduceGrain};
+    const Interval rows{0, lanes.length};
+    const Interval columns{0, lanes.inner};
+    if (segments > 1) {
+        team.share(lanes.outer * segments, [&](std::int64_t begin, std::int64_t end, int) {
+            for (std::int64_t task = begin; task < end; ++task) {
+                const std::int64_t index = task / segments;
+                const std::int64_t segment = task % segments;
+                body(Piece{{index, index + 1},
+                           partOf(lanes.length, 1, segment, segments),
+                           columns,
+                           segment});
+            }
+        });
+    } else if (team.size() == 1) {
+        body(Piece{{0, lanes.outer}, rows, columns});
+    } else if (lanes.inner < narrowRow || lanes.outer >= 8 * std::int64_t{team.size()}) {
+        team.share(lanes.outer, [&](std::int64_t begin, std::int64_t end, int) {
+            body(Piece{{begin, end}, rows, columns});
+        });
+    } else {
+        const std::int64_t strips = partsOf(lanes.inner, narrowRow);
+        team.share(lanes.outer * strips, [&](std::int64_t begin, std::int64_t end, int) {
+            for (std::int64_t index = begin / strips; index * strips < end; ++index) {
+                const std::int64_t first = std::max<std::int64_t>(begin - index * strips, 0);
+                const std::int64_t last = end - index * strips;
+                body(Piece{{index, index + 1},
+                           rows,
+                           {first * narrowRow, std::min(last * narrowRow, lanes.inner)}});
+            }
+        });
+    }
+}
+
+/// `reduce` for ArgMin and ArgMax.
+void reduceToPositions(ReduceOp op, DType compute, Lanes lanes, Compact in, std::int64_t* out,
+                       Scratch& scratch);
+
+}  // namespace nd::detail::cpu
