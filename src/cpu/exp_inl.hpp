@@ -1,0 +1,122 @@
+// The exponential, on which softmax and most activations rest.
+#if defined(ND_CPU_EXP_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef ND_CPU_EXP_INL_HPP
+#undef ND_CPU_EXP_INL_HPP
+#else
+#define ND_CPU_EXP_INL_HPP
+#endif
+
+#include <cstdint>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace nd::detail::cpu::HWY_NAMESPACE {
+
+/// c0 + c1 x + c2 x^2 + ..., by Horner's rule.
+template <class V, class T, class... Higher>
+HWY_INLINE V polynomial([[maybe_unused]] V x, T lowest, Higher... higher) {
+    const V constant = hn::Set(hn::DFromV<V>{}, lowest);
+    if constexpr (sizeof...(Higher) == 0) {
+        return constant;
+    } else {
+        return hn::MulAdd(polynomial(x, higher...), x, constant);
+    }
+}
+
+/// e^x as 2^n e^r, where n is the whole number nearest to x / ln 2 and so |r| <= ln 2 / 2.
+template <class T>
+class Exponential {
+    static constexpr bool isFloat = std::is_same_v<T, float>;
+    static constexpr hn::ScalableTag<T> d{};
+
+public:
+    using V = hn::Vec<hn::ScalableTag<T>>;
+
+    /// Up to this magnitude of x, both 2^n and e^x are normal numbers.
+    static constexpr T ordinaryLimit = isFloat ? 86 : 707;
+
+    /// e^x for any x.
+    static HWY_INLINE V exp(V x) { return expTimes(x, of(1)); }
+
+    /// factor * e^x for any x and a factor below 100. Where e^x is subnormal, the product keeps the
+    /// digits that multiplying afterwards would have lost.
+    static HWY_INLINE V expTimes(V x, V factor) {
+        if (HWY_LIKELY(hn::AllTrue(d, hn::Le(hn::Abs(x), of(ordinaryLimit))))) {
+            const V n = biasedExponentOf(x);
+            return hn::Mul(hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor), twoTo(n));
+        }
+        // 2^n is applied in two halves. The first product is exact, so an ordinary lane gets the
+        // same bits as above. A lane that is sure to vanish is multiplied by 0, since some
+        // processors take a hundred cycles to underflow.
+        const auto vanishes = hn::Lt(x, of(-saturation));
+        x = hn::IfThenElse(hn::Gt(x, of(saturation)), of(saturation), x);
+        x = hn::IfThenZeroElse(vanishes, x);
+        const V n = biasedExponentOf(x);
+        const V first = hn::MulAdd(hn::Sub(n, of(bias)), of(0.5), of(bias));
+        const V second = hn::Add(hn::Sub(n, first), of(bias));
+        const V unscaled = hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor);
+        return hn::Mul(hn::Mul(unscaled, twoTo(first)),
+                       hn::IfThenZeroElse(vanishes, twoTo(second)));
+    }
+
+    /// e^x - 1 for NaN or |x| <= ordinaryLimit. Either zero gives +0.
+    static HWY_INLINE V ordinaryExpm1(V x) {
+        const V n = biasedExponentOf(x);
+        const V scale = twoTo(n);
+        return hn::MulAdd(remainderExpm1(x, n), scale, hn::Sub(scale, of(1)));
+    }
+
+private:
+    static constexpr int fractionBits = std::numeric_limits<T>::digits - 1;
+
+    // Beyond this, e^x has overflowed, or is 0 even when multiplied by 100.
+    static constexpr T saturation = isFloat ? 110 : 752;
+
+    // Adding this rounds to a whole number n, and leaves the exponent field of 2^n in the low bits.
+    static constexpr T bias = static_cast<T>((std::int64_t{3} << (fractionBits - 1)) +
+                                             std::numeric_limits<T>::max_exponent - 1);
+
+    static HWY_INLINE V of(T value) { return hn::Set(d, value); }
+
+    static HWY_INLINE V biasedExponentOf(V x) {
+        return hn::MulAdd(x, of(std::numbers::log2e_v<T>), of(bias));
+    }
+
+    static HWY_INLINE V twoTo(V biased) {
+        const hn::RebindToUnsigned<hn::ScalableTag<T>> bits;
+        return hn::BitCast(d, hn::ShiftLeft<fractionBits>(hn::BitCast(bits, biased)));
+    }
+
+    // e^r - 1 as r + r^2 q(r). The fits of q have relative errors of 1.4e-8 and 4e-17.
+    static HWY_INLINE V remainderExpm1(V x, V biased) {
+        // The leading part of ln 2 is short enough for its product with n to be exact.
+        constexpr T ln2High = isFloat ? T{0x1.62e4p-1} : static_cast<T>(0x1.62e42feep-1);
+        constexpr T ln2Low = static_cast<T>(isFloat ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33);
+        const V n = hn::Sub(biased, of(bias));
+        const V r = hn::NegMulAdd(n, of(ln2Low), hn::NegMulAdd(n, of(ln2High), x));
+        const V square = hn::Mul(r, r);
+        // Even and odd powers are summed apart, which halves the chain of dependent steps.
+        V even;
+        V odd;
+        if constexpr (isFloat) {
+            even = polynomial(square, 0.49999997f, 0.041667435f, 0.0013870646f);
+            odd = polynomial(square, 0.16666546f, 0.008366259f);
+        } else {
+            even = polynomial(square, 0.5000000000000001, 0.04166666666662404,
+                              0.0013888888917258783, 2.4801521225947272e-05, 2.76201217359992e-07);
+            odd =
+                polynomial(square, 0.16666666666666669, 0.008333333333330055,
+                           0.00019841269863090256, 2.7557268403647185e-06, 2.5100412141868022e-08);
+        }
+        return hn::MulAdd(hn::MulAdd(odd, r, even), square, r);
+    }
+};
+
+}  // namespace nd::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/map_op.hpp"
+#include "cpu/block.hpp"
+
+namespace nd::detail::cpu {
+
+/// Elements for each thread, which take about as long as `memoryGrain` elements of a copy.
+inline constexpr std::int32_t polynomialGrain = 8192;
+inline constexpr std::int32_t libmGrain = 1024;
+
+/// One elementwise op in one compute type. It is small enough to be returned in registers.
+struct MapKernel {
+    /// Takes a block whose rows are contiguous. The output may lie exactly over an input.
+    void (*run)(const Block& block) = nullptr;
+    std::int32_t grain = memoryGrain;
+    DType result = DType::Float32;
+    DType firstInput = DType::Float32;  ///< any other input has the compute type
+    bool broadcasts = false;            ///< whether an input's column stride may also be 0
+};
+
+/// The kernel for float32 or float64. Its `run` is null if the op has no vector form.
+MapKernel findVectorMap(MapOp op, DType compute);
+
+/// The kernel for an integer type or bool, or for a floating op that has no vector form.
+MapKernel findPlainMap(MapOp op, DType compute);
+
+}  // namespace nd::detail::cpu
