@@ -1,4 +1,4 @@
 #pragma once
 
 /// Marks a name that the shared libraries export. Everything else is hidden.
-#define ND_API __attribute__((visibility("default")))
+#define ND_API [[gnu::visibility("default")]]

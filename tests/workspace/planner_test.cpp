@@ -1,4 +1,4 @@
-#include "workspace/planner.hpp"
+#include "workspace/planner/planner.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

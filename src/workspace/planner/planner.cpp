@@ -1,15 +1,15 @@
 // Packing lifetimes is dynamic storage allocation, which is NP-hard, so this is a heuristic in two
 // parts. `Sweep` turns any priorities into a valid layout, and `Search` looks for good priorities.
 
-#include "workspace/planner.hpp"
+#include "workspace/planner/planner.hpp"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <random>
 
-#include "workspace/planner_problem.hpp"
-#include "workspace/planner_sweep.hpp"
+#include "workspace/planner/problem.hpp"
+#include "workspace/planner/sweep.hpp"
 
 namespace nd::detail {
 namespace planner {

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "workspace/planner_gaps.hpp"
-#include "workspace/planner_index.hpp"
-#include "workspace/planner_problem.hpp"
+#include "workspace/planner/gaps.hpp"
+#include "workspace/planner/index.hpp"
+#include "workspace/planner/problem.hpp"
 
 namespace nd::detail::planner {
 

@@ -30,6 +30,7 @@ std::size_t peakLiveBytes(std::span<const Lifetime> lifetimes);
 ///
 /// The result depends on the argument alone, and the search has a fixed budget of work. Every
 /// offset is a sum of sizes and fixed offsets, so it keeps any alignment that they all have.
+/// Throws only `std::bad_alloc`, which includes sizes that add up past 64 bits.
 Packing pack(std::span<const Lifetime> lifetimes);
 
 }  // namespace nd::detail

@@ -1,4 +1,4 @@
-#include "workspace/planner_index.hpp"
+#include "workspace/planner/index.hpp"
 
 #include <algorithm>
 #include <array>

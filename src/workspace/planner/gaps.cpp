@@ -1,4 +1,4 @@
-#include "workspace/planner_gaps.hpp"
+#include "workspace/planner/gaps.hpp"
 
 #include <bit>
 #include <cstddef>

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "workspace/planner_problem.hpp"
+#include "workspace/planner/problem.hpp"
 
 namespace nd::detail::planner {
 

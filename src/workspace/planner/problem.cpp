@@ -1,4 +1,4 @@
-#include "workspace/planner_problem.hpp"
+#include "workspace/planner/problem.hpp"
 
 #include <algorithm>
 #include <utility>

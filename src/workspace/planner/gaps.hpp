@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "workspace/planner_problem.hpp"
+#include "workspace/planner/problem.hpp"
 
 namespace nd::detail::planner {
 

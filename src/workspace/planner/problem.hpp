@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "workspace/planner.hpp"
+#include "workspace/planner/planner.hpp"
 
 namespace nd::detail::planner {
 

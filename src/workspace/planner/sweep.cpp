@@ -1,4 +1,4 @@
-#include "workspace/planner_sweep.hpp"
+#include "workspace/planner/sweep.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -1,0 +1,167 @@
+#include "workspace/arena.hpp"
+
+#include <exception>
+
+#include "core/fail.hpp"
+#include "workspace/sanitizer.hpp"
+
+namespace nd::detail {
+
+Arena::Arena(const std::string& id, const WorkspaceConfiguration& configuration)
+    : watched_(hasAddressSanitizer()),
+      ledger_(configuration),
+      id_(id),
+      configuration_(configuration),
+      sizing_(configuration) {
+    if (configuration.policyReset == ResetPolicy::EndOfBufferReached) {
+        placement_.emplace<RingPlacement>();
+    } else if (configuration.policyLearning != LearningPolicy::Planned) {
+        placement_.emplace<BumpPlacement>();
+    }
+    fitBlock();
+}
+
+void Arena::beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept {
+    tryFitBlock();
+    spilledBytes_ = 0;
+    overflowed_ = false;
+    if (tracer != nullptr) {
+        tracer->begin(cycle, ledger_.capacity());
+        tracer_ = tracer;
+        watched_ = true;
+    }
+}
+
+void Arena::endCycle() noexcept {
+    if (tracer_ != nullptr) {
+        std::exchange(tracer_, nullptr)->end(id_);
+        watched_ = hasAddressSanitizer();
+    }
+    const std::size_t needed =
+        std::visit([](auto& placement) { return placement.finishCycle(); }, placement_);
+    sizing_.finishCycle(needed, overflowed_ ? ledger_.peakLive() : 0);
+    if (ledger_.liveInBlock() > 0 && !isRing()) {
+        dropBlock();  // its successor can wait: by the next cycle this one has often gone
+    } else {
+        tryFitBlock();
+    }
+}
+
+Spill Arena::overflow(const char* op, std::size_t bytes) {
+    const bool blockIsMissing = ledger_.capacity() < sizing_.wanted();
+    if (configuration_.policySpill == SpillPolicy::Fail && !sizing_.isLearning() &&
+        !blockIsMissing) {
+        throwFull(op, bytes);
+    }
+    Spill spill = divert(op, bytes);
+    spill.ticket =
+        std::visit([bytes](auto& placement) { return placement.noteSpill(bytes); }, placement_);
+    overflowed_ = true;
+    return spill;
+}
+
+Spill Arena::divert(const char* op, std::size_t bytes) {
+    if (!ledger_.allows(bytes)) {
+        fail<WorkspaceFullError>(
+            "{}: workspace \"{}\" needs {} more bytes, but holds {} of its memoryLimit of {}", op,
+            id_, bytes, ledger_.reserved(), configuration_.memoryLimit);
+    }
+    HeapBytes heap{bytes, configuration_.alignment};
+    if (!heap) {
+        throwOutOfMemory(op, bytes);
+    }
+    ledger_.addSpill(bytes);
+    spilledBytes_ += bytes;
+    if (tracer_ != nullptr) {
+        tracer_->noteBirth(op, heap.aligned(configuration_.alignment), bytes, std::nullopt);
+    }
+    return {std::move(heap)};
+}
+
+void Arena::releaseSpill(const std::byte* data, std::size_t bytes, SpillTicket ticket,
+                         Drop drop) noexcept {
+    if (ticket != noTicket) {
+        std::visit([=](auto& placement) { placement.releaseSpill(ticket, bytes, drop); },
+                   placement_);
+    }
+    if (tracer_ != nullptr) {
+        tracer_->noteDeath(data);
+    }
+    ledger_.removeSpill(bytes);
+}
+
+void Arena::initialize() {
+    sizing_.initialize();
+    fitBlock();
+}
+
+void Arena::trim() noexcept {
+    if (auto* const planned = std::get_if<PlannedPlacement>(&placement_)) {
+        planned->forget();
+    }
+    dropBlock();
+    ledger_.resetPeak();
+    sizing_ = Sizing{configuration_};
+    spilledBytes_ = 0;
+}
+
+void Arena::shutDown() noexcept {
+    trim();
+    ledger_.closeFile();
+}
+
+WorkspaceStats Arena::stats() const noexcept {
+    WorkspaceStats stats = ledger_.stats();
+    stats.offset = std::visit([](const auto& placement) { return placement.offset(); }, placement_);
+    stats.spilledBytes = spilledBytes_;
+    return stats;
+}
+
+void Arena::fitBlock() {
+    const std::size_t wanted = sizing_.wanted();
+    if (wanted > ledger_.capacity() && ledger_.canReplaceBlock(wanted)) {
+        dropBlock();
+        ledger_.reserveBlock(wanted);
+        std::visit([wanted](auto& placement) { placement.useBlock(wanted); }, placement_);
+    }
+}
+
+void Arena::tryFitBlock() noexcept {
+    try {
+        fitBlock();
+    } catch (const std::exception&) {
+        return;  // without a block the cycle spills, and the next one tries again
+    }
+}
+
+void Arena::dropBlock() noexcept {
+    ledger_.dropBlock();
+    std::visit([](auto& placement) { placement.useBlock(0); }, placement_);
+}
+
+void Arena::showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept {
+    unpoison(ledger_.base() + offset, bytes);
+    if (tracer_ != nullptr) {
+        tracer_->noteBirth(op, ledger_.base() + offset, bytes, offset);
+    }
+}
+
+void Arena::showDeath(const std::byte* data, std::size_t bytes) noexcept {
+    poison(data, bytes);
+    if (tracer_ != nullptr) {
+        tracer_->noteDeath(data);
+    }
+}
+
+void Arena::throwFull(const char* op, std::size_t bytes) const {
+    const bool bump = std::holds_alternative<BumpPlacement>(placement_);
+    const std::size_t free = ledger_.capacity() - (bump ? stats().offset : ledger_.liveInBlock());
+    const char* const obstacle = isRing() ? " An array that is still referenced is in the way."
+                                          : " The request does not fit the learned plan.";
+    fail<WorkspaceFullError>(
+        "{}: workspace \"{}\" needs {} bytes, and has {} of its {} free.{} Its spill policy is "
+        "Fail.",
+        op, id_, bytes, free, ledger_.capacity(), bytes <= free ? obstacle : "");
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "workspace/cycle_tracer.hpp"
+#include "workspace/memory_ledger.hpp"
+#include "workspace/placement/bump.hpp"
+#include "workspace/placement/planned.hpp"
+#include "workspace/placement/ring.hpp"
+#include "workspace/sizing.hpp"
+
+namespace nd::detail {
+
+/// A request that was served from the heap.
+struct Spill {
+    HeapBytes bytes;
+    SpillTicket ticket = noTicket;
+};
+
+/// The bytes of a workspace on one device: it joins a memory source, a placement and the sizing
+/// rules. It knows nothing of threads or arrays. Sizes are above zero, and already rounded.
+class Arena {
+public:
+    /// Both arguments must outlive the arena. Throws `Error` if the initial block is refused.
+    Arena(const std::string& id, const WorkspaceConfiguration& configuration);
+
+    /// The tracer, if any, must live until `endCycle`.
+    void beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept;
+
+    /// Whatever is still live keeps its bytes, and the block that they are in.
+    void endCycle() noexcept;
+
+    /// Bytes in the block, or null.
+    std::byte* place(const char* op, std::size_t bytes) {
+        const std::size_t offset =
+            std::visit([bytes](auto& placement) { return placement.place(bytes); }, placement_);
+        if (offset == noRoom) [[unlikely]] {
+            return nullptr;
+        }
+        ledger_.addToBlock(bytes);
+        if (watched_) [[unlikely]] {
+            showBirth(op, offset, bytes);
+        }
+        return ledger_.base() + offset;
+    }
+
+    /// Applies the spill policy to the request that `place` has just refused.
+    Spill overflow(const char* op, std::size_t bytes);
+
+    /// A spill that learning does not see. Only `memoryLimit` or the system can refuse it.
+    Spill divert(const char* op, std::size_t bytes);
+
+    bool isInBlock(const void* data) const noexcept {
+        return ledger_.offsetOf(data) < ledger_.capacity();
+    }
+
+    /// For bytes from `place`, in this cycle or an earlier one.
+    void release(const std::byte* data, std::size_t bytes, Drop drop) noexcept {
+        if (watched_) [[unlikely]] {
+            showDeath(data, bytes);
+        }
+        if (const std::size_t offset = ledger_.offsetOf(data); offset < ledger_.capacity()) {
+            std::visit([=](auto& placement) { placement.release(offset, bytes, drop); },
+                       placement_);
+            ledger_.removeFromBlock(bytes);
+        } else {
+            ledger_.removeFromOldBlock(data, bytes);
+        }
+    }
+
+    /// Takes a spill off the books; its owner frees it. A ticket holds only in its own cycle.
+    void releaseSpill(const std::byte* data, std::size_t bytes, SpillTicket ticket,
+                      Drop drop) noexcept;
+
+    // These three need a closed cycle.
+    void initialize();
+    void trim() noexcept;
+    void shutDown() noexcept;
+
+    bool isRing() const noexcept { return std::holds_alternative<RingPlacement>(placement_); }
+    WorkspaceStats stats() const noexcept;
+
+private:
+    template <Placement... Placements>
+    using OneOf = std::variant<Placements...>;
+
+    void fitBlock();
+    void tryFitBlock() noexcept;
+    void dropBlock() noexcept;
+    void showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept;
+    void showDeath(const std::byte* data, std::size_t bytes) noexcept;
+    [[noreturn]] void throwFull(const char* op, std::size_t bytes) const;
+
+    bool watched_ = false;  // by a tracer or by AddressSanitizer
+    MemoryLedger ledger_;
+    OneOf<PlannedPlacement, BumpPlacement, RingPlacement> placement_;
+    const std::string& id_;
+    const WorkspaceConfiguration& configuration_;
+    Sizing sizing_;
+    CycleTracer* tracer_ = nullptr;
+    std::size_t spilledBytes_ = 0;
+    bool overflowed_ = false;
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,83 @@
+#include "workspace/buffer.hpp"
+
+#include "core/fail.hpp"
+#include "workspace/thread_state.hpp"
+#include "workspace/workspace_core.hpp"
+
+namespace nd::detail {
+namespace {
+
+class ForeignBuffer final : public Buffer {
+public:
+    explicit ForeignBuffer(std::shared_ptr<const void> owner) noexcept : owner_(std::move(owner)) {}
+
+private:
+    void dispose() noexcept override {
+        owner_.reset();
+        goHome();
+    }
+
+    std::shared_ptr<const void> owner_;
+};
+
+}  // namespace
+
+WorkspaceCore* Buffer::workspace() const noexcept {
+    return state() >= State::Attached ? &static_cast<WorkspaceCore&>(home()) : nullptr;
+}
+
+bool Buffer::isWhereNewOnesGo() const noexcept {
+    const WorkspaceCore* const current = servingWorkspace();
+    return current == nullptr ? state() == State::Heap
+                              : workspace() == current && cycle_ == current->cycle();
+}
+
+void Buffer::dispose() noexcept {
+    owned_ = {};
+    goHome();
+}
+
+void Buffer::settle(Drop drop) noexcept {
+    if (lease_ != Lease::None) {
+        static_cast<WorkspaceCore&>(home()).endLease(*this, drop);
+    }
+    home().destroy(*this);
+}
+
+void Buffer::throwStale(const char* op) const {
+    fail<StaleArrayError>(
+        "{}: the array was made in {}.\n"
+        "To keep an array, call detach() or leverageTo() before its scope closes.",
+        op, workspace()->describeEnded(cycle_, opened_));
+}
+
+void Buffer::throwReadOnly(const char* op) {
+    fail("{}: the array wraps read-only memory. To write to a copy, call dup()", op);
+}
+
+Ref newBuffer(const char* op, std::size_t bytes) {
+    WorkspaceCore* const workspace = servingWorkspace();
+    return workspace == nullptr ? heapBuffer(op, bytes) : workspace->allocate(op, bytes);
+}
+
+Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment) {
+    HeapBytes owned{bytes, alignment};
+    if (!owned) {
+        throwOutOfMemory(op, bytes);
+    }
+    auto& buffer = ThreadState::get().heapHome().make<Buffer>(0);
+    buffer.data_ = owned.aligned(alignment);
+    buffer.owned_ = std::move(owned);
+    buffer.size_ = bytes;
+    return Ref{&buffer};
+}
+
+Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner) {
+    Buffer& buffer = ThreadState::get().heapHome().make<ForeignBuffer>(0, std::move(owner));
+    buffer.data_ = static_cast<std::byte*>(data);
+    buffer.readOnly_ = !writable;
+    buffer.state_.store(Buffer::State::Foreign, std::memory_order_relaxed);
+    return Ref{&buffer};
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,102 @@
+#include "workspace/memory_ledger.hpp"
+
+#include <atomic>
+
+namespace nd::detail {
+namespace {
+
+std::atomic<std::size_t> reservedInProcess{0};
+
+}  // namespace
+
+std::size_t totalReservedBytes() noexcept {
+    return reservedInProcess.load(std::memory_order_relaxed);
+}
+
+MemoryLedger::MemoryLedger(const WorkspaceConfiguration& configuration)
+    : configuration_(configuration) {
+    if (configuration.policyLocation == LocationPolicy::Mmap) {
+        file_.emplace(configuration.tempFilePath);
+    }
+}
+
+MemoryLedger::~MemoryLedger() {
+    removeReserved(reserved_);
+}
+
+bool MemoryLedger::allows(std::size_t bytes) const noexcept {
+    return configuration_.memoryLimit == 0 || bytes <= configuration_.memoryLimit - reserved_;
+}
+
+bool MemoryLedger::canReplaceBlock(std::size_t bytes) const noexcept {
+    // A second mapping of the file would alias the bytes that are still in use in the first.
+    if (file_ && (liveInBlock_ > 0 || !old_.empty())) {
+        return false;
+    }
+    const std::size_t freed = liveInBlock_ == 0 ? capacity_ : 0;
+    return allows(bytes - std::min(bytes, freed));
+}
+
+void MemoryLedger::reserveBlock(std::size_t bytes) {
+    current_.emplace_back(bytes, configuration_.alignment, file_ ? &*file_ : nullptr);
+    base_ = current_.front().block.data();
+    capacity_ = bytes;
+    addReserved(bytes);
+}
+
+void MemoryLedger::dropBlock() noexcept {
+    if (liveInBlock_ == 0) {
+        current_.clear();
+        removeReserved(capacity_);
+    } else {
+        current_.front().liveBytes = liveInBlock_;
+        liveElsewhere_ += liveInBlock_;
+        old_.splice(old_.begin(), current_);
+    }
+    base_ = nullptr;
+    capacity_ = 0;
+    liveInBlock_ = 0;
+}
+
+void MemoryLedger::removeFromOldBlock(const std::byte* data, std::size_t bytes) noexcept {
+    const auto entry = std::ranges::find_if(old_, [&](const Entry& candidate) {
+        return addressGap(candidate.block.data(), data) < candidate.block.size();
+    });
+    liveElsewhere_ -= bytes;
+    entry->liveBytes -= bytes;
+    if (entry->liveBytes == 0) {
+        removeReserved(entry->block.size());
+        old_.erase(entry);
+    }
+}
+
+void MemoryLedger::addSpill(std::size_t bytes) noexcept {
+    liveElsewhere_ += bytes;
+    peakLive_ = std::max(peakLive_, liveInBlock_ + liveElsewhere_);
+    addReserved(bytes);
+}
+
+void MemoryLedger::removeSpill(std::size_t bytes) noexcept {
+    liveElsewhere_ -= bytes;
+    removeReserved(bytes);
+}
+
+WorkspaceStats MemoryLedger::stats() const noexcept {
+    return {.capacity = capacity_,
+            .liveBytes = liveInBlock_ + liveElsewhere_,
+            .peakLiveBytes = peakLive_,
+            .systemAllocations = systemAllocations_};
+}
+
+void MemoryLedger::addReserved(std::size_t bytes) noexcept {
+    reserved_ += bytes;
+    ++systemAllocations_;
+    reservedInProcess.fetch_add(bytes, std::memory_order_relaxed);
+}
+
+void MemoryLedger::removeReserved(std::size_t bytes) noexcept {
+    reserved_ -= bytes;
+    reservedInProcess.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+}  // namespace nd::detail

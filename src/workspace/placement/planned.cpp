@@ -1,0 +1,121 @@
+#include "workspace/placement/planned.hpp"
+
+#include <algorithm>
+#include <new>
+
+namespace nd::detail {
+namespace {
+
+// After this many cycles without a stray, one more plan may be made.
+constexpr std::uint32_t cyclesToForgive = 256;
+
+/// What a general allocator needs for a peak of live bytes: best fit seldom wastes half as much.
+std::size_t withSlack(std::size_t peak) noexcept {
+    return peak + peak / 2;
+}
+
+}  // namespace
+
+void PlannedPlacement::useBlock(std::size_t capacity) noexcept {
+    capacity_ = capacity;
+    spare_.reset(book_.capacity(), capacity_);
+}
+
+std::size_t PlannedPlacement::placeInSpare(std::size_t bytes) {
+    if (replay_.count() == longestCycle) {
+        return noRoom;
+    }
+    const std::size_t offset = spare_.take(bytes);
+    if (offset != noRoom) {
+        noteUnplanned(bytes);
+        offset_ = offset + bytes;
+        if (recordLimit_ != 0) {
+            record(offset, bytes);
+        }
+    }
+    return offset;
+}
+
+SpillTicket PlannedPlacement::noteSpill(std::size_t bytes) noexcept {
+    if (replay_.count() == longestCycle) {
+        return noTicket;
+    }
+    spilled_ = true;
+    noteUnplanned(bytes);
+    return recordLimit_ != 0 ? replay_.append(bytes, noRoom) : 0;
+}
+
+void PlannedPlacement::noteUnplanned(std::size_t bytes) noexcept {
+    if (recordLimit_ == 0) {
+        unplannedBytes_ += bytes;
+        unplannedPeak_ = std::max(unplannedPeak_, unplannedBytes_);
+    } else if (refusalIsStray_) {
+        firstStray_ = std::min(firstStray_, replay_.count());
+    }
+}
+
+void PlannedPlacement::releaseSpill(SpillTicket ticket, std::size_t bytes, Drop drop) noexcept {
+    if (recordLimit_ == 0) {
+        unplannedBytes_ -= bytes;
+    } else {
+        noteDeath(ticket, drop);
+    }
+}
+
+std::size_t PlannedPlacement::finishCycle() noexcept {
+    if (firstStray_ != never || replay_.count() == longestCycle) {
+        learn();
+    } else if (++calmCycles_ == cyclesToForgive) {
+        calmCycles_ = 0;
+        patience_ = std::min(patience_ + 1, fullPatience);
+    }
+
+    std::size_t needed = book_.capacity();
+    if (recordLimit_ == 0 && spilled_) {
+        // Each growth is by a quarter at least, so that growths die away, and stops at twice the
+        // peak.
+        needed =
+            std::clamp(capacity_ + capacity_ / 4, withSlack(unplannedPeak_), 2 * unplannedPeak_);
+    }
+
+    replay_.start(book_);
+    requestAt_.clear();
+    spare_.reset(book_.capacity(), capacity_);
+    firstStray_ = never;
+    spilled_ = false;
+    offset_ = 0;
+    unplannedBytes_ = 0;
+    return needed;
+}
+
+void PlannedPlacement::learn() noexcept {
+    calmCycles_ = 0;
+    if (patience_-- == 0 || replay_.count() == longestCycle) {
+        stopPlanning();
+        return;
+    }
+    try {
+        book_.learn(replay_.requests(), firstStray_);
+    } catch (const std::bad_alloc&) {
+        return;  // the pattern will stray again, and be learned then
+    }
+    if (book_.plans().size() > 1 && book_.capacity() > withSlack(book_.peak())) {
+        stopPlanning();
+    }
+}
+
+void PlannedPlacement::forget() noexcept {
+    stopPlanning();
+    recordLimit_ = longestCycle;
+    patience_ = fullPatience;
+}
+
+void PlannedPlacement::stopPlanning() noexcept {
+    unplannedPeak_ = book_.peak();
+    recordLimit_ = 0;
+    book_.clear();
+    replay_.clear();
+    requestAt_ = {};
+}
+
+}  // namespace nd::detail

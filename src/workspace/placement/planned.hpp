@@ -1,0 +1,94 @@
+#pragma once
+
+#include "workspace/placement/free_list.hpp"
+#include "workspace/placement/offset_table.hpp"
+#include "workspace/placement/plan_book.hpp"
+#include "workspace/placement/plan_replay.hpp"
+
+namespace nd::detail {
+
+/// Puts each request where a plan says, and learns a plan from each cycle that strays.
+///
+/// The part of the block that the plans leave over is a general allocator. It serves the first
+/// cycle and the requests that stray, as far as it can. If cycles keep straying, planning stops for
+/// good, and that allocator has the whole block.
+class PlannedPlacement {
+public:
+    void useBlock(std::size_t capacity) noexcept;
+
+    std::size_t place(std::size_t bytes) {
+        if (replay_.count() < recordLimit_) [[likely]] {
+            replay_.reserve();
+            requestAt_.reserve();
+            const std::size_t offset = replay_.findSlot(bytes);
+            if (offset != noRoom && offset + bytes <= capacity_) [[likely]] {
+                return record(offset, bytes);
+            }
+            refusalIsStray_ = offset == noRoom;
+        }
+        return placeInSpare(bytes);
+    }
+
+    SpillTicket noteSpill(std::size_t bytes) noexcept;
+
+    void release(std::size_t offset, std::size_t bytes, Drop drop) noexcept {
+        if (recordLimit_ != 0) [[likely]] {
+            noteDeath(requestAt_.remove(offset), drop);
+        }
+        if (offset >= book_.capacity()) [[unlikely]] {
+            spare_.give(offset, bytes);
+        }
+        unplannedBytes_ -= recordLimit_ == 0 ? bytes : 0;
+    }
+
+    void releaseSpill(SpillTicket ticket, std::size_t bytes, Drop drop) noexcept;
+    std::size_t finishCycle() noexcept;
+    std::size_t offset() const noexcept { return offset_; }
+
+    /// Goes back to the state before the first cycle. No cycle is open.
+    void forget() noexcept;
+
+private:
+    // The record of a longer cycle would itself be a burden; such a loop wants a scope inside it.
+    static constexpr RequestIndex longestCycle = 1U << 20;
+
+    // How many plans may be made in a row. A handful of patterns needs up to two each to settle.
+    static constexpr int fullPatience = 16;
+
+    std::size_t record(std::size_t offset, std::size_t bytes) noexcept {
+        requestAt_.insert(offset, replay_.append(bytes, offset));
+        offset_ = offset + bytes;
+        return offset;
+    }
+
+    // When another thread drops an array is a matter of chance, so it is learned as living on.
+    void noteDeath(RequestIndex request, Drop drop) noexcept {
+        if (drop == Drop::Local) {
+            replay_.noteDeath(request);
+        }
+    }
+
+    std::size_t placeInSpare(std::size_t bytes);
+    void noteUnplanned(std::size_t bytes) noexcept;
+    void learn() noexcept;
+    void stopPlanning() noexcept;
+
+    PlanReplay replay_;
+    OffsetTable requestAt_;
+    RequestIndex recordLimit_ = longestCycle;  // 0 once planning has stopped
+    std::size_t capacity_ = 0;
+    std::size_t offset_ = 0;
+    PlanBook book_;
+
+    bool refusalIsStray_ = false;  // as opposed to a slot that lies beyond the block
+    bool spilled_ = false;
+    RequestIndex firstStray_ = never;
+    int patience_ = fullPatience;
+    std::uint32_t calmCycles_ = 0;
+
+    std::size_t unplannedBytes_ = 0;  // live now, once planning has stopped
+    std::size_t unplannedPeak_ = 0;
+    FreeList spare_;
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,35 @@
+#include "workspace/record.hpp"
+
+#include "workspace/home.hpp"
+
+namespace nd::detail {
+
+void retain(Record& record) noexcept {
+    record.references_.fetch_add(1, std::memory_order_relaxed);
+}
+
+void release(Record& record) noexcept {
+    if (record.references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+        record.dispose();
+    }
+}
+
+Ref Record::tryRetain() noexcept {
+    std::uint32_t count = references_.load(std::memory_order_relaxed);
+    while (count != 0) {
+        if (references_.compare_exchange_weak(count, count + 1, std::memory_order_acquire)) {
+            return Ref{this};
+        }
+    }
+    return {};
+}
+
+void Record::goHome() noexcept {
+    home_->giveBack(*this);
+}
+
+void Record::settle(Drop /*drop*/) noexcept {
+    home_->destroy(*this);
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include <nd/detail/ref.hpp>
+
+namespace nd::detail {
+
+class Home;
+
+/// Where something was given back: by the thread that has its home open, or in any other way.
+enum class Drop : std::uint8_t { Local, Remote };
+
+/// Something that is given back to a `Home`, possibly from another thread.
+class Returned {
+public:
+    /// Updates the books and destroys this object. The home is held during the call.
+    virtual void settle(Drop drop) noexcept = 0;
+
+protected:
+    Returned() = default;
+    ~Returned() = default;
+
+private:
+    friend class Home;
+    Returned* nextInInbox_ = nullptr;
+};
+
+/// A member of a circular list, or its head. Only the holder of the home touches these.
+class Link {
+public:
+    Link() = default;
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+    ~Link() { unlink(); }
+
+    void append(Link& member) noexcept {
+        member.previous_ = previous_;
+        member.next_ = this;
+        previous_->next_ = &member;
+        previous_ = &member;
+    }
+
+    /// Takes the first member off the list, or returns null.
+    Link* popFront() noexcept {
+        Link* const first = next_;
+        first->unlink();
+        return first == this ? nullptr : first;
+    }
+
+private:
+    void unlink() noexcept {
+        previous_->next_ = next_;
+        next_->previous_ = previous_;
+        previous_ = next_ = this;
+    }
+
+    Link* previous_ = this;
+    Link* next_ = this;
+};
+
+/// A counted object in the pooled memory of a `Home`: a buffer or a tape node.
+///
+/// It ends in two steps. `dispose` runs at once, on whichever thread drops the last reference.
+/// `settle` runs when the home is next held.
+class Record : public Returned, public Link {
+public:
+    Home& home() const noexcept { return *home_; }
+
+    bool isShared() const noexcept { return references_.load(std::memory_order_acquire) > 1; }
+
+    /// A new reference, or none if the last is gone and the record is on its way home.
+    Ref tryRetain() noexcept;
+
+    /// Called on a record that is bound to a cycle and still referenced when that ends.
+    virtual void expire() noexcept {}
+
+    void settle(Drop drop) noexcept override;
+
+protected:
+    Record() = default;
+    virtual ~Record() = default;
+
+    /// Lets go of what the record owns, and must end by calling `goHome`.
+    virtual void dispose() noexcept = 0;
+    void goHome() noexcept;
+
+private:
+    friend class Home;
+    friend void retain(Record& record) noexcept;
+    friend void release(Record& record) noexcept;
+
+    std::atomic<std::uint32_t> references_{1};
+    std::uint32_t sizeClass_ = 0;
+    Home* home_ = nullptr;
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,200 @@
+#include "workspace/workspace_core.hpp"
+
+#include <cstring>
+#include <string_view>
+
+#include "core/fail.hpp"
+#include "workspace/settings.hpp"
+
+namespace nd::detail {
+
+WorkspaceCore::WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner)
+    : id_(std::move(id)),
+      configuration_(std::move(configuration)),
+      arena_(id_, configuration_),
+      owner_(owner) {}
+
+WorkspaceCore::Closed::Closed(const char* op, WorkspaceCore& workspace) : workspace_(workspace) {
+    if (!workspace.tryHold()) {
+        fail<WorkspaceError>(
+            "{}: workspace \"{}\" is open{}", op, workspace.id_,
+            workspace.isOpenHere() ? ". Leave its scope first" : " on another thread");
+    }
+}
+
+void WorkspaceCore::checkOwner(const char* op, ThreadId thread) const {
+    if (owner() == nobody) {
+        fail<WorkspaceError>("{}: workspace \"{}\" has been destroyed", op, id_);
+    }
+    if (owner() != thread) {
+        fail<WorkspaceError>(
+            "{}: workspace \"{}\" belongs to another thread. To take it over, call "
+            "setWorkspaceForCurrentThread while it is closed",
+            op, id_);
+    }
+}
+
+void WorkspaceCore::handTo(ThreadId thread) {
+    constexpr const char* op = "setWorkspaceForCurrentThread";
+    const Closed closed{op, *this};
+    checkOwner(op, owner());
+    owner_.store(thread, std::memory_order_relaxed);
+}
+
+bool WorkspaceCore::tryDestroy(ThreadId owner) noexcept {
+    if (!tryHold()) {
+        return false;
+    }
+    const bool owned = owner != nobody && owner_.compare_exchange_strong(owner, nobody);
+    if (owned) {
+        arena_.shutDown();
+        abandon();
+    }
+    letGo();
+    return owned;
+}
+
+std::string WorkspaceCore::describeEnded(std::uint64_t cycle, std::source_location opened) const {
+    std::string now = "the workspace has been destroyed";
+    if (owner() != nobody) {
+        now = isOpen() ? fmt::format("it is now in cycle {}", this->cycle())
+                       : fmt::format("it is now closed, before cycle {}", this->cycle() + 1);
+    }
+    const std::string_view path = opened.file_name();
+    return fmt::format("cycle {} of workspace \"{}\" (opened at {}:{}), which has ended; {}", cycle,
+                       id_, path.substr(path.find_last_of('/') + 1), opened.line(), now);
+}
+
+void WorkspaceCore::enter(ThreadId thread, std::source_location where) {
+    if (!isOpenHere()) {
+        // The owner is read while the workspace is held, so that it cannot be handed on meanwhile.
+        const bool held = tryHold();
+        if (!held || owner() != thread) {
+            if (held) {
+                letGo();
+            }
+            checkOwner("notifyScopeEntered", nobody);
+        }
+        open();
+        const DebugMode mode = debugMode();
+        debugging_ = mode != DebugMode::Disabled;
+        bypassed_ = mode == DebugMode::BypassEverything;
+        usesBlock_ = toggledOn_ && !debugging_;
+        opened_ = where;
+        cycle_.store(cycle() + 1, std::memory_order_relaxed);
+        tracer_ = nextTracer_.lock();
+        arena_.beginCycle(tracer_.get(), cycle());
+    }
+    ++depth_;
+}
+
+void WorkspaceCore::leave() noexcept {
+    if (depth_ == 1) {
+        endCycle();  // may run users' destructors, for which the workspace is still open
+    }
+    if (--depth_ == 0) {
+        letGo();
+    }
+}
+
+void WorkspaceCore::endCycle() noexcept {
+    // Dependents go first, since the buffers that only they refer to have not escaped.
+    while (Link* const link = dependents_.popFront()) {
+        auto& record = static_cast<Record&>(*link);
+        if (const Ref held = record.tryRetain()) {
+            record.expire();
+        }
+    }
+    collect();
+    while (Link* const link = buffers_.popFront()) {
+        auto& buffer = static_cast<Buffer&>(*link);
+        if (const Ref held = buffer.tryRetain()) {
+            expire(buffer);
+        } else {
+            endLease(buffer, Drop::Remote);  // another thread is dropping it right now
+        }
+    }
+    arena_.endCycle();
+    tracer_.reset();
+    toggledOn_ = true;
+}
+
+void WorkspaceCore::expire(Buffer& buffer) noexcept {
+    const bool pinned = buffer.pins_.load(std::memory_order_acquire) > 0;
+    bool survives = configuration_.policyEscape == EscapePolicy::Detach;
+    if (!pinned) {
+        std::byte* data = buffer.data_;
+        if (!survives) {
+            buffer.owned_ = {};
+        } else if (buffer.lease_ == Buffer::Lease::Block) {
+            buffer.owned_ = HeapBytes{buffer.size_, alignment()};
+            survives = static_cast<bool>(buffer.owned_);
+            if (survives) {
+                data = buffer.owned_.aligned(alignment());
+                std::memcpy(data, buffer.data_, buffer.size_);
+            }
+        }
+        endLease(buffer, Drop::Local);
+        buffer.data_ = data;
+    }
+    buffer.state_.store(survives ? Buffer::State::Heap : Buffer::State::Stale,
+                        std::memory_order_relaxed);
+}
+
+Buffer& WorkspaceCore::makeBuffer(const char* op, std::size_t bytes) {
+    if (bytes > largestRequest) {
+        throwOutOfMemory(op, bytes);
+    }
+    auto& buffer = make<Buffer>(0);
+    buffer.size_ = roundUp(bytes, alignment());
+    buffer.cycle_ = cycle();
+    buffer.opened_ = opened_;
+    buffer.state_.store(Buffer::State::Attached, std::memory_order_relaxed);
+    if (!arena_.isRing()) {
+        buffers_.append(buffer);
+    }
+    return buffer;
+}
+
+Ref WorkspaceCore::allocate(const char* op, std::size_t bytes) {
+    Buffer& buffer = makeBuffer(op, bytes);
+    Ref ref{&buffer};
+    if (bytes == 0) {
+        alignas(defaultAlignment) static std::byte nothing;
+        buffer.data_ = &nothing;
+    } else if (!usesBlock_) {
+        leaseSpill(buffer, arena_.divert(op, buffer.size_));
+    } else if (buffer.data_ = arena_.place(op, buffer.size_); buffer.data_ != nullptr) {
+        buffer.lease_ = Buffer::Lease::Block;
+    } else {
+        leaseSpill(buffer, arena_.overflow(op, buffer.size_));
+    }
+    return ref;
+}
+
+Ref WorkspaceCore::allocateRefused(const char* op, std::size_t bytes) {
+    Buffer& buffer = makeBuffer(op, bytes);
+    Ref ref{&buffer};
+    leaseSpill(buffer, arena_.overflow(op, buffer.size_));
+    return ref;
+}
+
+void WorkspaceCore::leaseSpill(Buffer& buffer, Spill spill) const noexcept {
+    buffer.data_ = spill.bytes.aligned(alignment());
+    buffer.owned_ = std::move(spill.bytes);
+    buffer.ticket_ = spill.ticket;
+    buffer.lease_ = Buffer::Lease::Spill;
+}
+
+void WorkspaceCore::endLease(Buffer& buffer, Drop drop) noexcept {
+    const Buffer::Lease lease = std::exchange(buffer.lease_, Buffer::Lease::None);
+    if (lease == Buffer::Lease::Block) {
+        arena_.release(buffer.data_, buffer.size_, drop);
+    } else if (lease == Buffer::Lease::Spill) {
+        const bool inItsCycle = depth_ > 0 && buffer.cycle_ == cycle();
+        arena_.releaseSpill(buffer.data_, buffer.size_, inItsCycle ? buffer.ticket_ : noTicket,
+                            drop);
+    }
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <source_location>
+#include <string>
+
+#include <nd/workspace.hpp>
+
+#include "workspace/arena.hpp"
+#include "workspace/buffer.hpp"
+#include "workspace/home.hpp"
+#include "workspace/workspace_resource.hpp"
+
+namespace nd::detail {
+
+/// Tells threads apart for the life of the process. No thread has the id `nobody`.
+using ThreadId = std::uint64_t;
+inline constexpr ThreadId nobody = 0;
+
+/// What a `Workspace` really is: an owner, a run of cycles, and the buffers that each cycle lends.
+///
+/// Its owner holds it, as a `Home`, for the length of each cycle. After it is destroyed it lingers,
+/// without its block, until its last record is back: stale arrays read their message from it.
+class WorkspaceCore final : public Workspace,
+                            public Home,
+                            public std::enable_shared_from_this<WorkspaceCore> {
+public:
+    /// The configuration must be valid.
+    WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner);
+
+    static WorkspaceCore& of(Workspace& workspace) noexcept {
+        return static_cast<WorkspaceCore&>(workspace);
+    }
+
+    // Ownership. Any thread may call these.
+
+    ThreadId owner() const noexcept { return owner_.load(std::memory_order_relaxed); }
+
+    /// Throws `WorkspaceError` unless `thread` is the owner.
+    void checkOwner(const char* op, ThreadId thread) const;
+
+    /// Throws `WorkspaceError` if the workspace is open or destroyed.
+    void handTo(ThreadId thread);
+
+    /// Frees the block and ends the workspace, if it is closed and `owner` still has it.
+    bool tryDestroy(ThreadId owner) noexcept;
+
+    /// Holds a closed workspace while it lives. Throws `WorkspaceError` for an open one.
+    class Closed {
+    public:
+        Closed(const char* op, WorkspaceCore& workspace);
+        ~Closed() { workspace_.letGo(); }
+        Closed(const Closed&) = delete;
+        Closed& operator=(const Closed&) = delete;
+
+    private:
+        WorkspaceCore& workspace_;
+    };
+
+    /// The number of the open cycle, or else of the last, counted from 1.
+    std::uint64_t cycle() const noexcept { return cycle_.load(std::memory_order_relaxed); }
+
+    /// "cycle 3 of workspace "step" (opened at train.cpp:41), which has ended; it is now in cycle
+    /// 4"
+    std::string describeEnded(std::uint64_t cycle, std::source_location opened) const;
+
+    // Scopes, for the owner. The first to enter starts a cycle, and the last to leave ends it.
+
+    void enter(ThreadId thread, std::source_location where);
+    void leave() noexcept;
+
+    /// Has the cycles from the next on recorded, for as long as the tracer lives.
+    void trace(const std::shared_ptr<CycleTracer>& tracer) noexcept { nextTracer_ = tracer; }
+
+    // Requests, for the thread that has the workspace open.
+
+    Ref allocate(const char* op, std::size_t bytes);
+
+    /// For a request that the arena has just refused to place.
+    Ref allocateRefused(const char* op, std::size_t bytes);
+
+    /// Has `expire` called on a record of this home, if it is still referenced when the cycle ends.
+    void bindToCycle(Record& record) noexcept { dependents_.append(record); }
+
+    /// Takes a buffer's bytes back.
+    void endLease(Buffer& buffer, Drop drop) noexcept;
+
+    bool usesBlock() const noexcept { return usesBlock_; }
+    bool isBypassed() const noexcept { return bypassed_; }
+    std::source_location openedAt() const noexcept { return opened_; }
+    std::size_t alignment() const noexcept { return configuration_.alignment; }
+    Arena& arena() noexcept { return arena_; }
+
+private:
+    friend class nd::Workspace;
+
+    bool hasLoans() const noexcept override { return arena_.stats().liveBytes > 0; }
+    Buffer& makeBuffer(const char* op, std::size_t bytes);
+    void leaseSpill(Buffer& buffer, Spill spill) const noexcept;
+    void endCycle() noexcept;
+    void expire(Buffer& buffer) noexcept;
+
+    const std::string id_;
+    const WorkspaceConfiguration configuration_;
+    bool usesBlock_ = true;  // false while toggled off, and in a debug mode
+    bool toggledOn_ = true;
+    bool debugging_ = false;
+    bool bypassed_ = false;
+    Arena arena_;
+
+    std::atomic<ThreadId> owner_;
+    std::atomic<std::uint64_t> cycle_{0};
+    std::size_t depth_ = 0;
+    std::source_location opened_;
+    Link buffers_;     // those that end with the open cycle
+    Link dependents_;  // other records that do
+    std::weak_ptr<CycleTracer> nextTracer_;
+    std::shared_ptr<CycleTracer> tracer_;
+    WorkspaceResource resource_{*this};
+};
+
+}  // namespace nd::detail

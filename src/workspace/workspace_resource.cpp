@@ -1,0 +1,100 @@
+#include "workspace/workspace_resource.hpp"
+
+#include <new>
+
+#include "workspace/buffer.hpp"
+#include "workspace/workspace_core.hpp"
+
+namespace nd::detail {
+namespace {
+
+constexpr const char* op = "resource";
+
+/// Even an empty request takes bytes, since it needs an address of its own.
+std::size_t roundedSize(std::size_t bytes, std::size_t alignment) noexcept {
+    return roundUp(std::max<std::size_t>(bytes, 1), alignment);
+}
+
+/// Carries bytes that have no record back to a workspace that is not open on this thread.
+class ReturnedBytes final : public Returned {
+public:
+    ReturnedBytes(Arena& arena, const std::byte* data, std::size_t bytes) noexcept
+        : arena_(arena), data_(data), bytes_(bytes) {}
+
+    void settle(Drop drop) noexcept override {
+        arena_.release(data_, bytes_, drop);
+        delete this;
+    }
+
+private:
+    Arena& arena_;
+    const std::byte* data_;
+    std::size_t bytes_;
+};
+
+}  // namespace
+
+void* WorkspaceResource::do_allocate(std::size_t bytes, std::size_t alignment) {
+    WorkspaceCore& workspace = workspace_;
+    const bool plain = workspace.isOpenHere() && workspace.usesBlock() &&
+                       alignment <= workspace.alignment() && bytes <= largestRequest;
+    if (plain) [[likely]] {
+        workspace.collect();
+        if (void* data = workspace.arena().place(op, roundedSize(bytes, workspace.alignment()))) {
+            return data;
+        }
+    }
+    return lend(bytes, alignment, plain);
+}
+
+void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t alignment) {
+    WorkspaceCore& workspace = workspace_;
+    bytes = roundedSize(bytes, workspace.alignment());
+    if (workspace.isOpenHere() && alignment <= workspace.alignment() &&
+        workspace.arena().isInBlock(data)) [[likely]] {
+        workspace.arena().release(static_cast<std::byte*>(data), bytes, Drop::Local);
+    } else {
+        takeBack(data, bytes);
+    }
+}
+
+[[gnu::noinline]] void* WorkspaceResource::lend(std::size_t bytes, std::size_t alignment,
+                                                bool refused) {
+    if (bytes > largestRequest) {
+        throwOutOfMemory(op, bytes);
+    }
+    bytes = std::max<std::size_t>(bytes, 1);
+    Ref buffer;
+    if (refused) {
+        buffer = workspace_.allocateRefused(op, bytes);
+    } else if (workspace_.isOpenHere() && !workspace_.isBypassed()) {
+        buffer =
+            workspace_.allocate(op, bytes + (alignment > workspace_.alignment() ? alignment : 0));
+    } else {
+        buffer = heapBuffer(op, bytes, alignment);
+    }
+    asBuffer(buffer).pin();
+    void* const data = alignUp(asBuffer(buffer).read(op), alignment);
+    const std::scoped_lock lock{mutex_};
+    loans_.emplace(data, Loan{workspace_.shared_from_this(), std::move(buffer)});
+    return data;
+}
+
+[[gnu::noinline]] void WorkspaceResource::takeBack(void* data, std::size_t bytes) noexcept {
+    Loan loan;  // may be the last owner of this resource, so it must outlive the lock
+    {
+        const std::scoped_lock lock{mutex_};
+        if (const auto found = loans_.find(data); found != loans_.end()) {
+            loan = std::move(found->second);
+            loans_.erase(found);
+            return;
+        }
+    }
+    // Without memory for the message the bytes are never used again, which is safe.
+    if (auto* const returned = new (std::nothrow)
+            ReturnedBytes{workspace_.arena(), static_cast<std::byte*>(data), bytes}) {
+        workspace_.giveBack(*returned);
+    }
+}
+
+}  // namespace nd::detail

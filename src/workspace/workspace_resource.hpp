@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <memory_resource>
+#include <mutex>
+#include <unordered_map>
+
+#include <nd/detail/ref.hpp>
+
+namespace nd::detail {
+
+class WorkspaceCore;
+
+/// A workspace as a `std::pmr` allocator.
+///
+/// Plain requests that fit the block go straight to the arena, and have no record. All others
+/// (spills, a larger alignment, a closed workspace, another thread) are *loans*: pinned buffers,
+/// found again by their address.
+class WorkspaceResource final : public std::pmr::memory_resource {
+public:
+    explicit WorkspaceResource(WorkspaceCore& workspace) noexcept : workspace_(workspace) {}
+
+private:
+    struct Loan {
+        std::shared_ptr<WorkspaceCore> workspace;  // of which this resource is a part
+        Ref buffer;
+    };
+
+    void* do_allocate(std::size_t bytes, std::size_t alignment) override;
+    void do_deallocate(void* data, std::size_t bytes, std::size_t alignment) override;
+    bool do_is_equal(const memory_resource& other) const noexcept override {
+        return this == &other;
+    }
+
+    void* lend(std::size_t bytes, std::size_t alignment, bool refused);
+    void takeBack(void* data, std::size_t bytes) noexcept;
+
+    WorkspaceCore& workspace_;
+    std::mutex mutex_;
+    std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
+    std::pmr::unordered_map<void*, Loan> loans_{&nodes_};
+};
+
+}  // namespace nd::detail
