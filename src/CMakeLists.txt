@@ -15,6 +15,8 @@ endfunction()
 nd_add_layer(core OpenMP::OpenMP_CXX)
 nd_add_layer(backend)
 nd_add_layer(cpu OpenMP::OpenMP_CXX hwy::hwy nd_external::openblas nd_external::dnnl)
+nd_add_layer(workspace Boost::headers)
+nd_add_layer(array)
 
 target_compile_definitions(nd_backend PRIVATE ND_VERSION="${PROJECT_VERSION}")
 target_compile_options(nd_cpu PRIVATE -fno-math-errno)

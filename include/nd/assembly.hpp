@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include <nd/ndarray.hpp>
+
+// Ops that build a new array from copies of others.
+
+namespace nd {
+
+/// Joins arrays along an axis that they have, in their promoted dtype.
+ND_API NDArray concatenate(ArrayList arrays, Index axis = 0);
+
+/// Joins arrays of one shape along a new axis.
+ND_API NDArray stack(ArrayList arrays, Index axis = 0);
+
+/// What `pad` puts beyond the ends of a b c d.
+enum class PadMode : std::uint8_t {
+    Constant,  ///< the given value
+    Edge,      ///< a a | a b c d | d d
+    Reflect,   ///< c b | a b c d | c b
+    Wrap,      ///< c d | a b c d | a b
+};
+
+/// Adds `before[i]` and `after[i]` elements to axis i. A single width stands for all axes.
+ND_API NDArray pad(const NDArray& x, const Shape& before, const Shape& after,
+                   PadMode mode = PadMode::Constant, Scalar value = 0);
+
+/// Repeats the whole array `repeats[i]` times along axis i. The two are aligned at their last axes.
+ND_API NDArray tile(const NDArray& x, const Shape& repeats);
+
+/// Repeats each element along an axis.
+ND_API NDArray repeat(const NDArray& x, Index repeats, Index axis);
+
+/// Shifts elements toward the end of an axis; those that fall off come in at its start.
+ND_API NDArray roll(const NDArray& x, Index shift, Index axis);
+
+/// Zeroes what lies above (`tril`) or below (`triu`) the diagonal `offset` of the last two axes.
+ND_API NDArray tril(const NDArray& x, Index offset = 0);
+ND_API NDArray triu(const NDArray& x, Index offset = 0);
+
+}  // namespace nd

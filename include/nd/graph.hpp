@@ -1,0 +1,109 @@
+#pragma once
+
+#include <concepts>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <nd/layer.hpp>
+#include <nd/workspace.hpp>
+
+namespace nd {
+
+/// A network: named inputs, and named layers that each read inputs or earlier layers.
+///
+/// For inference it runs in a workspace of its own on each thread, and any number of threads may
+/// run it at once. Its outputs are copied to the caller's current workspace, or to the heap, and
+/// record no gradient. In training it runs in the caller's workspace, and on one thread at a time.
+///
+/// An error from a layer starts with that layer's name, and leaves the caller's scopes as they
+/// were.
+class ND_API Graph {
+public:
+    /// The configuration is that of the inference workspaces. With none, inference uses the heap.
+    explicit Graph(
+        std::optional<WorkspaceConfiguration> configuration = WorkspaceConfiguration::planned());
+    Graph(Graph&& other) noexcept;
+    Graph& operator=(Graph&& other) noexcept;
+
+    /// Releases the graph's workspaces on all threads.
+    ~Graph();
+
+    // Building. Each call throws `Error`, and changes nothing, if a new name is taken or empty, or
+    // if a name that it refers to is unknown.
+
+    Graph& addInput(const std::string& name);
+
+    /// Without `inputs`, the layer reads whatever was added last.
+    Graph& addLayer(const std::string& name, std::shared_ptr<Layer> layer,
+                    const std::vector<std::string>& inputs = {});
+
+    template <std::derived_from<Layer> L>
+    Graph& addLayer(const std::string& name, L layer, const std::vector<std::string>& inputs = {}) {
+        return addLayer(name, std::make_shared<L>(std::move(layer)), inputs);
+    }
+
+    /// A layer without parameters, from a function of a `LayerCall`.
+    template <class Function>
+        requires std::is_invocable_r_v<NDArray, Function&, const LayerCall&>
+    Graph& addLayer(const std::string& name, Function function,
+                    const std::vector<std::string>& inputs = {}) {
+        struct FunctionLayer final : Layer {
+            FunctionLayer(Function body, std::size_t count) : Layer(count), run(std::move(body)) {}
+            NDArray compute(const LayerCall& call) override { return run(call); }
+            Function run;
+        };
+        return addLayer(
+            name, FunctionLayer{std::move(function), inputs.empty() ? 1 : inputs.size()}, inputs);
+    }
+
+    /// Until this is called, the one output is the last layer.
+    Graph& setOutputs(const std::vector<std::string>& names);
+
+    std::vector<std::string> inputNames() const;
+    std::vector<std::string> outputNames() const;
+
+    // Running. The forms without a map make no heap call of their own in a steady loop.
+
+    /// For a graph with one input and one output.
+    NDArray feedForward(const NDArray& input, bool training = false) const;
+
+    /// By name.
+    std::map<std::string, NDArray> feedForward(const std::map<std::string, NDArray>& inputs,
+                                               bool training = false) const;
+
+    /// In the order of `inputNames` and `outputNames`. It rebinds the handles in `outputs`.
+    void feedForward(ArrayList inputs, std::span<NDArray> outputs, bool training = false) const;
+
+    /// Inference that overwrites the elements of `outputs`, which need the right shapes and dtypes.
+    void feedForwardInto(ArrayList inputs, ArrayList outputs) const;
+
+    /// The parameters themselves, not copies, named "<layer>.<parameter>".
+    std::map<std::string, NDArray> parameters() const;
+
+    /// Copies new values into the parameters. Throws `Error`, and changes none, unless the names
+    /// and shapes all match and the values are floating.
+    void loadParameters(const std::map<std::string, NDArray>& values);
+
+    /// The calling thread's inference workspace. Throws `WorkspaceError` if the graph uses none.
+    Workspace& workspace() const;
+
+private:
+    struct State;
+
+    State& state() const;
+    void runLayers(std::span<NDArray> values, bool training) const;
+
+    template <class Deliver>
+    void run(ArrayList inputs, std::size_t outputCount, bool training,
+             const Deliver& deliver) const;
+
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace nd

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <nd/ndarray.hpp>
+
+// Ops that address elements through arrays of positions. Positions have any integer dtype, and
+// count from the end if negative. One that is out of range is an `Error`. All results are new
+// arrays.
+
+namespace nd {
+
+/// Elements of the flattened array, in the shape of `indices`.
+ND_API NDArray take(const NDArray& x, const NDArray& indices);
+
+/// Whole slices along an axis, which the dimensions of `indices` replace. With axis 0 this is
+/// NumPy's `x[indices]`.
+ND_API NDArray take(const NDArray& x, const NDArray& indices, Index axis);
+
+/// NumPy's `take_along_axis`: along axis 1, `result[i][j] = x[i][indices[i][j]]`. The two have the
+/// same number of dimensions, and broadcast along the other axes.
+ND_API NDArray gather(const NDArray& x, const NDArray& indices, Index axis);
+
+/// A copy of `x` after NumPy's `put_along_axis`: along axis 1, `result[i][indices[i][j]] =
+/// values[i][j]`. Of equal indices the last wins.
+ND_API NDArray scatter(const NDArray& x, const NDArray& indices, const NDArray& values, Index axis);
+
+/// As `scatter`, but adds every value to its element.
+ND_API NDArray scatterAdd(const NDArray& x, const NDArray& indices, const NDArray& values,
+                          Index axis);
+
+/// For each axis, the positions of the elements that are not 0, in row-major order.
+ND_API std::vector<NDArray> nonzero(const NDArray& x);
+
+/// NumPy's `x[mask]`: the slices of `x` where a mask over its leading dimensions holds.
+ND_API NDArray extract(const NDArray& mask, const NDArray& x);
+
+enum class Order : std::uint8_t { Ascending, Descending };
+
+/// Sorting is stable, and NaN counts as the largest value.
+ND_API NDArray sort(const NDArray& x, Index axis = -1, Order order = Order::Ascending);
+ND_API NDArray argsort(const NDArray& x, Index axis = -1, Order order = Order::Ascending);
+
+struct TopK {
+    NDArray values;
+    NDArray indices;
+};
+
+/// The first `k` elements in sorted order, by default the largest, and their positions.
+ND_API TopK topk(const NDArray& x, Index k, Index axis = -1, Order order = Order::Descending);
+
+}  // namespace nd

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <nd/ndarray.hpp>
+
+// Arrays in files. Loaded arrays are made like any others: in the current workspace, or on the
+// heap. A file is written under another name and then renamed, so a failed save leaves the old one
+// whole. Every failure is an `Error` that names the file. docs/files.md has the formats and their
+// limits.
+
+namespace nd {
+
+/// Reads an npy file.
+ND_API NDArray load(const std::filesystem::path& path);
+
+/// Writes an npy file.
+ND_API void save(const std::filesystem::path& path, const NDArray& array);
+
+/// Reads an npz or a safetensors file, whichever its contents show it to be.
+ND_API std::map<std::string, NDArray> loadAll(const std::filesystem::path& path);
+
+/// Writes an npz or a safetensors file, as the extension of `path` says.
+ND_API void saveAll(const std::filesystem::path& path,
+                    const std::map<std::string, NDArray>& arrays);
+
+/// Reads a file in the IDX format of MNIST, gzipped or not.
+ND_API NDArray loadIdx(const std::filesystem::path& path);
+
+}  // namespace nd

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+
+#include <nd/layer_workspace_manager.hpp>
+#include <nd/ndarray.hpp>
+
+namespace nd {
+
+class Graph;
+class Layer;
+
+/// The arguments of one run of a layer. It is valid during that run.
+class ND_API LayerCall {
+public:
+    std::size_t inputCount() const noexcept { return inputs_.size(); }
+
+    /// Throws `Error` if there is no such input.
+    const NDArray& input(std::size_t index = 0) const;
+
+    bool training() const noexcept { return training_; }
+
+    /// Most layers can ignore this: the place for activations is already current.
+    const LayerWorkspaceManager& workspaces() const noexcept { return workspaces_; }
+
+private:
+    friend class Graph;
+    friend class Layer;
+
+    LayerCall(std::span<const NDArray> values, std::span<const std::size_t> inputs, bool training,
+              const LayerWorkspaceManager& workspaces) noexcept
+        : values_(values), inputs_(inputs), training_(training), workspaces_(workspaces) {}
+
+    std::span<const NDArray> values_;
+    std::span<const std::size_t> inputs_;
+    bool training_;
+    const LayerWorkspaceManager& workspaces_;
+};
+
+/// A step of a network. To write your own, override `compute` with ordinary ops: gradients and
+/// memory need no code. Copies of a layer share its parameters.
+class ND_API Layer {
+public:
+    virtual ~Layer() = default;
+
+    /// Runs the layer by itself, in the current workspace.
+    NDArray forward(const NDArray& x, bool training = false);
+
+    const std::map<std::string, NDArray>& parameters() const noexcept { return parameters_; }
+
+protected:
+    /// A graph connects the layer to exactly this many inputs.
+    explicit Layer(std::size_t inputCount = 1) noexcept : inputCount_(inputCount) {}
+
+    Layer(const Layer&) = default;
+    Layer(Layer&&) = default;
+    Layer& operator=(const Layer&) = default;
+    Layer& operator=(Layer&&) = default;
+
+    /// Registers a parameter and returns it: a copy of `initial` on the heap, which collects a
+    /// gradient. Throws `Error` if the name is taken or the dtype is not floating.
+    NDArray addParameter(const std::string& name, const NDArray& initial);
+
+    /// Unless the call is for training, several threads may be in here at once.
+    virtual NDArray compute(const LayerCall& call) = 0;
+
+private:
+    friend class Graph;
+
+    std::size_t inputCount_;
+    std::map<std::string, NDArray> parameters_;
+};
+
+}  // namespace nd

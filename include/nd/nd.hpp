@@ -1,0 +1,26 @@
+#pragma once
+
+// All of nd but <nd/train.hpp> and <nd/testing.hpp>.
+
+// IWYU pragma: begin_exports
+#include <nd/assembly.hpp>
+#include <nd/autograd.hpp>
+#include <nd/creation.hpp>
+#include <nd/dlpack.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/error.hpp>
+#include <nd/graph.hpp>
+#include <nd/indexing.hpp>
+#include <nd/io.hpp>
+#include <nd/layers.hpp>
+#include <nd/matmul.hpp>
+#include <nd/memory_report.hpp>
+#include <nd/ndarray.hpp>
+#include <nd/normalization.hpp>
+#include <nd/random.hpp>
+#include <nd/reduction.hpp>
+#include <nd/system_info.hpp>
+#include <nd/threads.hpp>
+#include <nd/views.hpp>
+#include <nd/workspace_manager.hpp>
+// IWYU pragma: end_exports

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include <nd/ndarray.hpp>
+
+namespace nd {
+
+/// A stream of random numbers (Philox4x32-10). The values depend on the seed and on the calls so
+/// far, and not on the thread count. One generator is for one thread at a time.
+class ND_API Generator {
+public:
+    /// `Generator{g.seed(), g.position()}` goes on exactly as `g` would.
+    explicit Generator(std::uint64_t seed, std::uint64_t position = 0) noexcept
+        : seed_(seed), position_(position) {}
+
+    std::uint64_t seed() const noexcept { return seed_; }
+    std::uint64_t position() const noexcept { return position_; }
+
+    /// A new stream that is independent of this one and of every other split from it.
+    Generator split();
+
+    /// Uniform in [low, high).
+    NDArray uniform(const Shape& shape, double low = 0, double high = 1,
+                    DType dtype = DType::Float32, Device device = {});
+
+    NDArray normal(const Shape& shape, double mean = 0, double stddev = 1,
+                   DType dtype = DType::Float32, Device device = {});
+
+    /// Uniform among the integers in [low, high), which the dtype must hold.
+    NDArray integers(const Shape& shape, Index low, Index high, DType dtype = DType::Int64,
+                     Device device = {});
+
+    /// The numbers from 0 to `count - 1` in random order, as int64.
+    NDArray permutation(Index count, Device device = {});
+
+private:
+    std::uint64_t seed_;
+    std::uint64_t position_;
+};
+
+}  // namespace nd

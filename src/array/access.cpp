@@ -1,0 +1,83 @@
+#include "array/access.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace nd::detail {
+namespace {
+
+/// The first address that the array touches, and the one after the last.
+std::pair<std::uintptr_t, std::uintptr_t> addressRange(const char* op, const NDArray& x) {
+    const auto item = static_cast<std::int64_t>(itemSize(x.dtype()));
+    std::int64_t low = 0;
+    std::int64_t high = item;
+    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+        const std::int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis] * item;
+        (reach < 0 ? low : high) += reach;
+    }
+    const auto first = reinterpret_cast<std::uintptr_t>(readData(op, x));
+    return {first + static_cast<std::uintptr_t>(low), first + static_cast<std::uintptr_t>(high)};
+}
+
+}  // namespace
+
+NDArray ArrayAccess::view(Ref buffer, DType dtype, const Layout& layout) noexcept {
+    NDArray x;
+    x.buffer_ = std::move(buffer);
+    x.dtype_ = dtype;
+    x.shape_ = layout.shape;
+    x.strides_ = layout.strides;
+    x.size_ = elementCount(layout.shape);
+    x.offset_ = x.size_ == 0 ? 0 : layout.offset;  // an empty view must not point past its buffer
+    x.contiguous_ = isCompact(layout.shape, layout.strides);
+    return x;
+}
+
+NDArray ArrayAccess::compact(Ref buffer, DType dtype, const Shape& shape) noexcept {
+    NDArray x;
+    x.buffer_ = std::move(buffer);
+    x.dtype_ = dtype;
+    x.shape_ = shape;
+    x.strides_ = compactStrides(shape);
+    x.size_ = elementCount(shape);
+    return x;
+}
+
+void throwUndefined(const char* op) {
+    fail("{}: the handle refers to no array: it was default-constructed or moved from", op);
+}
+
+std::byte* writeData(const char* op, const NDArray& x) {
+    std::byte* const data = readData(op, x);
+    for (std::size_t axis = 0; !x.isContiguous() && axis < x.ndim(); ++axis) {
+        if (x.strides()[axis] == 0 && x.shape()[axis] > 1) {
+            fail("{}: cannot write to a broadcast view, whose elements repeat along axis {}", op,
+                 axis);
+        }
+    }
+    bufferOf(op, x).write(op);
+    return data;
+}
+
+NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device) {
+    backendFor(device);
+    return ArrayAccess::compact(newBuffer(op, checkedByteSize(op, shape, dtype)), dtype, shape);
+}
+
+NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device) {
+    backendFor(device);
+    return ArrayAccess::compact(heapBuffer(op, checkedByteSize(op, shape, dtype)), dtype, shape);
+}
+
+bool mayOverlap(const char* op, const NDArray& a, const NDArray& b) {
+    if (a.size() == 0 || b.size() == 0) {
+        return false;
+    }
+    const auto [aBegin, aEnd] = addressRange(op, a);
+    const auto [bBegin, bEnd] = addressRange(op, b);
+    return aBegin < bEnd && bBegin < aEnd;
+}
+
+}  // namespace nd::detail

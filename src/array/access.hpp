@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <nd/ndarray.hpp>
+#include <nd/operand.hpp>
+
+#include "backend/backend.hpp"
+#include "core/shapes.hpp"
+#include "workspace/buffer.hpp"
+
+// What the layers from here down do with an array. None of it records a gradient. `op` names the
+// user's call, for errors and for the memory report.
+
+namespace nd::detail {
+
+/// Where a view's elements lie in its buffer, counted in elements.
+struct Layout {
+    Shape shape;
+    Strides strides;
+    std::int64_t offset = 0;
+
+    static Layout compact(const Shape& shape) { return {shape, compactStrides(shape), 0}; }
+
+    void append(std::int64_t length, std::int64_t stride) {
+        shape.append(length);
+        strides.append(stride);
+    }
+};
+
+/// The one door to the private parts of the public array types.
+struct ArrayAccess {
+    static const Ref& buffer(const NDArray& x) noexcept { return x.buffer_; }
+    static const Ref& node(const NDArray& x) noexcept { return x.node_; }
+    static Ref& node(NDArray& x) noexcept { return x.node_; }
+    static std::int64_t offset(const NDArray& x) noexcept { return x.offset_; }
+
+    static NDArray view(Ref buffer, DType dtype, const Layout& layout) noexcept;
+    static NDArray compact(Ref buffer, DType dtype, const Shape& shape) noexcept;
+
+    static const NDArray* array(const Operand& operand) noexcept { return operand.array_; }
+    static NDArray* expiring(const Operand& operand) noexcept { return operand.expiring_; }
+    static const Scalar& value(const Operand& operand) noexcept { return operand.value_; }
+    static const NDArray* array(const Out& out) noexcept { return out.array_; }
+};
+
+[[noreturn]] void throwUndefined(const char* op);
+
+/// Throws for a handle to nothing.
+inline Buffer& bufferOf(const char* op, const NDArray& x) {
+    if (!x.defined()) [[unlikely]] {
+        throwUndefined(op);
+    }
+    return asBuffer(ArrayAccess::buffer(x));
+}
+
+/// The address of the first element. Throws if the array is undefined or stale.
+inline std::byte* readData(const char* op, const NDArray& x) {
+    return bufferOf(op, x).read(op) +
+           ArrayAccess::offset(x) * static_cast<std::int64_t>(itemSize(x.dtype()));
+}
+
+/// As `readData`, and counts as a write. Throws if the array is read-only or repeats elements.
+std::byte* writeData(const char* op, const NDArray& x);
+
+/// Throws if the array is undefined or stale.
+inline void checkUsable(const char* op, const NDArray& x) {
+    bufferOf(op, x).read(op);
+}
+
+inline Layout layoutOf(const NDArray& x) {
+    return {x.shape(), x.strides(), ArrayAccess::offset(x)};
+}
+
+/// Another view on the buffer of `x`.
+inline NDArray viewOf(const NDArray& x, const Layout& layout) noexcept {
+    return ArrayAccess::view(ArrayAccess::buffer(x), x.dtype(), layout);
+}
+
+inline const Backend& backendOf(const NDArray& x) {
+    return backendFor(x.device());
+}
+
+/// An uninitialised compact array in the current workspace.
+NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device);
+
+/// The same on the heap, for what lasts.
+NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device);
+
+/// Whether the two may share a byte. It compares address ranges, so it can err toward true.
+bool mayOverlap(const char* op, const NDArray& a, const NDArray& b);
+
+/// Scratch for one kernel call, from the current workspace.
+class OpScratch final : public Scratch {
+public:
+    explicit OpScratch(const char* op) noexcept : op_(op) {}
+
+    std::byte* take(std::size_t bytes) override {
+        buffer_ = newBuffer(op_, bytes + defaultAlignment);  // a workspace may align to less
+        return alignUp(asBuffer(buffer_).read(op_), defaultAlignment);
+    }
+
+private:
+    const char* op_;
+    Ref buffer_;
+};
+
+}  // namespace nd::detail

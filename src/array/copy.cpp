@@ -1,0 +1,89 @@
+#include "array/copy.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "array/grad_mode.hpp"
+#include "core/fail.hpp"
+
+namespace nd::detail {
+
+bool holds(DType dtype, const Scalar& value) noexcept {
+    if (kindOf(dtype) != Kind::Integer) {
+        return true;
+    }
+    const int bits = 8 * static_cast<int>(itemSize(dtype));
+    const std::int64_t highest = dtype == DType::UInt8 ? 255 : INT64_MAX >> (64 - bits);
+    const std::int64_t lowest = dtype == DType::UInt8 ? 0 : -highest - 1;
+    if (isFloating(value.dtype())) {
+        const double whole = std::trunc(value.asDouble());
+        return whole >= static_cast<double>(lowest) && whole < static_cast<double>(highest) + 1;
+    }
+    return value.asInteger() >= lowest && value.asInteger() <= highest;
+}
+
+TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dtype_(dtype) {
+    const bool floating = isFloating(value.dtype());
+    if (!holds(dtype, value)) {
+        fail("{}: {} does not fit in {}. Convert the array with astype first", op,
+             floating ? fmt::format("{}", value.asDouble()) : std::to_string(value.asInteger()),
+             dtype);
+    }
+    visitType(dtype, [&]<class T>(std::type_identity<T>) {
+        T element{};
+        if constexpr (std::is_class_v<T>) {
+            element = T{static_cast<float>(value.asDouble())};
+        } else {
+            element =
+                floating ? static_cast<T>(value.asDouble()) : static_cast<T>(value.asInteger());
+        }
+        std::memcpy(bytes_.data(), &element, sizeof element);
+    });
+}
+
+void copyInto(const char* op, const NDArray& source, const NDArray& target) {
+    std::byte* const from = readData(op, source);
+    checkUsable(op, target);
+    const Strides strides = broadcastStrides(op, source.shape(), source.strides(), target.shape());
+    if (mayOverlap(op, source, target)) {
+        copyInto(op, compactCopy(op, source, source.dtype()), target);
+    } else {
+        backendOf(target).copy(target.shape(), {from, source.dtype(), strides.data()},
+                               {writeData(op, target), target.dtype(), target.strides().data()});
+    }
+}
+
+void fill(const char* op, const NDArray& target, const Scalar& value) {
+    TypedScalar element{op, value, target.dtype()};
+    const Strided out{writeData(op, target), target.dtype(), target.strides().data()};
+    backendOf(target).copy(target.shape(), element.operand(), out);
+}
+
+NDArray compactCopy(const char* op, const NDArray& x, DType dtype) {
+    const Strided in{readData(op, x), x.dtype(), x.strides().data()};
+    NDArray copy = allocate(op, x.shape(), dtype, x.device());
+    backendOf(x).copy(x.shape(), in, {readData(op, copy), dtype, copy.strides().data()});
+    return copy;
+}
+
+NDArray compactAs(const char* op, const NDArray& x, DType dtype) {
+    checkUsable(op, x);
+    return x.isContiguous() && x.dtype() == dtype ? x : compactCopy(op, x, dtype);
+}
+
+NDArray withHistoryOf(const NDArray& original, NDArray copy) {
+    if (tracks(original)) {
+        ArrayAccess::node(copy) = ArrayAccess::node(original);
+        const Buffer& from = asBuffer(ArrayAccess::buffer(original));
+        Buffer& to = asBuffer(ArrayAccess::buffer(copy));
+        if (from.isSealed()) {
+            to.seal();
+        }
+        if (from.changedSinceSeal()) {
+            to.write("copy");  // the copy is as far from what the tape recorded as the original
+        }
+    }
+    return copy;
+}
+
+}  // namespace nd::detail

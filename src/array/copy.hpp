@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+
+#include "array/access.hpp"
+#include "core/dtypes.hpp"
+
+namespace nd::detail {
+
+/// The strides of an operand that is one value, in any rank.
+inline constexpr std::array<std::int64_t, maxRank> zeroStrides{};
+
+/// A scalar as one element of a dtype.
+class TypedScalar {
+public:
+    TypedScalar() = default;
+
+    /// Throws, naming `op`, for a value outside the range of an integer dtype.
+    TypedScalar(const char* op, const Scalar& value, DType dtype);
+
+    Strided operand() noexcept { return {bytes_.data(), dtype_, zeroStrides.data()}; }
+
+private:
+    alignas(8) std::array<std::byte, 8> bytes_{};
+    DType dtype_ = DType::Float32;
+};
+
+/// Whether the dtype holds the value, after truncation. Floating dtypes and bool hold any.
+bool holds(DType dtype, const Scalar& value) noexcept;
+
+/// Writes `source`, broadcast and converted, over `target`. The two may overlap.
+void copyInto(const char* op, const NDArray& source, const NDArray& target);
+
+void fill(const char* op, const NDArray& target, const Scalar& value);
+
+/// A new compact array, in the current workspace.
+NDArray compactCopy(const char* op, const NDArray& x, DType dtype);
+
+/// `x` itself if it is compact and of this dtype, else `compactCopy`.
+NDArray compactAs(const char* op, const NDArray& x, DType dtype);
+
+/// Gives a copy the original's place on the tape, unless gradients are off.
+NDArray withHistoryOf(const NDArray& original, NDArray copy);
+
+}  // namespace nd::detail

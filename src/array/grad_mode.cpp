@@ -1,0 +1,16 @@
+#include "array/grad_mode.hpp"
+
+#include "core/fail.hpp"
+
+namespace nd::detail {
+
+void checkUntracked(const char* op, const NDArray& source) {
+    if (tracks(source)) {
+        fail(
+            "{}: a write into an existing array records no gradient, but an operand requires one. "
+            "Make a new array (a = a + b), or say that none is wanted with NoGrad or stopGradient",
+            op);
+    }
+}
+
+}  // namespace nd::detail
