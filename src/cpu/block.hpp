@@ -8,9 +8,18 @@
 
 namespace nd::detail::cpu {
 
+/// `itemSize` by dtype. Compilers make a jump of its switch, which shows in the time of a small op.
+inline constexpr auto itemSizes = [] {
+    std::array<std::uint8_t, static_cast<std::size_t>(DType::Float64) + 1> sizes{};
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+        sizes[i] = static_cast<std::uint8_t>(itemSize(static_cast<DType>(i)));
+    }
+    return sizes;
+}();
+
 /// The size of an element, as the signed type in which strides count.
 constexpr std::int64_t bytesOf(DType dtype) noexcept {
-    return static_cast<std::int64_t>(itemSize(dtype));
+    return itemSizes[static_cast<std::size_t>(dtype)];
 }
 
 /// Two dimensions of an operand. Strides count bytes.
@@ -45,8 +54,8 @@ struct Block {
 /// is a few times the cost of waking the thread.
 inline constexpr std::int64_t memoryGrain = 32768;
 
-/// Elements in a block that needs no buffer: few enough to share evenly, and to fit the second
-/// cache when transposed.
+/// Elements in a block that needs no buffer: few enough to share evenly, and to fit the
+/// second-level cache when transposed.
 inline constexpr std::int64_t directBlockElements = 16384;
 
 }  // namespace nd::detail::cpu

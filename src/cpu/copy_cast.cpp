@@ -71,8 +71,9 @@ void cast(BlockSize size, const Plane& in, const Plane& out) {
         To* __restrict to = out.at<To>(row);
         if (inStep == 0 && outStep == 1) {
             std::fill_n(to, size.columns, convert<To>(*from));
+        } else if (inStep == 1 && outStep == 1) {
+            std::transform(from, from + size.columns, to, [](From x) { return convert<To>(x); });
         } else {
-            // Optimizers make a vector version of this loop for steps of 1.
             for (std::int64_t i = 0; i < size.columns; ++i) {
                 to[i * outStep] = convert<To>(from[i * inStep]);
             }

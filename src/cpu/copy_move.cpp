@@ -128,12 +128,18 @@ void transpose(BlockSize size, const Plane& inPlane, const Plane& outPlane) {
         }
         return;
     }
-    for (std::int64_t top = 0; top < size.rows; top += tileRows<T>) {
-        const std::int64_t row = std::min(top, size.rows - tileRows<T>);
+    // Going down a band uses up the input's cache lines at once. With a stride that is a power of
+    // two they all compete for one cache set, and would be gone by a second visit.
+    constexpr std::int64_t band = 64 / sizeof(T);
+    for (std::int64_t top = 0; top < size.rows; top += band) {
+        const std::int64_t bottom = std::min(top + band, size.rows);
         for (std::int64_t left = 0; left < size.columns; left += width) {
             const std::int64_t column = std::min(left, size.columns - width);
-            transposeTile(d, in.at(row, column), in.columnStride, out.at(row, column),
-                          out.rowStride);
+            for (std::int64_t next = top; next < bottom; next += tileRows<T>) {
+                const std::int64_t row = std::min(next, size.rows - tileRows<T>);
+                transposeTile(d, in.at(row, column), in.columnStride, out.at(row, column),
+                              out.rowStride);
+            }
         }
     }
 }

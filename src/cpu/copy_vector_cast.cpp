@@ -26,6 +26,24 @@ struct FromUInt8 {
     }
 };
 
+// Highway clamps as it converts, but leaves NaN to the processor.
+struct ToInt32 {
+    using In = Floats;
+    using Out = Integers;
+    static hn::Vec<Out> convert(hn::Vec<In> x) {
+        return hn::ConvertTo(Integers{}, hn::IfThenZeroElse(hn::IsNaN(x), x));
+    }
+};
+
+// Highway 1.0.3 demotes values from 32768 up to 0 on AVX2, hence the Min.
+struct ToUInt8 {
+    using In = Floats;
+    using Out = Bytes;
+    static hn::Vec<Out> convert(hn::Vec<In> x) {
+        return hn::DemoteTo(Bytes{}, hn::Min(ToInt32::convert(x), hn::Set(Integers{}, 255)));
+    }
+};
+
 struct FromBFloat16 {
     using In = Halves;
     using Out = Words;
@@ -99,7 +117,9 @@ CopyKernel vectorCastFor(DType from, DType to) {
     const bool widens = to == DType::Float32;
     switch (widens ? from : to) {
         case DType::UInt8:
-            return widens ? cast<FromUInt8> : nullptr;
+            return widens ? cast<FromUInt8> : cast<ToUInt8>;
+        case DType::Int32:
+            return widens ? nullptr : cast<ToInt32>;
         case DType::BFloat16:
             return widens ? cast<FromBFloat16> : cast<ToBFloat16>;
 #ifdef ND_CPU_CONVERTS_FLOAT16

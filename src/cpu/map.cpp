@@ -14,9 +14,12 @@ namespace {
 // One for each operand takes half of the smallest first-level cache.
 constexpr std::int64_t chunkBytes = 4096;
 
+// Shorter rows than this spend much of their time on their last, partial vector.
+constexpr std::int64_t shortRow = 64;
+
 // A kernel with the operands of one call.
 struct Call {
-    MapKernel kernel;
+    const MapKernel& kernel;
     DType compute;
     std::span<const Strided> in;
     const Strided& out;
@@ -42,6 +45,25 @@ struct Call {
     }
 };
 
+// Whether the kernel gets a block's rows one by one, or as one long row.
+enum class Rows : std::uint8_t { Apart, Joined };
+
+bool runsOn(const Plane& plane, std::int64_t columns) {
+    return plane.rowStride == columns * plane.columnStride;
+}
+
+// Short rows are joined if all that parts them is a broadcast row, since one chunk of its copies
+// serves every block. There must be several blocks to repay that.
+Rows rowsFor(const Block& layout, std::int64_t chunkElements) {
+    const auto isJoinable = [&](const Plane& in) {
+        return in.rowStride == 0 || runsOn(in, layout.size.columns);
+    };
+    const auto [rows, columns] = layout.size;
+    const bool joins = columns < shortRow && rows * columns > 2 * chunkElements &&
+                       runsOn(layout.out, columns) && std::ranges::all_of(layout.in, isJoinable);
+    return joins ? Rows::Joined : Rows::Apart;
+}
+
 // Holds a block of an operand whose dtype or layout the kernel cannot take.
 class Chunk {
 public:
@@ -49,12 +71,14 @@ public:
     const Plane& plane() const { return plane_; }
 
     // What the input repeats is held once, where the kernel allows that.
-    void useForInput(const Call& call, std::size_t k, const Plane& source, std::int64_t columns) {
+    void useForInput(const Call& call, std::size_t k, const Plane& source, std::int64_t columns,
+                     Rows rows) {
         const std::int64_t item = bytesOf(call.inputType(k));
-        const bool isColumn = source.columnStride == 0 && call.kernel.broadcasts;
-        plane_ = {bytes_.data(), source.rowStride == 0 ? 0 : columns * item, item};
+        const bool holdsOneColumn = source.columnStride == 0 && call.kernel.broadcasts;
+        const bool holdsOneRow = source.rowStride == 0 && (rows == Rows::Apart || holdsOneColumn);
+        plane_ = {bytes_.data(), holdsOneRow ? 0 : columns * item, item};
         copy_ = findCopy(call.in[k].dtype, call.inputType(k), source, plane_);
-        plane_.columnStride = isColumn ? 0 : item;
+        plane_.columnStride = holdsOneColumn ? 0 : item;
     }
 
     void useForOutput(const Call& call, const Plane& target, std::int64_t columns) {
@@ -83,13 +107,15 @@ private:
     BlockSize held_{};
 };
 
-void runThroughChunks(const Call& call, const Block& layout, StridedLoop::Cursor& cursor) {
+void runThroughChunks(const Call& call, const Block& layout, Rows rows,
+                      StridedLoop::Cursor& cursor) {
     std::array<Chunk, maxInputs> inputs;
     Chunk output;
     const std::int64_t columns = cursor.fullSize().columns;
     for (std::size_t k = 0; k < call.in.size(); ++k) {
-        if (!call.readsDirectly(k, layout.in[k])) {
-            inputs[k].useForInput(call, k, layout.in[k], columns);
+        const Plane& source = layout.in[k];
+        if (!call.readsDirectly(k, source) || (rows == Rows::Joined && !runsOn(source, columns))) {
+            inputs[k].useForInput(call, k, source, columns, rows);
         }
     }
     if (!call.writesDirectly(layout.out)) {
@@ -107,6 +133,9 @@ void runThroughChunks(const Call& call, const Block& layout, StridedLoop::Cursor
         if (output.isUsed()) {
             staged.out = output.plane();
         }
+        if (rows == Rows::Joined) {
+            staged.size = {1, block->size.rows * block->size.columns};
+        }
         call.kernel.run(staged);
         if (output.isUsed()) {
             output.drain(block->size, block->out);
@@ -114,14 +143,17 @@ void runThroughChunks(const Call& call, const Block& layout, StridedLoop::Cursor
     }
 }
 
-void runLoop(const Call& call, Extents shape) {
+// Kept out of line, so that a short row does not pay for its stack frame.
+[[gnu::noinline]] void runLoop(const Call& call, Extents shape) {
     StridedLoop loop{shape, call.in, call.out};
     const std::int64_t grain = call.kernel.grain;
-    if (call.isDirect(loop.inner())) {
+    const std::int64_t chunkElements = chunkBytes / bytesOf(call.compute);
+    const Rows rows = rowsFor(loop.inner(), chunkElements);
+    if (rows == Rows::Apart && call.isDirect(loop.inner())) {
         loop.forEachBlock(std::min(directBlockElements, grain), grain, call.kernel.run);
     } else {
-        loop.share(chunkBytes / bytesOf(call.compute), grain, [&](StridedLoop::Cursor& cursor) {
-            runThroughChunks(call, loop.inner(), cursor);
+        loop.share(chunkElements, grain, [&](StridedLoop::Cursor& cursor) {
+            runThroughChunks(call, loop.inner(), rows, cursor);
         });
     }
 }
@@ -140,21 +172,20 @@ bool runAsRow(const Call& call, Extents shape) {
     block.out = rowOf(call.out);
     for (std::size_t k = 0; k < call.in.size(); ++k) {
         block.in[k] = rowOf(call.in[k]);
+        if (!call.readsDirectly(k, block.in[k])) {
+            return false;
+        }
     }
-    if (!call.isDirect(block)) {
+    if (!call.writesDirectly(block.out)) {
         return false;
     }
     call.kernel.run(block);
     return true;
 }
 
-MapKernel findMap(MapOp op, DType compute) {
-    if (isFloating(compute)) {
-        if (const MapKernel kernel = findVectorMap(op, compute); kernel.run != nullptr) {
-            return kernel;
-        }
-    }
-    return findPlainMap(op, compute);
+const MapKernel& findMap(MapOp op, DType compute) {
+    const MapKernel* kernel = isFloating(compute) ? findVectorMap(op, compute) : nullptr;
+    return kernel != nullptr ? *kernel : *findPlainMap(op, compute);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace nd::detail::cpu {
 inline constexpr std::int32_t polynomialGrain = 8192;
 inline constexpr std::int32_t libmGrain = 1024;
 
-/// One elementwise op in one compute type. It is small enough to be returned in registers.
+/// One elementwise op in one compute type.
 struct MapKernel {
     /// Takes a block whose rows are contiguous. The output may lie exactly over an input.
     void (*run)(const Block& block) = nullptr;
@@ -21,10 +21,10 @@ struct MapKernel {
     bool broadcasts = false;            ///< whether an input's column stride may also be 0
 };
 
-/// The kernel for float32 or float64. Its `run` is null if the op has no vector form.
-MapKernel findVectorMap(MapOp op, DType compute);
+/// The kernel for float32 or float64, or null if the op has no vector form.
+const MapKernel* findVectorMap(MapOp op, DType compute);
 
 /// The kernel for an integer type or bool, or for a floating op that has no vector form.
-MapKernel findPlainMap(MapOp op, DType compute);
+const MapKernel* findPlainMap(MapOp op, DType compute);
 
 }  // namespace nd::detail::cpu

@@ -74,20 +74,16 @@ struct IntegerOps {
 
 template <class T>
 struct LibmOps {
-    static T tan(T x) { return std::tan(x); }
     static T erf(T x) { return std::erf(x); }
     static T arctan2(T y, T x) { return std::atan2(y, x); }
     static T power(T base, T exponent) { return std::pow(base, exponent); }
 
-    // The tail magnifies the rounding of erfc's argument x^2 times, so that rounding is measured
-    // and taken out along the tail's slope, which is about -2t times its value.
-    static T gelu(T x) {
-        constexpr T scale = -std::numbers::sqrt2_v<T> / 2;
-        constexpr auto scaleError = static_cast<T>(-std::numbers::sqrt2_v<long double> / 2 - scale);
-        const T t = x * scale;
-        const T tail = std::erfc(t);
-        const T lost = x < -1 && tail > 0 ? std::fma(x, scale, -t) + x * scaleError : 0;
-        return x / 2 * (lost == 0 ? tail : tail - 2 * t * lost * tail);
+    // The tail magnifies the rounding of erfc's argument x^2 times, so it takes a wider type.
+    static T gelu(T x) { return x < T{-1.5} ? static_cast<T>(geluIn<long double>(x)) : geluIn(x); }
+
+    template <class Wide>
+    static Wide geluIn(Wide x) {
+        return x / 2 * std::erfc(x * (-std::numbers::sqrt2_v<Wide> / 2));
     }
 
     static T remainder(T a, T b) {
@@ -154,61 +150,60 @@ constexpr MapKernel costly = Loop<op>::kernel(libmGrain);
 
 // clang-format off
 template <class T, class Ops = BoolOrIntegerOps<T>>
-MapKernel boolOrIntegerKernel(MapOp op) {
+const MapKernel* boolOrIntegerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Maximum:     return cheap<Ops::maximum>;
-        case MapOp::Minimum:     return cheap<Ops::minimum>;
-        case MapOp::Equal:       return cheap<Ops::equal>;
-        case MapOp::NotEqual:    return cheap<Ops::notEqual>;
-        case MapOp::Less:        return cheap<Ops::less>;
-        case MapOp::LessEqual:   return cheap<Ops::lessEqual>;
-        case MapOp::BitwiseNot:  return cheap<Ops::bitwiseNot>;
-        case MapOp::BitwiseAnd:  return cheap<Ops::bitwiseAnd>;
-        case MapOp::BitwiseOr:   return cheap<Ops::bitwiseOr>;
-        case MapOp::BitwiseXor:  return cheap<Ops::bitwiseXor>;
-        case MapOp::Where:       return cheap<Ops::where>;
-        case MapOp::Clip:        return cheap<Ops::clip>;
-        default:                 return {};
+        case MapOp::Maximum:     return &cheap<Ops::maximum>;
+        case MapOp::Minimum:     return &cheap<Ops::minimum>;
+        case MapOp::Equal:       return &cheap<Ops::equal>;
+        case MapOp::NotEqual:    return &cheap<Ops::notEqual>;
+        case MapOp::Less:        return &cheap<Ops::less>;
+        case MapOp::LessEqual:   return &cheap<Ops::lessEqual>;
+        case MapOp::BitwiseNot:  return &cheap<Ops::bitwiseNot>;
+        case MapOp::BitwiseAnd:  return &cheap<Ops::bitwiseAnd>;
+        case MapOp::BitwiseOr:   return &cheap<Ops::bitwiseOr>;
+        case MapOp::BitwiseXor:  return &cheap<Ops::bitwiseXor>;
+        case MapOp::Where:       return &cheap<Ops::where>;
+        case MapOp::Clip:        return &cheap<Ops::clip>;
+        default:                 return nullptr;
     }
 }
 
 template <class T, class Ops = IntegerOps<T>>
-MapKernel integerKernel(MapOp op) {
+const MapKernel* integerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Negative:    return cheap<Ops::negative>;
-        case MapOp::Abs:         return cheap<Ops::abs>;
-        case MapOp::Sign:        return cheap<Ops::sign>;
-        case MapOp::Square:      return cheap<Ops::square>;
-        case MapOp::Relu:        return cheap<Ops::relu>;
-        case MapOp::Add:         return cheap<Ops::add>;
-        case MapOp::Subtract:    return cheap<Ops::subtract>;
-        case MapOp::Multiply:    return cheap<Ops::multiply>;
-        case MapOp::FloorDivide: return costly<Ops::floorDivide>;
-        case MapOp::Remainder:   return costly<Ops::remainder>;
-        case MapOp::Power:       return costly<Ops::power>;
+        case MapOp::Negative:    return &cheap<Ops::negative>;
+        case MapOp::Abs:         return &cheap<Ops::abs>;
+        case MapOp::Sign:        return &cheap<Ops::sign>;
+        case MapOp::Square:      return &cheap<Ops::square>;
+        case MapOp::Relu:        return &cheap<Ops::relu>;
+        case MapOp::Add:         return &cheap<Ops::add>;
+        case MapOp::Subtract:    return &cheap<Ops::subtract>;
+        case MapOp::Multiply:    return &cheap<Ops::multiply>;
+        case MapOp::FloorDivide: return &costly<Ops::floorDivide>;
+        case MapOp::Remainder:   return &costly<Ops::remainder>;
+        case MapOp::Power:       return &costly<Ops::power>;
         default:                 return boolOrIntegerKernel<T>(op);
     }
 }
 
 template <class T, class Ops = LibmOps<T>>
-MapKernel libmKernel(MapOp op) {
+const MapKernel* libmKernel(MapOp op) {
     switch (op) {
-        case MapOp::Tan:         return costly<Ops::tan>;
-        case MapOp::Erf:         return costly<Ops::erf>;
-        case MapOp::Gelu:        return costly<Ops::gelu>;
-        case MapOp::Arctan2:     return costly<Ops::arctan2>;
-        case MapOp::FloorDivide: return costly<Ops::floorDivide>;
-        case MapOp::Remainder:   return costly<Ops::remainder>;
-        case MapOp::Power:       return costly<Ops::power>;
-        default:                 return {};
+        case MapOp::Erf:         return &costly<Ops::erf>;
+        case MapOp::Gelu:        return &costly<Ops::gelu>;
+        case MapOp::Arctan2:     return &costly<Ops::arctan2>;
+        case MapOp::FloorDivide: return &costly<Ops::floorDivide>;
+        case MapOp::Remainder:   return &costly<Ops::remainder>;
+        case MapOp::Power:       return &costly<Ops::power>;
+        default:                 return nullptr;
     }
 }
 // clang-format on
 
 }  // namespace
 
-MapKernel findPlainMap(MapOp op, DType compute) {
-    return visitType(compute, [op]<class T>(std::type_identity<T>) -> MapKernel {
+const MapKernel* findPlainMap(MapOp op, DType compute) {
+    return visitType(compute, [op]<class T>(std::type_identity<T>) -> const MapKernel* {
         if constexpr (std::is_same_v<T, bool>) {
             return boolOrIntegerKernel<T>(op);
         } else if constexpr (std::is_integral_v<T>) {
@@ -216,7 +211,7 @@ MapKernel findPlainMap(MapOp op, DType compute) {
         } else if constexpr (std::is_floating_point_v<T>) {
             return libmKernel<T>(op);
         } else {
-            return {};
+            return nullptr;
         }
     });
 }

@@ -43,8 +43,9 @@ public:
         return hn::CopySign(where<hn::Log1p<D, V>>(hasLog(hn::Add(x, of(1))), x, std::log1p), x);
     }
 
-    static HWY_INLINE V sin(V x) { return where<hn::Sin<D, V>>(within(x, 39000), x, std::sin); }
-    static HWY_INLINE V cos(V x) { return where<hn::Cos<D, V>>(within(x, 39000), x, std::cos); }
+    static HWY_INLINE V sin(V x) { return where<reducibleSin>(isReducible(x), x, std::sin); }
+    static HWY_INLINE V cos(V x) { return where<reducibleCos>(isReducible(x), x, std::cos); }
+    static HWY_INLINE V tan(V x) { return where<reducibleTan>(isReducible(x), x, std::tan); }
     static HWY_INLINE V arcsin(V x) { return where<hn::Asin<D, V>>(within(x, 1), x, std::asin); }
     static HWY_INLINE V arccos(V x) { return where<hn::Acos<D, V>>(within(x, 1), x, std::acos); }
     static HWY_INLINE V arctan(V x) { return where<hn::Atan<D, V>>(hn::IsFinite(x), x, std::atan); }
@@ -126,6 +127,15 @@ private:
     static HWY_INLINE V atLeast(V x, T low) {
         return hn::IfThenElse(hn::Lt(x, of(low)), of(low), x);
     }
+
+    // The range that Highway states for its sine and cosine. They lose the sign of 0, and may
+    // overshoot 1 by an ulp.
+    static HWY_INLINE Mask isReducible(V x) { return within(x, 39000); }
+    static HWY_INLINE V reducibleCos(V x) { return hn::Clamp(hn::Cos(d, x), of(-1), of(1)); }
+    static HWY_INLINE V reducibleSin(V x) {
+        return hn::IfThenElse(hn::Eq(x, of(0)), x, hn::Clamp(hn::Sin(d, x), of(-1), of(1)));
+    }
+    static HWY_INLINE V reducibleTan(V x) { return hn::Div(reducibleSin(x), reducibleCos(x)); }
 
     static HWY_INLINE V ordinarySinh(V x) {
         const V e = Exp::ordinaryExpm1(hn::Abs(x));

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 
 #include "cpu/copy.hpp"
 #include "cpu/kernels.hpp"
@@ -24,9 +22,9 @@ namespace {
 // Elements for each thread, which take about 4 us.
 constexpr std::int64_t softmaxGrain = 8192;
 
-// A partial sum takes this many terms before it joins a total in double, so that the error does not
-// grow with the length.
-constexpr std::int64_t termsPerSum = 64;
+// A partial sum takes this many terms before it joins a compensated total, so that the error does
+// not grow with the length.
+constexpr std::int64_t termsPerSum = 32;
 
 // Columns that are worked on together. Their rows are long enough for the prefetcher.
 constexpr std::int64_t stripColumns = 256;
@@ -52,7 +50,8 @@ public:
         const std::int64_t whole = length - rest;
         const V maximum = maximumOf(in, length);
 
-        double total = 0;
+        V total = hn::Zero(d);
+        V excess = hn::Zero(d);
         for (std::int64_t begin = 0; begin < whole; begin += termsPerSum * width) {
             const std::int64_t end = std::min(whole, begin + termsPerSum * width);
             V sum = hn::Zero(d);
@@ -63,18 +62,18 @@ public:
                     hn::StoreU(term, d, out + i);
                 }
             }
-            total += hn::GetLane(hn::SumOfLanes(d, sum));
+            accumulate(sum, total, excess);
         }
         V last = hn::Zero(d);
         if (rest > 0) {
             const V x = loadFirstOr(maximum, d, in + whole, rest);
             const V term = Math<T>::exp(hn::Sub(x, maximum));
             const auto isInside = hn::FirstN(d, static_cast<std::size_t>(rest));
-            total += hn::GetLane(hn::SumOfLanes(d, hn::IfThenElseZero(isInside, term)));
+            total = hn::Add(total, hn::IfThenElseZero(isInside, term));
             last = isLog ? x : term;
         }
 
-        const V norm = hn::Set(d, static_cast<T>(isLog ? std::log(total) : 1 / total));
+        const V norm = normOf(hn::SumOfLanes(d, total));
         const T* kept = isLog ? in : out;
         for (std::int64_t i = 0; i < whole; i += width) {
             hn::StoreU(finish(hn::LoadU(d, kept + i), maximum, norm), d, out + i);
@@ -82,41 +81,37 @@ public:
         storeFirst(finish(last, maximum, norm), d, out + whole, rest);
     }
 
-    // Up to `stripColumns` lanes side by side, whose elements lie `stride` apart. `out` may be
-    // `in`.
+    // Up to `stripColumns` lanes side by side, whose elements lie `stride` apart.
     static void columns(const T* in, T* out, std::int64_t length, std::int64_t stride,
                         std::int64_t count) {
         const std::int64_t width = widthOf(d);
-        const std::int64_t padded = (count + width - 1) / width * width;
-        HWY_ALIGN std::array<T, stripColumns> maxima;
-        HWY_ALIGN std::array<T, stripColumns> sums;
-        std::array<double, stripColumns> totals;
-
-        std::fill_n(maxima.begin(), padded, -std::numeric_limits<T>::infinity());
-        for (std::int64_t i = 0; i < length; ++i) {
+        HWY_ALIGN Strip maxima;
+        HWY_ALIGN Strip sums;
+        HWY_ALIGN Strip totals;
+        HWY_ALIGN Strip excesses;
+        for (std::int64_t j = 0; j < count; j += width) {
+            hn::Store(load(in + j, count - j), d, &maxima[j]);
+            for (Strip* strip : {&sums, &totals, &excesses}) {
+                hn::Store(hn::Zero(d), d, &(*strip)[j]);
+            }
+        }
+        for (std::int64_t i = 1; i < length; ++i) {
             for (std::int64_t j = 0; j < count; j += width) {
                 const V x = load(in + i * stride + j, count - j);
                 hn::Store(hn::Max(hn::Load(d, &maxima[j]), x), d, &maxima[j]);
             }
         }
 
-        std::fill_n(totals.begin(), padded, 0.0);
-        for (std::int64_t begin = 0; begin < length; begin += termsPerSum) {
-            std::fill_n(sums.begin(), padded, T{0});
-            for (std::int64_t i = begin; i < std::min(length, begin + termsPerSum); ++i) {
-                addTerms(in + i * stride, out + i * stride, count, maxima.data(), sums.data());
-            }
-            for (std::int64_t j = 0; j < padded; ++j) {
-                totals[j] += sums[j];
+        for (std::int64_t i = 0; i < length; ++i) {
+            addTerms(in + i * stride, out + i * stride, count, maxima, sums);
+            if ((i + 1) % termsPerSum == 0 || i + 1 == length) {
+                moveSums(count, sums, totals, excesses);
             }
         }
 
-        auto& norms = sums;
-        std::transform(totals.begin(), totals.begin() + padded, norms.begin(),
-                       [](double total) { return static_cast<T>(total); });
+        Strip& norms = sums;
         for (std::int64_t j = 0; j < count; j += width) {
-            const V sum = hn::Load(d, &norms[j]);
-            hn::Store(isLog ? Math<T>::log(sum) : hn::Div(hn::Set(d, 1), sum), d, &norms[j]);
+            hn::Store(normOf(hn::Load(d, &totals[j])), d, &norms[j]);
         }
         const T* kept = isLog ? in : out;
         for (std::int64_t i = 0; i < length; ++i) {
@@ -129,6 +124,7 @@ public:
     }
 
     static void shortRows(T* in, T* out, std::int64_t length, std::int64_t count) {
+        const std::int64_t width = widthOf(d);
         HWY_ALIGN std::array<T, longestShortRow * shortRowsAtOnce> transposed;
         const auto planeOf = [](T* data, std::int64_t rowStride, std::int64_t columnStride) {
             return Plane{reinterpret_cast<std::byte*>(data), rowStride * item, columnStride * item};
@@ -137,15 +133,35 @@ public:
         const Plane byRow = planeOf(transposed.data(), 1, shortRowsAtOnce);
         for (std::int64_t first = 0; first < count; first += shortRowsAtOnce) {
             const std::int64_t rows = std::min(shortRowsAtOnce, count - first);
+            // Rows of zeros complete the last vector.
+            for (std::int64_t i = 0; i < length && rows % width != 0; ++i) {
+                hn::Store(hn::Zero(d), d, &transposed[i * shortRowsAtOnce + rows - rows % width]);
+            }
             const Plane from = planeOf(in + first * length, 1, length);
-            const Plane to = planeOf(out + first * length, length, 1);
             findMove(dtypeOf<T>(), from, byColumn)({length, rows}, from, byColumn);
-            columns(transposed.data(), transposed.data(), length, shortRowsAtOnce, rows);
+            for (std::int64_t j = 0; j < rows; j += width) {
+                shortColumns(&transposed[j], length);
+            }
+            const Plane to = planeOf(out + first * length, length, 1);
             findMove(dtypeOf<T>(), byRow, to)({rows, length}, byRow, to);
         }
     }
 
 private:
+    using Strip = std::array<T, stripColumns>;
+
+    // Kahan's summation. `excess` is how much too large rounding has left the total.
+    static HWY_INLINE void accumulate(V term, V& total, V& excess) {
+        const V corrected = hn::Sub(term, excess);
+        const V next = hn::Add(total, corrected);
+        excess = hn::Sub(hn::Sub(next, total), corrected);
+        total = next;
+    }
+
+    static HWY_INLINE V normOf(V sum) {
+        return isLog ? Math<T>::log(sum) : hn::Div(hn::Set(d, 1), sum);
+    }
+
     static HWY_INLINE V load(const T* from, std::int64_t left) {
         return HWY_LIKELY(left >= widthOf(d)) ? hn::LoadU(d, from) : loadFirst(d, from, left);
     }
@@ -176,14 +192,47 @@ private:
         return hn::MaxOfLanes(d, hn::Max(first, second));
     }
 
-    static HWY_INLINE void addTerms(const T* in, T* out, std::int64_t count, const T* maxima,
-                                    T* sums) {
+    static HWY_INLINE void addTerms(const T* in, T* out, std::int64_t count, const Strip& maxima,
+                                    Strip& sums) {
         for (std::int64_t j = 0; j < count; j += widthOf(d)) {
-            const V term = Math<T>::exp(hn::Sub(load(in + j, count - j), hn::Load(d, maxima + j)));
-            hn::Store(hn::Add(hn::Load(d, sums + j), term), d, sums + j);
+            const V term = Math<T>::exp(hn::Sub(load(in + j, count - j), hn::Load(d, &maxima[j])));
+            hn::Store(hn::Add(hn::Load(d, &sums[j]), term), d, &sums[j]);
             if constexpr (!isLog) {
                 store(term, out + j, count - j);
             }
+        }
+    }
+
+    static HWY_INLINE void moveSums(std::int64_t count, Strip& sums, Strip& totals,
+                                    Strip& excesses) {
+        for (std::int64_t j = 0; j < count; j += widthOf(d)) {
+            V total = hn::Load(d, &totals[j]);
+            V excess = hn::Load(d, &excesses[j]);
+            accumulate(hn::Load(d, &sums[j]), total, excess);
+            hn::Store(total, d, &totals[j]);
+            hn::Store(excess, d, &excesses[j]);
+            hn::Store(hn::Zero(d), d, &sums[j]);
+        }
+    }
+
+    // One vector of transposed rows, in place.
+    static HWY_INLINE void shortColumns(T* data, std::int64_t length) {
+        const std::int64_t end = length * shortRowsAtOnce;
+        V maximum = hn::Load(d, data);
+        for (std::int64_t i = shortRowsAtOnce; i < end; i += shortRowsAtOnce) {
+            maximum = hn::Max(maximum, hn::Load(d, data + i));
+        }
+        V sum = hn::Zero(d);
+        for (std::int64_t i = 0; i < end; i += shortRowsAtOnce) {
+            const V term = Math<T>::exp(hn::Sub(hn::Load(d, data + i), maximum));
+            sum = hn::Add(sum, term);
+            if constexpr (!isLog) {
+                hn::Store(term, d, data + i);
+            }
+        }
+        const V norm = normOf(sum);
+        for (std::int64_t i = 0; i < end; i += shortRowsAtOnce) {
+            hn::Store(finish(hn::Load(d, data + i), maximum, norm), d, data + i);
         }
     }
 };

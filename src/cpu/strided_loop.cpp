@@ -6,6 +6,13 @@
 #include <utility>
 
 namespace nd::detail::cpu {
+namespace {
+
+// Each column of a crossed input may lie in a page of its own, and the first-level TLB has about
+// this many entries.
+constexpr std::int64_t mostCrossedColumns = 64;
+
+}  // namespace
 
 StridedLoop::StridedLoop(Extents shape, std::span<const Strided> in, const Strided& out,
                          LoopOrder order) noexcept {
@@ -101,7 +108,8 @@ std::int64_t StridedLoop::cut(std::int64_t blockElements) noexcept {
     std::int64_t widest = blockElements;
     if (isCrossed_) {
         const int sideBits = std::countr_zero(static_cast<std::uint64_t>(blockElements)) / 2;
-        widest /= std::min(rows, std::int64_t{1} << sideBits);
+        const std::int64_t side = std::min(std::int64_t{1} << sideBits, mostCrossedColumns);
+        widest = std::max(side, blockElements / rows);
     }
     blockSize_.columns = std::min(columns, widest);
     blockSize_.rows = std::min(rows, blockElements / blockSize_.columns);

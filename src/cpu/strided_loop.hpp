@@ -15,7 +15,7 @@ namespace nd::detail::cpu {
 
 /// The order in which a loop visits positions.
 enum class LoopOrder : std::uint8_t {
-    Fastest,   ///< the output's order in memory, in square blocks if an input runs across it
+    Fastest,   ///< the output's order in memory, in tiles if an input runs across it
     RowMajor,  ///< as the shape has it
 };
 
