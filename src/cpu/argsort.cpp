@@ -52,24 +52,50 @@ struct WideEntry {
     }
 };
 
+/// One lane of the input, in the order wanted.
+template <class T, class Entry>
+struct SortLane {
+    const T* values;
+    std::int64_t length;
+    std::int64_t stride;
+    bool descending;
+
+    Entry entryAt(std::int64_t i) const {
+        const std::uint64_t key = keyOf(values[i * stride]);
+        return Entry::of(descending ? ~key : key, i);
+    }
+
+    /// Skips, from `i` on, what plainly comes after an earlier element. It stops at any NaN.
+    std::int64_t skipAfter(Entry earlier, std::int64_t i) const {
+        const T bound = values[earlier.position() * stride];
+        while (i < length &&
+               (descending ? values[i * stride] <= bound : values[i * stride] >= bound)) {
+            ++i;
+        }
+        return i;
+    }
+};
+
 /// Leaves the first `count` entries of a lane, sorted, at the front of `entries`. That has room for
 /// the whole lane, or for more than `count`.
-template <class Entry, class EntryAt>
-void selectFirst(const EntryAt& entryAt, std::int64_t length, std::int64_t count,
-                 std::span<Entry> entries) {
-    const auto room = std::ssize(entries);
+template <class T, class Entry>
+void selectFirst(SortLane<T, Entry> lane, std::int64_t count, std::span<Entry> entries) {
     const auto kept = entries.begin() + count;
     std::int64_t next = 0;
-    for (; next < room; ++next) {
-        entries[next] = entryAt(next);
+    for (; next < std::ssize(entries); ++next) {
+        entries[next] = lane.entryAt(next);
     }
     // Each round keeps the best `count`, then fills the rest of the room with entries that beat the
     // worst of those. Few do, so most of the lane costs one comparison an element.
     for (auto end = entries.end(); end != kept;) {
         std::nth_element(entries.begin(), kept - 1, end);
         const Entry worst = kept[-1];
-        for (end = kept; next < length && end != entries.end(); ++next) {
-            if (const Entry entry = entryAt(next); entry < worst) {
+        for (end = kept; end != entries.end(); ++next) {
+            next = lane.skipAfter(worst, next);
+            if (next == lane.length) {
+                break;
+            }
+            if (const Entry entry = lane.entryAt(next); entry < worst) {
                 *end++ = entry;
             }
         }
@@ -85,25 +111,24 @@ void argsortAs(SortOrder order, Lanes lanes, std::int64_t count, const void* in,
     const std::int64_t room = std::min(lanes.length, 2 * count);
     const std::int64_t laneCount = lanes.outer * lanes.inner;
     const Team team{std::min(laneCount, laneCount * lanes.length / grain)};
+    const bool inOutput = sizeof(Entry) == sizeof(*out) && lanes.inner == 1 && room == count;
     Entry* lent = nullptr;
-    if (room > stackRoom) {
+    if (!inOutput && room > stackRoom) {
         const auto bytes = static_cast<std::size_t>(room * team.size()) * sizeof(Entry);
         lent = reinterpret_cast<Entry*>(scratch.take(bytes));
     }
-    const std::uint64_t flip = order == SortOrder::Descending ? ~std::uint64_t{0} : 0;
 
     team.share(laneCount, [&](std::int64_t begin, std::int64_t end, int member) {
         std::array<Entry, stackRoom> onStack;
-        const std::span entries{lent != nullptr ? lent + member * room : onStack.data(),
-                                static_cast<std::size_t>(room)};
-        for (std::int64_t lane = begin; lane < end; ++lane) {
-            const std::int64_t column = lane % lanes.inner;
-            const T* values = static_cast<const T*>(in) + (lane - column) * lanes.length + column;
-            const auto entryAt = [values, flip, stride = lanes.inner](std::int64_t i) {
-                return Entry::of(keyOf(values[i * stride]) ^ flip, i);
-            };
-            selectFirst(entryAt, lanes.length, count, entries);
-            std::int64_t* positions = out + (lane - column) * count + column;
+        Entry* const own = lent != nullptr ? lent + member * room : onStack.data();
+        for (std::int64_t index = begin; index < end; ++index) {
+            const std::int64_t column = index % lanes.inner;
+            const T* values = static_cast<const T*>(in) + (index - column) * lanes.length + column;
+            std::int64_t* positions = out + (index - column) * count + column;
+            Entry* entries = inOutput ? reinterpret_cast<Entry*>(positions) : own;
+            selectFirst<T, Entry>(
+                {values, lanes.length, lanes.inner, order == SortOrder::Descending}, count,
+                {entries, entries + room});
             for (std::int64_t i = 0; i < count; ++i) {
                 positions[i * lanes.inner] = entries[i].position();
             }

@@ -38,38 +38,45 @@ std::int64_t tileHeight(std::int64_t rowsLeft) {
     return rowsLeft < gemmTileRows + 4 ? (rowsLeft + 1) / 2 : gemmTileRows;
 }
 
-/// Covers a block with tiles, row by row. A tile is `width` columns wide, and its part of `b`
-/// starts `step` elements after that of its left neighbour.
+/// Covers a block with tiles, row by row, and takes their parts of `b` from `panels`. A tile is
+/// `width` columns wide, and its panel starts `step` elements after that of its left neighbour.
 template <class T>
-HWY_INLINE void sweepTiles(const Product<T>& block, std::int64_t width, std::int64_t step) {
-    Product<T> tile = block;
-    for (std::int64_t i = 0; i < block.rows; i += tile.rows) {
-        tile.rows = tileHeight(block.rows - i);
-        tile.a.data = block.a.at(i, 0);
-        for (std::int64_t j = 0, offset = 0; j < block.columns; j += width, offset += step) {
-            tile.columns = std::min(width, block.columns - j);
-            tile.b.data = block.b.data + offset;
-            tile.out = block.out + i * block.outStride + j;
-            tile.bias = block.bias == nullptr ? nullptr : block.bias + j;
+HWY_INLINE void sweepTiles(const Product<T>& block, Interval rows, Interval columns,
+                           const Matrix<T>& panels, std::int64_t width, std::int64_t step) {
+    for (std::int64_t i = rows.begin, height = 0; i < rows.end; i += height) {
+        height = tileHeight(rows.end - i);
+        for (std::int64_t j = columns.begin, offset = 0; j < columns.end;
+             j += width, offset += step) {
+            Product<T> tile = block.part({i, i + height}, {j, std::min(j + width, columns.end)});
+            tile.b = panels.from(0, offset);
             tileKernel<T>(tile.rows, tile.columns)(tile);
         }
     }
 }
 
-/// Multiplies a block no deeper than `deepestPanel`, packing as many panels at a time as fit.
+/// Multiplies a block no deeper than `deepestPanel`, from column `first` on. Packs as many panels
+/// at a time as fit.
 template <class T>
-HWY_NOINLINE void multiplyPackedBlock(const Product<T>& block) {
+HWY_NOINLINE void multiplyPackedBlock(const Product<T>& block, std::int64_t first) {
     constexpr std::int64_t width = panelWidth<T>;
     alignas(64) std::array<T, elementsIn<T>(gemmPanelBytes)> panels;
     const std::int64_t groupWidth = deepestPanel<T> / block.depth * width;
-    for (std::int64_t first = 0; first < block.columns; first += groupWidth) {
-        Product<T> group = block.withColumns({first, std::min(first + groupWidth, block.columns)});
-        for (std::int64_t j = 0; j < group.columns; j += width) {
-            packPanel(group.b.from(0, j), group.depth, std::min(width, group.columns - j),
-                      panels.data() + j * group.depth);
+    for (; first < block.columns; first += groupWidth) {
+        const Interval group{first, std::min(first + groupWidth, block.columns)};
+        const bool topTilesPack =
+            block.b.columnStride == 1 && block.rows > gemmTileRows && group.size() % width == 0;
+        for (std::int64_t j = group.begin; j < group.end; j += width) {
+            T* panel = panels.data() + (j - first) * block.depth;
+            if (topTilesPack) {
+                const std::int64_t endOfNext = std::min(2 * width, block.columns - j) - 1;
+                multiplyTileAndPack(block.part({0, gemmTileRows}, {j, j + width}),
+                                    {panel, endOfNext});
+            } else {
+                packPanel(block.b.from(0, j), block.depth, std::min(width, group.end - j), panel);
+            }
         }
-        group.b = {panels.data(), width, 1};
-        sweepTiles(group, width, width * group.depth);
+        sweepTiles(block, {topTilesPack ? gemmTileRows : 0, block.rows}, group,
+                   {panels.data(), width, 1}, width, width * block.depth);
     }
 }
 
@@ -77,7 +84,7 @@ template <class T>
 void multiplyPacked(const Product<T>& product) {
     // `a` is never packed. Where each step in depth takes a tile to another cache line, shallow
     // blocks keep those lines few, and let several panels share them.
-    const std::int64_t deepest = product.a.columnStride == 1 ? 384 : 64;
+    const std::int64_t deepest = product.a.columnStride == 1 ? deepestPanel<T> : 128;
     const std::int64_t depth = evenBlock(product.depth, std::min(deepest, deepestPanel<T>));
     // Every panel passes over the same block of `a`, which must stay in the level-2 cache.
     constexpr std::int64_t blockElements = elementsIn<T>(256 << 10);
@@ -85,7 +92,7 @@ void multiplyPacked(const Product<T>& product) {
     for (std::int64_t i = 0; i < product.rows; i += rows) {
         const Product<T> band = product.withRows({i, std::min(i + rows, product.rows)});
         for (std::int64_t k = 0; k < product.depth; k += depth) {
-            multiplyPackedBlock(band.withDepth({k, std::min(k + depth, product.depth)}));
+            multiplyPackedBlock(band.withDepth({k, std::min(k + depth, product.depth)}), 0);
         }
     }
 }
@@ -106,11 +113,9 @@ void multiplyInPlace(const Product<T>& product) {
     const std::int64_t whole = product.columns - (ragged ? product.columns % panelWidth<T> : 0);
     for (std::int64_t k = 0; k < product.depth; k += depth) {
         const Product<T> block = product.withDepth({k, std::min(k + depth, product.depth)});
-        if (whole > 0) {
-            sweepTiles(block.withColumns({0, whole}), width, width);
-        }
+        sweepTiles(block, {0, block.rows}, {0, whole}, block.b, width, width);
         if (ragged) {
-            multiplyPackedBlock(block.withColumns({whole, product.columns}));
+            multiplyPackedBlock(block, whole);
         }
     }
 }

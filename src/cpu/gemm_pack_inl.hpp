@@ -19,10 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace nd::detail::cpu::HWY_NAMESPACE {
 
-/// The distance between the rows of a panel.
-template <class T>
-inline constexpr std::int64_t panelWidth = tileVectors * lanesOf<T>;
-
 /// The elements in 128 bits, within which shuffles are cheap on every target.
 template <class T>
 inline constexpr std::int64_t blockLanes = elementsIn<T>(16);
@@ -100,9 +96,11 @@ HWY_INLINE void packVector(Matrix<T> b, std::int64_t depth, std::int64_t columns
 
 /// Packs up to `panelWidth` columns into `panel`, which is aligned to a vector.
 template <class T>
-HWY_NOINLINE void packPanel(Matrix<T> b, std::int64_t depth, std::int64_t columns, T* panel) {
+HWY_NOINLINE void packPanel(const Matrix<T>& source, std::int64_t depth, std::int64_t columns,
+                            T* panel) {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t lanes = lanesOf<T>;
+    const Matrix<T> b = source;
     if (b.columnStride == 1 && columns == panelWidth<T>) {
         for (std::int64_t k = 0; k < depth; ++k) {
             HWY_UNROLL(4)

@@ -163,15 +163,17 @@ void multiplyInGrid(GemmMethod method, const Product<T>& product, const Team& te
         const Interval rows = partOf(product.rows, rowUnit, member / across, down);
         const Interval columns = partOf(product.columns, columnUnit, member % across, across);
         if (rows.size() > 0 && columns.size() > 0) {
-            gemm(method, product.withRows(rows).withColumns(columns));
+            gemm(method, product.part(rows, columns));
         }
     });
 }
 
 template <class T>
-void multiply(const Product<T>& given, const Team& team) {
-    const Product<T> product =
-        given.columns == 1 && given.rows > 1 ? asRowTimesMatrix(given) : given;
+void multiply(const Product<T>& product, const Team& team) {
+    if (product.columns == 1 && product.rows > 1) {
+        multiply(asRowTimesMatrix(product), team);
+        return;
+    }
     const GemmMethod method = chooseGemmMethod(product);
     if (team.size() == 1) {
         gemm(method, product);
@@ -203,6 +205,8 @@ void multiplyOnOwnKernel(const Batch<T>& batch) {
                 multiply(batch[index], alone);
             }
         });
+    } else if (batch.size() == 1) {
+        multiply(batch.front(), team);
     } else {
         for (std::int64_t index = 0; index < batch.size(); ++index) {
             multiply(batch[index], team);

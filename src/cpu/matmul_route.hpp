@@ -26,11 +26,12 @@ std::string_view objectionToOpenBlas(const BlasFacts& facts);
 /// The route for large products of a dtype.
 MatmulRoute routeForLarge(DType dtype, const BlasFacts& facts);
 
-/// Whether a product is large enough to repay a library for packing both operands.
+/// Whether a product should go to a library. They pack both operands, which a thin product never
+/// repays; they draw level with nd's kernel at about 512 cubed, and win beyond.
 constexpr bool isLargeProduct(std::int64_t rows, std::int64_t columns, std::int64_t depth) {
     constexpr std::int64_t shortestSide = 256;
-    constexpr std::int64_t fewestTerms = std::int64_t{1} << 29;
-    return rows > shortestSide && columns > shortestSide && depth > shortestSide &&
+    constexpr std::int64_t fewestTerms = std::int64_t{1} << 28;
+    return rows >= shortestSide && columns >= shortestSide && depth >= shortestSide &&
            rows * columns >= fewestTerms / depth;
 }
 

@@ -38,36 +38,36 @@ struct Product {
     const T* bias = nullptr;
     bool accumulate = false;
 
-    /// The part that gives some rows of the output.
-    Product withRows(Interval range) const {
-        Product part = *this;
-        part.rows = range.size();
-        part.a = a.from(range.begin, 0);
-        part.out += range.begin * outStride;
-        return part;
+    // Parts are built field by field. Copying the whole and changing it takes wide loads of narrow
+    // stores, which stall for longer than a small product takes.
+
+    /// The part that gives a rectangle of the output.
+    Product part(Interval down, Interval across) const {
+        return {.rows = down.size(),
+                .columns = across.size(),
+                .depth = depth,
+                .a = a.from(down.begin, 0),
+                .b = b.from(0, across.begin),
+                .out = out + (down.begin * outStride + across.begin),
+                .outStride = outStride,
+                .bias = bias == nullptr ? nullptr : bias + across.begin,
+                .accumulate = accumulate};
     }
 
-    /// The part that gives some columns of the output.
-    Product withColumns(Interval range) const {
-        Product part = *this;
-        part.columns = range.size();
-        part.b = b.from(0, range.begin);
-        part.out += range.begin;
-        part.bias = bias == nullptr ? nullptr : bias + range.begin;
-        return part;
-    }
+    Product withRows(Interval range) const { return part(range, {0, columns}); }
+    Product withColumns(Interval range) const { return part({0, rows}, range); }
 
     /// The part that adds some terms of each sum. Such parts must run in order.
     Product withDepth(Interval range) const {
-        Product part = *this;
-        part.depth = range.size();
-        part.a = a.from(0, range.begin);
-        part.b = b.from(range.begin, 0);
-        if (range.begin > 0) {
-            part.bias = nullptr;
-            part.accumulate = true;
-        }
-        return part;
+        return {.rows = rows,
+                .columns = columns,
+                .depth = range.size(),
+                .a = a.from(0, range.begin),
+                .b = b.from(range.begin, 0),
+                .out = out,
+                .outStride = outStride,
+                .bias = range.begin == 0 ? bias : nullptr,
+                .accumulate = accumulate || range.begin > 0};
     }
 };
 

@@ -17,7 +17,13 @@ constexpr std::int64_t fanOut = 16;
 
 /// The widest strip of columns, and so the size of a row of partial results. A page is long enough
 /// for prefetchers.
-constexpr std::int64_t stripBytes = 4096;
+constexpr std::int64_t stripBytes = pageBytes;
+
+/// The longest row that is a leaf: the four pages that `ReduceLeaves::rows` reads side by side.
+constexpr std::int64_t leafBytes = 4 * pageBytes;
+
+/// Up to this many elements, setting up the tree would cost more than the arithmetic.
+constexpr std::int64_t tinyInput = 1024;
 
 /// The size of the parts of a node that covers `count` items, above leaves of `leaf`.
 std::int64_t partSize(std::int64_t count, std::int64_t leaf) {
@@ -31,17 +37,18 @@ std::int64_t partSize(std::int64_t count, std::int64_t leaf) {
 /// Builds the tree over the leaves, on one thread. It knows elements by their size alone.
 class Reducer {
 public:
-    Reducer(ReduceLeaves leaves, ReduceInput input)
+    Reducer(ReduceLeaves leaves, const ReduceInput& input)
         : leaves_(leaves), input_(input), itemBytes_(input.itemBytes()) {}
 
     /// `out` is (outer, segments, inner).
-    void reducePiece(Lanes lanes, const Piece& piece, std::int64_t segments, std::byte* out) {
+    void reducePiece(const Lanes& lanes, const Piece& piece, std::int64_t segments,
+                     std::byte* out) {
         const auto outAt = [&](std::int64_t index) {
             const std::int64_t row = index * segments + piece.segment;
             return out + (row * lanes.inner + piece.columns.begin) * itemBytes_;
         };
         const std::int64_t size = lanes.length * lanes.inner;
-        if (input_.converts() && piece.outer.size() > 1 && fitsBuffer(2 * size)) {
+        if (input_.converts() && piece.outer.size() > 1 && isLeaf(2 * size)) {
             // A conversion has a fixed cost, so small slabs share one.
             const std::int64_t step = ReduceInput::bufferBytes / (size * itemBytes_);
             for (std::int64_t index = piece.outer.begin; index < piece.outer.end; index += step) {
@@ -50,7 +57,7 @@ public:
                 Reducer{leaves_, input_.converted(index * size, some.outer * size)}.reducePiece(
                     some, {{0, some.outer}, piece.rows, piece.columns}, 1, outAt(index));
             }
-        } else if (lanes.inner == 1 && !input_.converts() && fitsBuffer(lanes.length)) {
+        } else if (lanes.inner == 1 && !input_.converts() && isLeaf(lanes.length)) {
             leaves_.rows(input_.read(piece.slab(lanes, piece.outer.begin)).data, piece.outer.size(),
                          lanes.length, outAt(piece.outer.begin));
         } else {
@@ -61,10 +68,10 @@ public:
     }
 
 private:
-    /// The longest row that is a leaf is the longest that can be converted at once.
-    bool fitsBuffer(std::int64_t count) const {
-        return count * itemBytes_ <= ReduceInput::bufferBytes;
+    std::int64_t longestLeaf() const {
+        return input_.converts() ? ReduceInput::bufferBytes : leafBytes;
     }
+    bool isLeaf(std::int64_t length) const { return length * itemBytes_ <= longestLeaf(); }
 
     void reduceSlab(const Slab& slab, std::byte* out) {
         // Folding pays once the wide rows fill a group.
@@ -79,12 +86,12 @@ private:
     }
 
     void reduceRow(std::int64_t offset, std::int64_t length, std::byte* out) {
-        if (fitsBuffer(length)) {
+        if (isLeaf(length)) {
             leaves_.rows(input_.read({offset, 1, length, length}).data, 1, length, out);
             return;
         }
         alignas(64) std::array<std::byte, fanOut * sizeof(double)> partials;
-        const std::int64_t part = partSize(length, ReduceInput::bufferBytes / itemBytes_);
+        const std::int64_t part = partSize(length, longestLeaf() / itemBytes_);
         std::int64_t count = 0;
         for (std::int64_t i = 0; i < length; i += part, ++count) {
             reduceRow(offset + i, std::min(part, length - i), &partials[count * itemBytes_]);
@@ -159,7 +166,7 @@ void fillWithIdentity(ReduceOp op, std::int64_t count, Compact out) {
     copy({&count, 1}, {&identity, DType::Int64, &repeat}, {out.data, out.dtype, &adjacent});
 }
 
-void reduceSegments(ReduceLeaves leaves, DType compute, Lanes lanes, std::int64_t segments,
+void reduceSegments(ReduceLeaves leaves, DType compute, const Lanes& lanes, std::int64_t segments,
                     Compact in, void* out) {
     forEachPiece(lanes, segments, [&](const Piece& piece) {
         ReduceInput::Buffer buffer;
@@ -183,6 +190,10 @@ void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out, Scra
         return;
     }
     const ReduceLeaves leaves = findReduceLeaves(op, compute);
+    if (in.dtype == compute && lanes.inner == 1 && lanes.outer * lanes.length <= tinyInput) {
+        leaves.rows(in.data, lanes.outer, lanes.length, out);
+        return;
+    }
     const std::int64_t segments = segmentsFor(lanes);
     if (segments > 1) {
         const auto count = static_cast<std::size_t>(lanes.outer * segments * lanes.inner);

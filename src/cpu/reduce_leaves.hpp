@@ -6,6 +6,9 @@
 
 namespace nd::detail::cpu {
 
+/// Hardware prefetchers follow a stream to the end of a page of this size.
+inline constexpr std::int64_t pageBytes = 4096;
+
 /// The innermost loops of one reduction to values, on data of the compute type. No size is zero.
 struct ReduceLeaves {
     /// The rows that `columns` combines in registers. Cutting its input at multiples of this, or

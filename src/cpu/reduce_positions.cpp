@@ -35,7 +35,7 @@ Candidate<T> better(Candidate<T> a, Candidate<T> b) {
 template <ReduceOp Op, class T>
 class Locator {
 public:
-    Locator(TrackExtremes loop, ReduceInput input) : loop_(loop), input_(input) {}
+    Locator(TrackExtremes loop, const ReduceInput& input) : loop_(loop), input_(input) {}
 
     /// Calls `report(column, candidate)` for each column of the slab.
     template <class Report>
@@ -75,9 +75,21 @@ private:
     Candidate<T> locateInRow(const Slab& slab) {
         const auto* values =
             static_cast<const T*>(input_.read({slab.offset, 1, slab.rows, slab.rows}).data);
+        // Written without branches, which would be mispredicted about twice a row.
         Candidate<T> best{values[0], 0};
+        bool hasNan = std::isnan(values[0]);
         for (std::int64_t i = 1; i < slab.rows; ++i) {
-            best = beats<Op>(values[i], best.value) ? Candidate<T>{values[i], i} : best;
+            const T value = values[i];
+            const bool beyond = Op == ReduceOp::ArgMin ? value < best.value : value > best.value;
+            best.position = std::max(best.position, i * std::int64_t{beyond});
+            best.value =
+                Op == ReduceOp::ArgMin ? std::min(best.value, value) : std::max(best.value, value);
+            hasNan |= std::isnan(value);
+        }
+        if (hasNan) {
+            const T* first =
+                std::find_if(values, values + slab.rows, [](T value) { return std::isnan(value); });
+            return {*first, first - values};
         }
         return best;
     }

@@ -85,7 +85,7 @@ inline constexpr std::int64_t reduceGrain = 32768;
 
 /// Into how many segments to cut the reduced axis, where there are too few lanes to share among
 /// threads. It depends on the shape alone, so that the order of a sum does too.
-inline std::int64_t segmentsFor(Lanes lanes) {
+inline std::int64_t segmentsFor(const Lanes& lanes) {
     constexpr std::int64_t mostSegments = 64;
     constexpr std::int64_t enoughOuter = 32;
     constexpr std::int64_t enoughInner = 256;
@@ -105,7 +105,7 @@ struct Piece {
     Interval columns;
     std::int64_t segment = 0;
 
-    Slab slab(Lanes lanes, std::int64_t index) const {
+    Slab slab(const Lanes& lanes, std::int64_t index) const {
         return {(index * lanes.length + rows.begin) * lanes.inner + columns.begin, rows.size(),
                 lanes.inner, columns.size()};
     }
@@ -114,7 +114,7 @@ struct Piece {
 /// Calls `body(piece)`, on as many threads as pay, for pieces that cover the input. Narrow rows are
 /// never cut.
 template <class Body>
-void forEachPiece(Lanes lanes, std::int64_t segments, const Body& body) {
+void forEachPiece(const Lanes& lanes, std::int64_t segments, const Body& body) {
     const Team team{lanes.outer * lanes.length * lanes.inner / reduceGrain};
     const Interval rows{0, lanes.length};
     const Interval columns{0, lanes.inner};
