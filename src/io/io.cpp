@@ -1,0 +1,87 @@
+#include <nd/io.hpp>
+
+#include "array/access.hpp"
+#include "io/error_context.hpp"
+#include "io/file_format.hpp"
+#include "io/gzip_stream.hpp"
+#include "io/idx.hpp"
+#include "io/npy.hpp"
+#include "io/npz.hpp"
+#include "io/safetensors.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+NDArray load(const std::filesystem::path& path) {
+    constexpr const char* op = "load";
+    return inContext(fileContext(op, path), [&] {
+        InputFile file{path};
+        if (const FileFormat format = identify(file); format != FileFormat::Npy) {
+            failWrongFormat(format, "an npy file");
+        }
+        return readNpy(op, file);
+    });
+}
+
+void save(const std::filesystem::path& path, const NDArray& array) {
+    constexpr const char* op = "save";
+    const std::string context = fileContext(op, path);
+    checkUsable(context.c_str(), array);
+    inContext(context, [&] {
+        // Other programs go by the extension, and would fail on the file much later.
+        if (path.extension() == ".npz" || path.extension() == ".safetensors") {
+            fail("this call writes npy. For npz and safetensors, call saveAll");
+        }
+        writeNpy(op, path, array);
+    });
+}
+
+std::map<std::string, NDArray> loadAll(const std::filesystem::path& path) {
+    constexpr const char* op = "loadAll";
+    return inContext(fileContext(op, path), [&] {
+        InputFile file{path};
+        const FileFormat format = identify(file);
+        if (format != FileFormat::Npz && format != FileFormat::Safetensors) {
+            failWrongFormat(format, "an npz or a safetensors file");
+        }
+        return format == FileFormat::Npz ? readNpz(op, file) : readSafetensors(op, file);
+    });
+}
+
+void saveAll(const std::filesystem::path& path, const std::map<std::string, NDArray>& arrays) {
+    constexpr const char* op = "saveAll";
+    inContext(fileContext(op, path), [&] {
+        for (const auto& [name, array] : arrays) {
+            checkUsable(arrayContext(name).c_str(), array);
+            if (!isUtf8(name)) {
+                fail("the name {} is not UTF-8", inQuotes(name));
+            }
+        }
+        if (path.extension() == ".npz") {
+            writeNpz(op, path, arrays);
+        } else if (path.extension() == ".safetensors") {
+            writeSafetensors(op, path, arrays);
+        } else {
+            fail("the extension chooses the format, and must be .npz or .safetensors");
+        }
+    });
+}
+
+NDArray loadIdx(const std::filesystem::path& path) {
+    constexpr const char* op = "loadIdx";
+    return inContext(fileContext(op, path), [&] {
+        InputFile file{path};
+        const FileFormat format = identify(file);
+        if (format == FileFormat::Gzip) {
+            GzipStream contents{file};
+            return readIdx(op, contents);
+        }
+        if (format != FileFormat::Idx) {
+            failWrongFormat(format, "an IDX file");
+        }
+        return readIdx(op, file);
+    });
+}
+
+}  // namespace nd

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <nd/ndarray.hpp>
+
+#include "io/byte_source.hpp"
+
+namespace nd::detail {
+
+using NamedArrays = std::map<std::string, NDArray>;
+
+/// The type of a file's elements. The unsigned types that nd lacks load as signed ones.
+struct StoredType {
+    DType dtype = DType::Float32;  ///< once loaded
+    std::size_t size = itemSize(dtype);
+    bool needsSign = false;
+
+    friend bool operator==(const StoredType&, const StoredType&) = default;
+};
+
+inline constexpr StoredType storedUInt16{DType::Int32, 2, true};
+inline constexpr StoredType storedUInt32{DType::Int64, 4, true};
+inline constexpr StoredType storedUInt64{DType::Int64, 8, true};
+
+/// One row of a format's table of types.
+struct TypeCode {
+    std::string_view code;
+    StoredType type;
+};
+
+/// The row for a code in a file, or null.
+inline const TypeCode* findType(std::span<const TypeCode> table, std::string_view code) {
+    const auto row = std::ranges::find(table, code, &TypeCode::code);
+    return row == table.end() ? nullptr : &*row;
+}
+
+/// The row that stores a dtype as it is, or null.
+inline const TypeCode* findType(std::span<const TypeCode> table, DType dtype) {
+    const auto row = std::ranges::find(table, StoredType{dtype}, &TypeCode::type);
+    return row == table.end() ? nullptr : &*row;
+}
+
+/// What a header says about the elements that follow it.
+struct StoredArray {
+    StoredType type;
+    Shape shape;
+    std::endian byteOrder = std::endian::little;
+    bool columnMajor = false;
+
+    /// Throws if the size overflows, in the file or once loaded.
+    std::uint64_t bytes() const;
+};
+
+/// Reads the elements into a compact array in the current workspace, which it allocates only if the
+/// source can hold them.
+NDArray readArray(const char* op, ByteSource& source, const StoredArray& stored);
+
+}  // namespace nd::detail
