@@ -45,9 +45,9 @@ struct Matrices {
                                                 : 1 + (rows - 1) * std::abs(strides[0]) +
                                                       (columns - 1) * std::abs(strides[1]);
         origin = layout == Layout::Reversed ? std::max<std::int64_t>(size - 1, 0) : 0;
-        for (auto extent = batch.rbegin(); extent != batch.rend(); ++extent) {
-            strides.insert(strides.begin(), *extent == 1 ? 0 : size);
-            size *= std::max<std::int64_t>(*extent, 1);
+        for (const std::int64_t extent : {batch[1], batch[0]}) {
+            strides.insert(strides.begin(), extent == 1 ? 0 : size);
+            size *= std::max<std::int64_t>(extent, 1);
         }
         memory = exact ? wholeNumbers(size, -4, 4, seed) : fractions(size, seed);
     }

@@ -83,7 +83,7 @@ void expectRightForAllOps(Lanes lanes) {
 
 TEST(Reduce, IsRightAlongRows) {
     for (const std::int64_t length :
-         {1, 2, 3, 7, 8, 9, 15, 31, 63, 64, 73, 145, 1024, 1025, 2049}) {
+         {1, 2, 3, 7, 8, 9, 15, 31, 63, 64, 73, 145, 1025, 2049, 4096, 4097}) {
         expectRightForAllOps({3, length, 1});
     }
     expectRightForAllOps({700, 5, 1});
