@@ -16,14 +16,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace nd::detail::cpu::HWY_NAMESPACE {
 
-/// c0 + c1 x + c2 x^2 + ..., by Horner's rule.
+/// c0 + c1 x + c2 x^2 + ..., by Horner's rule in x^2, which halves the chain of dependent steps.
 template <class V, class T, class... Higher>
-HWY_INLINE V polynomial([[maybe_unused]] V x, T lowest, Higher... higher) {
-    const V constant = hn::Set(hn::DFromV<V>{}, lowest);
+HWY_INLINE V polynomial(V x, T c0, T c1, Higher... higher) {
+    const hn::DFromV<V> d;
+    const V lowest = hn::MulAdd(hn::Set(d, c1), x, hn::Set(d, c0));
     if constexpr (sizeof...(Higher) == 0) {
-        return constant;
+        return lowest;
+    } else if constexpr (sizeof...(Higher) == 1) {
+        return hn::MulAdd(hn::Set(d, higher...), hn::Mul(x, x), lowest);
     } else {
-        return hn::MulAdd(polynomial(x, higher...), x, constant);
+        return hn::MulAdd(polynomial(x, higher...), hn::Mul(x, x), lowest);
     }
 }
 
@@ -46,8 +49,7 @@ public:
     /// digits that multiplying afterwards would have lost.
     static HWY_INLINE V expTimes(V x, V factor) {
         if (HWY_LIKELY(hn::AllTrue(d, hn::Le(hn::Abs(x), of(ordinaryLimit))))) {
-            const V n = biasedExponentOf(x);
-            return hn::Mul(hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor), twoTo(n));
+            return ordinaryExpTimes(x, factor);
         }
         // 2^n is applied in two halves. The first product is exact, so an ordinary lane gets the
         // same bits as above. A lane that is sure to vanish is multiplied by 0, since some
@@ -61,6 +63,12 @@ public:
         const V unscaled = hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor);
         return hn::Mul(hn::Mul(unscaled, twoTo(first)),
                        hn::IfThenZeroElse(vanishes, twoTo(second)));
+    }
+
+    /// factor * e^x for NaN or |x| <= ordinaryLimit.
+    static HWY_INLINE V ordinaryExpTimes(V x, V factor) {
+        const V n = biasedExponentOf(x);
+        return hn::Mul(hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor), twoTo(n));
     }
 
     /// e^x - 1 for NaN or |x| <= ordinaryLimit. Either zero gives +0.
@@ -94,25 +102,22 @@ private:
     // e^r - 1 as r + r^2 q(r). The fits of q have relative errors of 1.4e-8 and 4e-17.
     static HWY_INLINE V remainderExpm1(V x, V biased) {
         // The leading part of ln 2 is short enough for its product with n to be exact.
-        constexpr T ln2High = isFloat ? T{0x1.62e4p-1} : static_cast<T>(0x1.62e42feep-1);
-        constexpr T ln2Low = static_cast<T>(isFloat ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33);
+        constexpr T unit = isFloat ? 0x1p-16 : 0x1p-32;
+        constexpr T ln2High =
+            unit * static_cast<T>(static_cast<std::int64_t>(std::numbers::ln2 / unit));
+        constexpr auto ln2Low = static_cast<T>(isFloat ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33);
         const V n = hn::Sub(biased, of(bias));
         const V r = hn::NegMulAdd(n, of(ln2Low), hn::NegMulAdd(n, of(ln2High), x));
-        const V square = hn::Mul(r, r);
-        // Even and odd powers are summed apart, which halves the chain of dependent steps.
-        V even;
-        V odd;
+        V q;
         if constexpr (isFloat) {
-            even = polynomial(square, 0.49999997f, 0.041667435f, 0.0013870646f);
-            odd = polynomial(square, 0.16666546f, 0.008366259f);
+            q = polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f);
         } else {
-            even = polynomial(square, 0.5000000000000001, 0.04166666666662404,
-                              0.0013888888917258783, 2.4801521225947272e-05, 2.76201217359992e-07);
-            odd =
-                polynomial(square, 0.16666666666666669, 0.008333333333330055,
-                           0.00019841269863090256, 2.7557268403647185e-06, 2.5100412141868022e-08);
+            q = polynomial(r, 0.5000000000000001, 0.16666666666666669, 0.04166666666662404,
+                           0.008333333333330055, 0.0013888888917258783, 0.00019841269863090256,
+                           2.4801521225947272e-05, 2.7557268403647185e-06, 2.76201217359992e-07,
+                           2.5100412141868022e-08);
         }
-        return hn::MulAdd(hn::MulAdd(odd, r, even), square, r);
+        return hn::MulAdd(q, hn::Mul(r, r), r);
     }
 };
 

@@ -90,14 +90,14 @@ public:
                                0.005187162f, -0.0007997853f, 7.806903e-05f);
         const V q = polynomial(hn::Sub(a, of(1)), -1.8496056f, -2.63896f, -0.8432181f, -0.04104715f,
                                0.009046319f, -0.0011569681f);
-        const V large = hn::Sub(of(1), Exp::exp(q));
+        const V large = hn::Sub(of(1), Exp::ordinaryExpTimes(q, of(1)));
         return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, of(1)), hn::MulAdd(a, p, a), large), x);
     }
 
     /// Float only. The normal distribution's tail beyond a is e^(-a^2 / 2) p(a) / q(a), a minimax
     /// fit with a relative error of 2.6e-8. Unlike 1 + erf, it keeps its digits for negative x.
     static HWY_INLINE V gelu(V x) {
-        const V a = atMost(hn::Abs(x), 15);  // from where on the tail is 0
+        const V a = hn::Min(hn::Abs(x), of(15));  // from where on the tail is 0; x keeps a NaN
         const V p = polynomial(a, 0.5f, 0.43857774f, 0.18343818f, 0.040699586f, 0.004125287f);
         const V q =
             polynomial(a, 1.0f, 1.6750404f, 1.2033609f, 0.47000396f, 0.10202506f, 0.010340444f);
@@ -143,7 +143,7 @@ private:
     }
 
     static HWY_INLINE V ordinaryCosh(V x) {
-        const V e = Exp::exp(hn::Abs(x));
+        const V e = Exp::ordinaryExpTimes(hn::Abs(x), of(1));
         return hn::MulAdd(e, of(0.5), hn::Div(of(0.5), e));
     }
 

@@ -1,7 +1,6 @@
 #include "cpu/strided_loop.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <utility>
 
@@ -9,8 +8,8 @@ namespace nd::detail::cpu {
 namespace {
 
 // Each column of a crossed input may lie in a page of its own, and the first-level TLB has about
-// this many entries.
-constexpr std::int64_t mostCrossedColumns = 64;
+// this many entries. A block is wider only if its rows are too few to fill it.
+constexpr std::int64_t crossedColumns = 64;
 
 }  // namespace
 
@@ -105,12 +104,8 @@ void StridedLoop::pairCrossedDimensions() noexcept {
 
 std::int64_t StridedLoop::cut(std::int64_t blockElements) noexcept {
     const auto [rows, columns] = inner_.size;
-    std::int64_t widest = blockElements;
-    if (isCrossed_) {
-        const int sideBits = std::countr_zero(static_cast<std::uint64_t>(blockElements)) / 2;
-        const std::int64_t side = std::min(std::int64_t{1} << sideBits, mostCrossedColumns);
-        widest = std::max(side, blockElements / rows);
-    }
+    const std::int64_t widest =
+        isCrossed_ ? std::max(crossedColumns, blockElements / rows) : blockElements;
     blockSize_.columns = std::min(columns, widest);
     blockSize_.rows = std::min(rows, blockElements / blockSize_.columns);
 

@@ -34,7 +34,7 @@ public:
     /// The innermost two dimensions, uncut. Every block has these strides.
     const Block& inner() const noexcept { return inner_; }
 
-    /// Cuts the work into blocks of at most `blockElements`, a power of two, and calls
+    /// Cuts the work into blocks of at most `blockElements`, which is 64 or more, and calls
     /// `body(cursor)` on each thread that gets some. A thread gets about `grain` elements or more.
     template <class Body>
     void share(std::int64_t blockElements, std::int64_t grain, const Body& body);

@@ -77,8 +77,8 @@ struct Bound {
     }
 };
 
-// Each bound is the worst error found in 800,000 arguments on each target, rounded up by a fifth or
-// so. floorDivide takes NumPy's steps, which are exact until the quotient nears the last digit.
+// Each bound is the worst error found in 800,000 arguments on each target, rounded up with a
+// margin. floorDivide takes NumPy's steps, which are exact until the quotient nears the last digit.
 // clang-format off
 const std::vector<Bound> bounds{
     {"sqrt",        Sqrt,        0.5, 0.5, std::sqrt},
@@ -183,9 +183,9 @@ void expectWithin(double limit, const Bound& bound) {
             second.push_back(b);
         }
     }
-    std::vector<Value> exact;
+    std::vector<Value> exact(first.size());
     for (std::size_t i = 0; i < first.size(); ++i) {
-        exact.push_back(bound.unary ? bound.unary(first[i]) : bound.binary(first[i], second[i]));
+        exact[i] = bound.unary ? bound.unary(first[i]) : bound.binary(first[i], second[i]);
     }
 
     const std::int64_t count = std::ssize(first);

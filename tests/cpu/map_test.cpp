@@ -239,6 +239,7 @@ void checkAnyLayouts(DType compute, bool mixesDTypes) {
     const Lengths shape = anyShape();
     for (const MapOp op : {Abs, Less, Where}) {
         std::vector<TestArray> in;
+        in.reserve(arityOf(op));
         for (std::size_t k = 0; k < arityOf(op); ++k) {
             in.push_back(
                 filled(anyArray(Role::Input, mixesDTypes ? anyDType() : compute, shape), k));
