@@ -14,6 +14,7 @@ include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tools/nd)
 
 # A project that takes nd in through FetchContent has a BUILD_TESTING of its own.
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)

@@ -2,16 +2,38 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 nd_find_library(random123 HEADER Random123/philox.h)
 
-add_library(nd_test_support INTERFACE)
-target_include_directories(nd_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(nd_test_support INTERFACE GTest::gmock GTest::gtest_main rapidcheck)
+# The tests take longer to build than to run.
+add_compile_options(-O1)
+
+add_library(nd_test_support OBJECT support/heap_probe.cpp)
+target_include_directories(nd_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(nd_test_support PUBLIC GTest::gmock GTest::gtest_main rapidcheck)
+target_compile_definitions(nd_test_support PUBLIC $<$<BOOL:${ND_SANITIZE}>:ND_SANITIZED>)
+
+add_library(nd_test_clean_slate OBJECT support/clean_slate.cpp)
+target_link_libraries(nd_test_clean_slate PUBLIC nd::nd GTest::gtest)
 
 # Builds the sources of one folder as the program nd_test_<folder>, linked to the other arguments.
 function(nd_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(nd_test_${folder} ${sources})
-  target_link_libraries(nd_test_${folder} PRIVATE nd_test_support ${ARGN})
-  target_compile_options(nd_test_${folder} PRIVATE -O1)  # tests take longer to build than to run
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE / _ name ${folder})
+  add_executable(nd_test_${name} ${sources})
+  target_link_libraries(nd_test_${name} PRIVATE nd_test_support ${ARGN})
+  add_test(NAME ${name} COMMAND nd_test_${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 900)
 endfunction()
 
+# These look inside a layer, and link its objects.
 nd_add_tests(cpu nd_core nd_cpu nd_external::random123)
+nd_add_tests(workspace/planner nd_core nd_backend nd_cpu nd_workspace)
+
+# These use the shared library as any program would.
+nd_add_tests(workspace nd_test_clean_slate)
+nd_add_tests(array nd_test_clean_slate)
+nd_add_tests(ops nd_test_clean_slate)
+nd_add_tests(io nd_test_clean_slate ZLIB::ZLIB nd_external::dlpack)
+nd_add_tests(nn nd_test_clean_slate)
+nd_add_tests(train nd_test_clean_slate nd::train)

@@ -34,12 +34,10 @@ void ScopeStack::remove(Serial serial) noexcept {
     }
 }
 
-std::size_t ScopeStack::removeAfter(Serial mark) noexcept {
-    std::size_t count = 0;
-    for (; !scopes_.empty() && scopes_.back().serial > mark; ++count) {
+void ScopeStack::removeAfter(Serial mark) noexcept {
+    while (hasScopesAfter(mark)) {
         remove(scopes_.back().serial);
     }
-    return count;
 }
 
 bool ScopeStack::anyWorkspaceIsOpen() const noexcept {

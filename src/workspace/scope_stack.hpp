@@ -32,10 +32,13 @@ public:
     /// Ends a scope wherever it is in the stack, unless it has ended already.
     void remove(Serial serial) noexcept;
 
-    /// Ends all scopes that began after `mark()` had this value, and returns how many.
-    std::size_t removeAfter(Serial mark) noexcept;
+    /// Ends all scopes that began after `mark()` had this value.
+    void removeAfter(Serial mark) noexcept;
 
     Serial mark() const noexcept { return lastSerial_; }
+    bool hasScopesAfter(Serial mark) const noexcept {
+        return !scopes_.empty() && scopes_.back().serial > mark;
+    }
     std::size_t depth() const noexcept { return scopes_.size(); }
     bool anyWorkspaceIsOpen() const noexcept;
 

@@ -1,0 +1,221 @@
+// Running a graph.
+
+#include <algorithm>
+#include <optional>
+
+#include <nd/autograd.hpp>
+#include <nd/graph.hpp>
+#include <nd/workspace_manager.hpp>
+
+#include "array/copy.hpp"
+#include "array/relocation.hpp"
+#include "core/fail.hpp"
+#include "nn/callers_place.hpp"
+#include "nn/graph_state.hpp"
+#include "workspace/thread_state.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+constexpr const char* op = "feedForward";
+
+/// The handles of one run. Each thread recycles the vectors, one for each level of nested graphs.
+class ValueTable {
+public:
+    explicit ValueTable(std::size_t size) {
+        if (spare().empty()) {
+            spare().reserve(spare().capacity() + 1);  // so that handing it back cannot fail
+        } else {
+            values_ = std::move(spare().back());
+            spare().pop_back();
+        }
+        values_.resize(size);
+    }
+    ~ValueTable() {
+        values_.clear();
+        spare().push_back(std::move(values_));
+    }
+    ValueTable(const ValueTable&) = delete;
+    ValueTable& operator=(const ValueTable&) = delete;
+
+    std::span<NDArray> values() noexcept { return values_; }
+
+private:
+    static std::vector<std::vector<NDArray>>& spare() {
+        thread_local std::vector<std::vector<NDArray>> vectors;
+        return vectors;
+    }
+
+    std::vector<NDArray> values_;
+};
+
+/// Calls a layer, and sees to it that the same scopes are open afterwards, however it ends.
+template <class Compute>
+NDArray runLayer(const std::string& name, ScopeStack& scopes, const Compute& compute) {
+    const ScopeStack::Serial mark = scopes.mark();
+    const std::size_t depth = scopes.depth();
+    try {
+        NDArray output = compute();
+        if (scopes.hasScopesAfter(mark)) {
+            fail<WorkspaceError>("it left a scope open - Open/active workspaces: {}",
+                                 scopes.listOpen(mark));
+        }
+        if (scopes.depth() != depth) {
+            fail<WorkspaceError>("it closed a scope that it had not opened");
+        }
+        checkUsable("its output", output);
+        return output;
+    } catch (Error& error) {
+        scopes.removeAfter(mark);
+        addContext(error, fmt::format("layer \"{}\"", name));
+        throw;
+    } catch (...) {
+        scopes.removeAfter(mark);
+        throw;
+    }
+}
+
+std::string listOf(const std::vector<std::string>& names) {
+    std::string list;
+    for (const std::string& name : names) {
+        list += fmt::format("{}\"{}\"", list.empty() ? "" : ", ", name);
+    }
+    return '[' + list + ']';
+}
+
+}  // namespace
+
+void Graph::runLayers(std::span<NDArray> values, bool training) const {
+    const State& graph = state();
+    const LayerWorkspaceManager& manager = training ? callersPlace() : graph.workspaces.manager();
+    ScopeStack& scopes = ThreadState::get().scopes();
+    for (std::size_t number = 0; number < graph.values.size(); ++number) {
+        const State::Value& value = graph.values[number];
+        if (value.layer == nullptr) {
+            continue;
+        }
+        values[number] = runLayer(value.name, scopes, [&] {
+            return value.layer->compute({values, value.inputs, training, manager});
+        });
+        const auto dropIfDone = [&](std::size_t used) {
+            if (graph.values[used].lastUse == number && !graph.values[used].isOutput) {
+                values[used] = {};
+            }
+        };
+        std::ranges::for_each(value.inputs, dropIfDone);
+        dropIfDone(number);
+    }
+}
+
+/// Calls `deliver(values)` while the values are still valid.
+template <class Deliver>
+void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
+                const Deliver& deliver) const {
+    State& graph = state();
+    if (inputs.size() != graph.inputs.size() || outputCount != graph.outputs.size()) {
+        fail("{}: the graph has the inputs {} and the outputs {}, but the call has {} and {}", op,
+             listOf(inputNames()), listOf(outputNames()), inputs.size(), outputCount);
+    }
+    const bool noneOpen = !getWorkspaceManager().anyWorkspaceActiveForCurrentThread();
+    {
+        std::optional<NoGrad> noGrad;
+        std::optional<WorkspaceScope> scope;
+        if (!training) {
+            noGrad.emplace();
+            graph.workspaces.forThisThread();
+            scope.emplace(graph.workspaces.manager().notifyScopeEntered(ArrayType::Activations));
+        }
+        ValueTable table{graph.values.size()};
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            if (!inputs[i].isInScope()) {
+                assertValidArray(inputs[i], fmt::format("{}: input \"{}\"", op, inputNames()[i]));
+            }
+            table.values()[graph.inputs[i]] = inputs[i];
+        }
+        runLayers(table.values(), training);
+        deliver(table.values());
+    }
+    if (noneOpen) {
+        assertNoWorkspacesOpen("after feedForward");
+    }
+}
+
+void Graph::feedForward(ArrayList inputs, std::span<NDArray> outputs, bool training) const {
+    WorkspaceCore* const callers = currentWorkspace();
+    run(inputs, outputs.size(), training, [&](std::span<const NDArray> values) {
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            const NDArray& value = values[state().outputs[i]];
+            outputs[i] = training ? value : copyTo(op, value, callers);
+        }
+    });
+}
+
+void Graph::feedForwardInto(ArrayList inputs, ArrayList outputs) const {
+    run(inputs, outputs.size(), false, [&](std::span<NDArray> values) {
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            NDArray& value = values[state().outputs[i]];
+            checkUsable(op, outputs[i]);
+            if (value.shape() != outputs[i].shape() || value.dtype() != outputs[i].dtype()) {
+                fail("{}: output \"{}\" is {} of shape {}, but its array is {} of shape {}", op,
+                     outputNames()[i], value.dtype(), value.shape(), outputs[i].dtype(),
+                     outputs[i].shape());
+            }
+            // An output may be a view of an input, which the caller may also have given as an
+            // output.
+            if (std::ranges::any_of(outputs.first(i), [&](const NDArray& earlier) {
+                    return mayOverlap(op, earlier, value);
+                })) {
+                value = value.dup();
+            }
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            copyInto(op, values[state().outputs[i]], outputs[i]);
+        }
+    });
+}
+
+NDArray Graph::feedForward(const NDArray& input, bool training) const {
+    NDArray output;
+    feedForward({&input, 1}, {&output, 1}, training);
+    return output;
+}
+
+std::map<std::string, NDArray> Graph::feedForward(const std::map<std::string, NDArray>& inputs,
+                                                  bool training) const {
+    std::vector<NDArray> ordered;
+    for (const std::string& name : inputNames()) {
+        if (const auto found = inputs.find(name); found != inputs.end()) {
+            ordered.push_back(found->second);
+        }
+    }
+    if (ordered.size() != state().inputs.size() || ordered.size() != inputs.size()) {
+        std::vector<std::string> given;
+        given.reserve(inputs.size());
+        for (const auto& [name, value] : inputs) {
+            given.push_back(name);
+        }
+        fail("{}: the graph has the inputs {}, but got {}", op, listOf(inputNames()),
+             listOf(given));
+    }
+    const std::vector<std::string> names = outputNames();
+    std::vector<NDArray> results(names.size());
+    feedForward(ordered, results, training);
+    std::map<std::string, NDArray> outputs;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        outputs.emplace(names[i], std::move(results[i]));
+    }
+    return outputs;
+}
+
+Workspace& Graph::workspace() const {
+    WorkspaceCore* const workspace = state().workspaces.forThisThread();
+    if (workspace == nullptr) {
+        fail<WorkspaceError>("workspace: the graph was made without a workspace configuration");
+    }
+    return *workspace;
+}
+
+}  // namespace nd

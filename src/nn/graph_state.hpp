@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <nd/graph.hpp>
+
+#include "nn/graph_workspaces.hpp"
+
+namespace nd {
+
+/// Inputs and layers are numbered together, in the order in which they were added. A layer reads
+/// only earlier values, so that is also an order in which to run them.
+struct Graph::State {
+    struct Value {
+        std::string name;
+        std::shared_ptr<Layer> layer;  ///< null for an input
+        std::vector<std::size_t> inputs;
+        std::size_t lastUse = 0;  ///< the last layer that reads it, or its own number
+        bool isOutput = false;
+    };
+
+    explicit State(std::optional<WorkspaceConfiguration> configuration)
+        : workspaces(std::move(configuration)) {}
+
+    std::size_t find(const char* op, const std::string& name) const;
+    std::vector<std::string> namesOf(const std::vector<std::size_t>& list) const;
+    void append(const char* op, Value value);
+    void markOutputs(std::vector<std::size_t> list) noexcept;
+
+    std::vector<Value> values;
+    std::unordered_map<std::string, std::size_t> numbers;
+    std::vector<std::size_t> inputs;
+    std::vector<std::size_t> outputs;
+    bool outputsAreChosen = false;
+    detail::GraphWorkspaces workspaces;
+};
+
+}  // namespace nd

@@ -1,0 +1,176 @@
+// Arithmetic and rounding: one rule for each op.
+
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
+#include "ops/map.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+/// Equal operands get half each.
+NDArray shareOfLarger(const NDArray& gradient, const NDArray& mine, const NDArray& other) {
+    return where(mine == other, gradient * 0.5, where(mine < other, 0, gradient));
+}
+
+// At a base of 0 the general formulas give NaN, though the power does not change there.
+
+NDArray powerByBase(const NDArray& base, const NDArray& exponent) {
+    const NDArray n = astype(exponent, promoteTypes(base.dtype(), exponent.dtype()));
+    return where(n == 0, 0, n * power(base, n - 1));
+}
+
+NDArray powerByExponent(const Terms& t) {
+    return where((t.a == 0) & (t.b >= 0), 0, t.y * log(astype(t.a, t.y.dtype())));
+}
+
+}  // namespace
+
+NDArray add(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{"add",
+                                  MapOp::Add,
+                                  Typing::Promote,
+                                  {{{usesNothing, [](const Terms& t) { return t.g; }},
+                                    {usesNothing, [](const Terms& t) { return t.g; }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray subtract(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{"subtract",
+                                  MapOp::Subtract,
+                                  Typing::Numeric,
+                                  {{{usesNothing, [](const Terms& t) { return t.g; }},
+                                    {usesNothing, [](const Terms& t) { return -t.g; }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray multiply(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{"multiply",
+                                  MapOp::Multiply,
+                                  Typing::Promote,
+                                  {{{usesB, [](const Terms& t) { return t.g * t.b; }},
+                                    {usesA, [](const Terms& t) { return t.g * t.a; }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray divide(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{
+        "divide",
+        MapOp::Divide,
+        Typing::Floating,
+        {{{usesB, [](const Terms& t) { return t.g / t.b; }},
+          {usesB | usesY, [](const Terms& t) { return -(t.g * t.y) / t.b; }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray floorDivide(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{"floorDivide", MapOp::FloorDivide, Typing::Numeric};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray remainder(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{
+        "remainder",
+        MapOp::Remainder,
+        Typing::Numeric,
+        {{{usesNothing, [](const Terms& t) { return t.g; }},
+          {usesA | usesB, [](const Terms& t) { return -(t.g * floorDivide(t.a, t.b)); }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray power(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{
+        "power",
+        MapOp::Power,
+        Typing::Numeric,
+        {{{usesA | usesB, [](const Terms& t) { return t.g * powerByBase(t.a, t.b); }},
+          {usesA | usesB | usesY, [](const Terms& t) { return t.g * powerByExponent(t); }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray maximum(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{
+        "maximum",
+        MapOp::Maximum,
+        Typing::Promote,
+        {{{usesA | usesB, [](const Terms& t) { return shareOfLarger(t.g, t.a, t.b); }},
+          {usesA | usesB, [](const Terms& t) { return shareOfLarger(t.g, t.b, t.a); }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray minimum(Operand a, Operand b, Out out) {
+    static constexpr MapRule rule{
+        "minimum",
+        MapOp::Minimum,
+        Typing::Promote,
+        {{{usesA | usesB, [](const Terms& t) { return shareOfLarger(t.g, t.b, t.a); }},
+          {usesA | usesB, [](const Terms& t) { return shareOfLarger(t.g, t.a, t.b); }}}}};
+    return applyMap(rule, {&a, &b}, out);
+}
+
+NDArray negative(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"negative",
+                                  MapOp::Negative,
+                                  Typing::Numeric,
+                                  {{{usesNothing, [](const Terms& t) { return -t.g; }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray abs(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"abs", MapOp::Abs, Typing::Promote, {{{usesA, [](const Terms& t) {
+                                                                             return t.g * sign(t.a);
+                                                                         }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray sign(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"sign", MapOp::Sign, Typing::Numeric};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray square(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"square",
+                                  MapOp::Square,
+                                  Typing::Promote,
+                                  {{{usesA, [](const Terms& t) { return t.g * t.a * 2; }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray clip(ArrayOperand x, Operand low, Operand high, Out out) {
+    static constexpr MapRule rule{
+        "clip",
+        MapOp::Clip,
+        Typing::Promote,
+        {{{usesA | usesB | usesC,
+           [](const Terms& t) { return where((t.a < t.b) | (t.a > t.c), 0, t.g); }},
+          {usesA | usesB | usesC,
+           [](const Terms& t) { return where((t.a < t.b) & (t.b <= t.c), t.g, 0); }},
+          {usesA | usesB | usesC,
+           [](const Terms& t) { return where(maximum(t.a, t.b) > t.c, t.g, 0); }}}}};
+    return applyMap(rule, {&x, &low, &high}, out);
+}
+
+NDArray floor(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"floor", MapOp::Floor, Typing::Rounding};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray ceil(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"ceil", MapOp::Ceil, Typing::Rounding};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray round(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"round", MapOp::Round, Typing::Rounding};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray trunc(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"trunc", MapOp::Trunc, Typing::Rounding};
+    return applyMap(rule, {&x}, out);
+}
+
+}  // namespace nd

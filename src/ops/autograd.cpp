@@ -1,0 +1,115 @@
+#include <nd/autograd.hpp>
+
+#include <algorithm>
+
+#include <nd/reduction.hpp>
+#include <nd/views.hpp>
+
+#include "core/fail.hpp"
+#include "ops/tape.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+Node* inputNode(const OpNode& node, std::size_t input) {
+    if (input >= node.inputs().size()) {
+        fail("backward: {} has {} inputs, so there is none at {}", node.op(), node.inputs().size(),
+             input);
+    }
+    return asNode(node.inputs()[input]);
+}
+
+/// Undoes a broadcast from `shape`.
+NDArray sumTo(const char* op, const NDArray& gradient, const Shape& shape) {
+    bool fits = gradient.ndim() >= shape.size();
+    const std::size_t lead = gradient.ndim() - shape.size();
+    Axes axes;
+    for (std::size_t axis = 0; fits && axis < gradient.ndim(); ++axis) {
+        if (axis < lead || shape[axis - lead] != gradient.shape()[axis]) {
+            fits = axis < lead || shape[axis - lead] == 1;
+            axes.append(axis);
+        }
+    }
+    if (!fits) {
+        fail("backward: {} gave a gradient of shape {} for an input of shape {}", op,
+             gradient.shape(), shape);
+    }
+    return reshape(sum(gradient, axes), shape);
+}
+
+}  // namespace
+
+NoGrad::NoGrad() noexcept {
+    ++noGradDepth;
+}
+
+NoGrad::~NoGrad() {
+    --noGradDepth;
+}
+
+NDArray stopGradient(const NDArray& x) {
+    checkUsable("stopGradient", x);
+    return viewOf(x, layoutOf(x));
+}
+
+const NDArray& Backward::gradient() const noexcept {
+    return node_.gradient();
+}
+
+const NDArray& Backward::saved(std::size_t index) const {
+    return node_.saved(index);
+}
+
+bool Backward::needs(std::size_t input) const {
+    return inputNode(node_, input) != nullptr;
+}
+
+void Backward::give(std::size_t input, NDArray gradient) const {
+    Node* const node = inputNode(node_, input);
+    if (node == nullptr) {
+        return;
+    }
+    checkUsable("backward", gradient);
+    if (gradient.shape() != node->shape()) {
+        gradient = sumTo(node_.op(), gradient, node->shape());
+    }
+    if (gradient.dtype() != node->dtype()) {
+        gradient = astype(gradient, node->dtype());
+    }
+    node->receive(std::move(gradient));
+}
+
+LeafNode* detail::leafInput(const Backward& backward, std::size_t input) {
+    Node* const node = inputNode(OpNode::of(backward), input);
+    return node == nullptr ? nullptr : node->asLeaf();
+}
+
+NDArray detail::record(const char* op, NDArray result, ArrayList inputs, ArrayList saved,
+                       const BackwardType& type, void* function) {
+    Buffer& buffer = bufferOf(op, result);
+    if (!isFloating(result.dtype()) ||
+        std::ranges::none_of(inputs, [](const NDArray& input) { return tracks(input); })) {
+        return result;
+    }
+    bool isView = false;
+    for (const NDArray& input : inputs) {
+        if (input.requiresGrad() && bufferOf(op, input).changedSinceSeal()) {
+            fail(
+                "{}: an input was written to after the op that computed it, so its gradient would "
+                "be "
+                "wrong. Make a new array instead, or read it with data<const T>()",
+                op);
+        }
+        isView = isView || (input.requiresGrad() && &bufferOf(op, input) == &buffer);
+    }
+    ArrayAccess::node(result) = OpNode::create(op, result, inputs, saved, type, function);
+    if (!isView) {
+        buffer.seal();
+    }
+    return result;
+}
+
+}  // namespace nd

@@ -1,0 +1,165 @@
+#include <nd/creation.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include <nd/views.hpp>
+
+#include "array/copy.hpp"
+#include "core/fail.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+NDArray filled(const char* op, const Shape& shape, const Scalar& value, DType dtype,
+               Device device) {
+    NDArray result = allocate(op, shape, dtype, device);
+    fill(op, result, value);
+    return result;
+}
+
+NDArray filledLike(const char* op, const NDArray& x, const Scalar& value) {
+    return filled(op, x.shape(), value, x.dtype(), bufferOf(op, x).device());
+}
+
+/// An array of `count` elements, each computed on the host from its position.
+template <class T, class Function>
+NDArray tabulate(const char* op, std::int64_t count, Device device, const Function& function) {
+    NDArray result = allocate(op, {count}, dtypeOf<T>(), device);
+    T* const values = result.data<T>();
+    for (std::int64_t i = 0; i < count; ++i) {
+        values[i] = function(i);
+    }
+    return result;
+}
+
+NDArray integerRange(std::int64_t start, std::int64_t stop, std::int64_t step, Device device) {
+    // Unsigned arithmetic, since the distance between two int64 values may not fit one.
+    const auto from = static_cast<std::uint64_t>(start);
+    const auto to = static_cast<std::uint64_t>(stop);
+    const auto stride = static_cast<std::uint64_t>(step);
+    std::uint64_t count = 0;
+    if (step > 0 ? start < stop : start > stop) {
+        count = (step > 0 ? (to - from - 1) / stride : (from - to - 1) / -stride) + 1;
+    }
+    return tabulate<std::int64_t>("arange", Index{count}, device, [&](std::int64_t i) {
+        return static_cast<std::int64_t>(from + static_cast<std::uint64_t>(i) * stride);
+    });
+}
+
+}  // namespace
+
+NDArray empty(const Shape& shape, DType dtype, Device device) {
+    return allocate("empty", shape, dtype, device);
+}
+
+NDArray empty(const Shape& shape, Device device) {
+    return empty(shape, DType::Float32, device);
+}
+
+NDArray zeros(const Shape& shape, DType dtype, Device device) {
+    return filled("zeros", shape, 0, dtype, device);
+}
+
+NDArray zeros(const Shape& shape, Device device) {
+    return zeros(shape, DType::Float32, device);
+}
+
+NDArray ones(const Shape& shape, DType dtype, Device device) {
+    return filled("ones", shape, 1, dtype, device);
+}
+
+NDArray ones(const Shape& shape, Device device) {
+    return ones(shape, DType::Float32, device);
+}
+
+NDArray full(const Shape& shape, Scalar value, Device device) {
+    return full(shape, value, value.dtype(), device);
+}
+
+NDArray full(const Shape& shape, Scalar value, DType dtype, Device device) {
+    return filled("full", shape, value, dtype, device);
+}
+
+NDArray emptyLike(const NDArray& x) {
+    return allocate("emptyLike", x.shape(), x.dtype(), bufferOf("emptyLike", x).device());
+}
+
+NDArray zerosLike(const NDArray& x) {
+    return filledLike("zerosLike", x, 0);
+}
+
+NDArray onesLike(const NDArray& x) {
+    return filledLike("onesLike", x, 1);
+}
+
+NDArray fullLike(const NDArray& x, Scalar value) {
+    return filledLike("fullLike", x, value);
+}
+
+NDArray arange(Scalar stop, Device device) {
+    return arange(0, stop, 1, device);
+}
+
+NDArray arange(Scalar start, Scalar stop, Scalar step, Device device) {
+    if (step.asDouble() == 0) {
+        fail("arange: the step must not be 0");
+    }
+    const DType dtype = promoteTypes(promoteTypes(start.dtype(), stop.dtype()), step.dtype());
+    if (!isFloating(dtype)) {
+        return integerRange(start.asInteger(), stop.asInteger(), step.asInteger(), device);
+    }
+    // The count is taken in the arguments' own precision: 0.1f goes into 0.3f three times.
+    double steps = (stop.asDouble() - start.asDouble()) / step.asDouble();
+    steps = dtype == DType::Float64 ? steps : static_cast<float>(steps);
+    if (!(steps < static_cast<double>(largestRequest))) {
+        fail("arange: cannot count from {} to {} in steps of {}", start.asDouble(), stop.asDouble(),
+             step.asDouble());
+    }
+    const auto count = static_cast<std::int64_t>(std::ceil(std::max(steps, 0.0)));
+    const auto value = [&](std::int64_t i) {
+        return start.asDouble() + static_cast<double>(i) * step.asDouble();
+    };
+    return astype(tabulate<double>("arange", count, device, value), dtype);
+}
+
+NDArray linspace(double start, double stop, Index count, DType dtype, Device device) {
+    const std::int64_t last = std::max<std::int64_t>(count, 2) - 1;
+    const double step = (stop - start) / static_cast<double>(last);
+    const auto value = [&](std::int64_t i) {
+        const double exact = i == last ? stop : start + static_cast<double>(i) * step;
+        return isFloating(dtype) ? exact : std::floor(exact);
+    };
+    return astype(tabulate<double>("linspace", count, device, value), dtype);
+}
+
+NDArray eye(Index size, DType dtype, Device device) {
+    NDArray result = filled("eye", {size, size}, 0, dtype, device);
+    diagonal(result).assign(1);
+    return result;
+}
+
+NDArray detail::copyIn(const void* values, std::size_t count, DType dtype, const Shape& shape,
+                       Device device) {
+    constexpr const char* op = "array";
+    if (checkedByteSize(op, shape, dtype) != count * itemSize(dtype)) {
+        fail("{}: {} values do not fill the shape {}", op, count, shape);
+    }
+    NDArray result = allocate(op, shape, dtype, device);
+    const std::int64_t* const strides = result.strides().data();
+    backendOf(result).copy(shape, {const_cast<void*>(values), dtype, strides},
+                           {writeData(op, result), dtype, strides});
+    return result;
+}
+
+void detail::checkRowLength(std::size_t length, std::size_t first) {
+    if (length != first) {
+        fail("array: the rows must be of one length, but there are rows of {} and of {}", first,
+             length);
+    }
+}
+
+}  // namespace nd

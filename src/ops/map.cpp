@@ -1,0 +1,217 @@
+#include "ops/map.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include <nd/autograd.hpp>
+#include <nd/creation.hpp>
+
+#include "array/copy.hpp"
+#include "array/grad_mode.hpp"
+#include "core/fail.hpp"
+#include "ops/map_types.hpp"
+
+namespace nd::detail {
+namespace {
+
+/// What the operands have in common.
+struct Survey {
+    const NDArray* first = nullptr;  ///< the first operand that is an array
+    bool uniform = true;             ///< all arrays are contiguous and of one shape
+    bool tracked = false;
+};
+
+Survey survey(const char* op, Operands operands) {
+    Survey found;
+    for (const Operand* const operand : operands) {
+        if (const NDArray* const x = ArrayAccess::array(*operand)) {
+            checkUsable(op, *x);
+            found.uniform = found.uniform && x->isContiguous() &&
+                            (found.first == nullptr || x->shape() == found.first->shape());
+            found.first = found.first == nullptr ? x : found.first;
+            found.tracked = found.tracked || tracks(*x);
+        }
+    }
+    if (found.first == nullptr) {
+        fail("{}: at least one operand must be an array", op);
+    }
+    return found;
+}
+
+Shape commonShape(const char* op, Operands operands) {
+    Shape shape;
+    for (const Operand* const operand : operands) {
+        if (const NDArray* const x = ArrayAccess::array(*operand)) {
+            shape = broadcastShapes(op, shape, x->shape());
+        }
+    }
+    return shape;
+}
+
+/// An operand whose buffer the result can take over, or null.
+NDArray* findReusable(Operands operands, const Shape& shape, DType dtype) noexcept {
+    for (const Operand* const operand : operands) {
+        NDArray* const x = ArrayAccess::expiring(*operand);
+        if (x == nullptr || x->dtype() != dtype || !x->isContiguous() || x->shape() != shape) {
+            continue;
+        }
+        // A small view must not keep a large buffer alive.
+        const Buffer& buffer = asBuffer(ArrayAccess::buffer(*x));
+        const std::size_t bytes = static_cast<std::size_t>(x->size()) * itemSize(dtype);
+        if (!buffer.isShared() && buffer.isWhereNewOnesGo() && ArrayAccess::offset(*x) == 0 &&
+            buffer.size() < bytes + defaultAlignment) {
+            return x;
+        }
+    }
+    return nullptr;
+}
+
+/// Whether writing `out` element by element could change an operand before it is read.
+bool conflicts(const char* op, Operands operands, const NDArray& out) {
+    return std::ranges::any_of(operands, [&](const Operand* operand) {
+        const NDArray* const x = ArrayAccess::array(*operand);
+        if (x == nullptr) {
+            return false;
+        }
+        const bool same = readData(op, *x) == readData(op, out) && x->dtype() == out.dtype() &&
+                          x->shape() == out.shape() && x->strides() == out.strides();
+        return !same && mayOverlap(op, *x, out);
+    });
+}
+
+void runKernel(const MapRule& rule, const MapTypes& types, Operands operands, bool uniform,
+               const NDArray& out) {
+    // Most calls are on plain arrays of one shape, which go to the kernel as one row.
+    static constexpr std::int64_t unitStride = 1;
+    const bool flat = uniform && out.isContiguous();
+    const std::int64_t size = out.size();
+
+    std::array<Strided, mostOperands> in;
+    std::array<TypedScalar, mostOperands> scalars;
+    std::array<std::optional<Strides>, mostOperands> strides;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        const NDArray* const x = ArrayAccess::array(*operands[i]);
+        if (x == nullptr) {
+            scalars[i] = {rule.op, ArrayAccess::value(*operands[i]), types.operand};
+            in[i] = scalars[i].operand();
+        } else {
+            if (!flat) {
+                strides[i] = broadcastStrides(rule.op, x->shape(), x->strides(), out.shape());
+            }
+            in[i] = {readData(rule.op, *x), x->dtype(), flat ? &unitStride : strides[i]->data()};
+        }
+    }
+    const Extents extents = flat ? Extents{&size, 1} : Extents{out.shape()};
+    const Strided target{writeData(rule.op, out), out.dtype(),
+                         flat ? &unitStride : out.strides().data()};
+    if (rule.typing == Typing::Rounding && !isFloating(types.result)) {
+        if (in[0].data != target.data || in[0].dtype != target.dtype) {
+            backendOf(out).copy(extents, in[0], target);
+        }
+    } else {
+        backendOf(out).map(rule.kernel, types.compute, extents, {in.data(), operands.size()},
+                           target);
+    }
+}
+
+void giveGradients(const MapRule& rule, std::size_t count, Uses uses, const Backward& backward) {
+    const NDArray none;
+    std::size_t next = 0;
+    const auto term = [&](Uses which) -> const NDArray& {
+        return (uses & which) != 0 ? backward.saved(next++) : none;
+    };
+    const Terms terms{backward.gradient(), term(usesA), term(usesB), term(usesC), term(usesY)};
+    for (std::size_t i = 0; i < count; ++i) {
+        if (backward.needs(i)) {
+            const auto compute = rule.derivatives[i].compute;
+            backward.give(i, compute != nullptr ? compute(terms) : zerosLike(terms.g));
+        }
+    }
+}
+
+NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands, NDArray result) {
+    std::array<NDArray, mostOperands> inputs;
+    Uses uses = usesNothing;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        if (const NDArray* const x = ArrayAccess::array(*operands[i])) {
+            inputs[i] = *x;
+            uses |= x->requiresGrad() ? rule.derivatives[i].uses : usesNothing;
+        }
+    }
+    std::array<NDArray, mostOperands + 1> saved;
+    std::size_t savedCount = 0;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        if ((uses & (usesA << i)) != 0) {
+            saved[savedCount++] = inputs[i].defined() ? inputs[i]
+                                                      : full({}, ArrayAccess::value(*operands[i]),
+                                                             types.operand, result.device());
+        }
+    }
+    if ((uses & usesY) != 0) {
+        saved[savedCount++] = result;
+    }
+    return withGradient(rule.op, std::move(result), {inputs.data(), operands.size()},
+                        {saved.data(), savedCount},
+                        [&rule, count = operands.size(), uses](const Backward& backward) {
+                            giveGradients(rule, count, uses, backward);
+                        });
+}
+
+NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands, bool uniform,
+                  const Shape& shape, const NDArray& out) {
+    for (const Operand* const operand : operands) {
+        if (const NDArray* const x = ArrayAccess::array(*operand)) {
+            checkUntracked(rule.op, *x);
+        }
+    }
+    checkOut(rule.op, out, shape, types.result);
+    // A result of another dtype is first rounded or wrapped in its own, as it would be without
+    // `out`.
+    if (out.dtype() != types.result || conflicts(rule.op, operands, out)) {
+        const NDArray staged = allocate(rule.op, shape, types.result, out.device());
+        runKernel(rule, types, operands, uniform, staged);
+        copyInto(rule.op, staged, out);
+    } else {
+        runKernel(rule, types, operands, uniform, out);
+    }
+    return out;
+}
+
+}  // namespace
+
+void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtype) {
+    checkUsable(op, out);
+    if (out.shape() != shape) {
+        fail("{}: the result has the shape {}, but the output array has {}", op, shape,
+             out.shape());
+    }
+    if (kindOf(out.dtype()) < kindOf(dtype)) {
+        fail("{}: the result is {}, which an output array of {} cannot hold", op, dtype,
+             out.dtype());
+    }
+}
+
+NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list, Out out) {
+    const Operands operands{list};
+    const Survey found = survey(rule.op, operands);
+    const MapTypes types = mapTypes(rule, operands);
+    const Shape shape = found.uniform ? found.first->shape() : commonShape(rule.op, operands);
+    if (const NDArray* const target = ArrayAccess::array(out)) {
+        return applyInto(rule, types, operands, found.uniform, shape, *target);
+    }
+    if (NDArray* const reused =
+            found.tracked ? nullptr : findReusable(operands, shape, types.result)) {
+        runKernel(rule, types, operands, found.uniform, *reused);
+        ArrayAccess::node(*reused) = {};
+        return std::move(*reused);
+    }
+    NDArray result = allocate(rule.op, shape, types.result, found.first->device());
+    runKernel(rule, types, operands, found.uniform, result);
+    if (found.tracked) {
+        return recordMap(rule, types, operands, std::move(result));
+    }
+    return result;
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+
+#include <nd/operand.hpp>
+
+#include "backend/map_op.hpp"
+
+// The one path of all elementwise ops. Each op is a `MapRule`.
+
+namespace nd::detail {
+
+/// How the dtypes of the operands give those of the kernel and of the result.
+enum class Typing : std::uint8_t {
+    Promote,     ///< the promoted dtype
+    Numeric,     ///< the same, but bool is refused
+    Rounding,    ///< the same, but anything other than a float is copied
+    Bits,        ///< the same, but floats are refused
+    Select,      ///< the same, leaving out the first operand, which is a condition
+    Floating,    ///< the promoted dtype, or float32 for integers and bool
+    Classify,    ///< as `Floating`, with a bool result
+    Comparison,  ///< a dtype in which both are exact, with a bool result
+    Logical,     ///< all bool
+};
+
+/// What a derivative is computed from. Only those that its rule names are defined.
+struct Terms {
+    const NDArray& g;  ///< the gradient of the result
+    const NDArray& a;  ///< the operands
+    const NDArray& b;
+    const NDArray& c;
+    const NDArray& y;  ///< the result
+};
+
+/// Names members of `Terms`.
+using Uses = unsigned;
+inline constexpr Uses usesNothing = 0;
+inline constexpr Uses usesA = 1;
+inline constexpr Uses usesB = 2;
+inline constexpr Uses usesC = 4;
+inline constexpr Uses usesY = 8;
+
+/// The gradient of one operand. Only what it uses is saved, and only if that operand needs it.
+struct Derivative {
+    Uses uses = usesNothing;
+    NDArray (*compute)(const Terms& terms) = nullptr;  ///< null if the gradient is zero
+};
+
+inline constexpr std::size_t mostOperands = 3;
+
+struct MapRule {
+    const char* op;
+    MapOp kernel;
+    Typing typing;
+    std::array<Derivative, mostOperands> derivatives{};
+};
+
+/// The rule must have static storage.
+NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> operands, Out out);
+
+/// `x > 0 ? a : b`, as floats. Its gradient is not recorded.
+NDArray ifPositive(const NDArray& x, Operand a, Operand b, Out out = {});
+
+/// Throws, naming `op`, unless a result of this shape and dtype can be written to `out`.
+void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtype);
+
+}  // namespace nd::detail

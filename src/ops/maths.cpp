@@ -1,0 +1,175 @@
+// The maths functions: one rule for each.
+
+#include <numbers>
+
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
+#include "ops/map.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+/// One operand may be an integer array, whose square must not wrap.
+NDArray squaredRadius(const Terms& t) {
+    return square(astype(t.a, t.g.dtype())) + square(astype(t.b, t.g.dtype()));
+}
+
+}  // namespace
+
+NDArray reciprocal(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"reciprocal",
+                                  MapOp::Reciprocal,
+                                  Typing::Floating,
+                                  {{{usesY, [](const Terms& t) { return -(t.g * square(t.y)); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray sqrt(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"sqrt",
+                                  MapOp::Sqrt,
+                                  Typing::Floating,
+                                  {{{usesY, [](const Terms& t) { return t.g / (t.y * 2); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray exp(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "exp", MapOp::Exp, Typing::Floating, {{{usesY, [](const Terms& t) { return t.g * t.y; }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray expm1(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"expm1",
+                                  MapOp::Expm1,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return t.g * exp(t.a); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray log(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "log", MapOp::Log, Typing::Floating, {{{usesA, [](const Terms& t) { return t.g / t.a; }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray log1p(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"log1p",
+                                  MapOp::Log1p,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return t.g / (t.a + 1); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray log2(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "log2", MapOp::Log2, Typing::Floating, {{{usesA, [](const Terms& t) {
+                                                      return t.g / (t.a * std::numbers::ln2);
+                                                  }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray log10(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "log10", MapOp::Log10, Typing::Floating, {{{usesA, [](const Terms& t) {
+                                                        return t.g / (t.a * std::numbers::ln10);
+                                                    }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray sin(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"sin",
+                                  MapOp::Sin,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return t.g * cos(t.a); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray cos(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"cos",
+                                  MapOp::Cos,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return -(t.g * sin(t.a)); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray tan(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "tan", MapOp::Tan, Typing::Floating, {{{usesY, [](const Terms& t) {
+                                                    return t.g * (square(t.y) + 1);
+                                                }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray arcsin(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "arcsin", MapOp::Arcsin, Typing::Floating, {{{usesA, [](const Terms& t) {
+                                                          return t.g / sqrt((1 - t.a) * (1 + t.a));
+                                                      }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray arccos(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "arccos",
+        MapOp::Arccos,
+        Typing::Floating,
+        {{{usesA, [](const Terms& t) { return -(t.g / sqrt((1 - t.a) * (1 + t.a))); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray arctan(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "arctan", MapOp::Arctan, Typing::Floating, {{{usesA, [](const Terms& t) {
+                                                          return t.g / (square(t.a) + 1);
+                                                      }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray sinh(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"sinh",
+                                  MapOp::Sinh,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return t.g * cosh(t.a); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray cosh(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{"cosh",
+                                  MapOp::Cosh,
+                                  Typing::Floating,
+                                  {{{usesA, [](const Terms& t) { return t.g * sinh(t.a); }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray tanh(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "tanh", MapOp::Tanh, Typing::Floating, {{{usesY, [](const Terms& t) {
+                                                      return t.g * (1 - square(t.y));
+                                                  }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray erf(ArrayOperand x, Out out) {
+    static constexpr MapRule rule{
+        "erf", MapOp::Erf, Typing::Floating, {{{usesA, [](const Terms& t) {
+                                                    return t.g * (exp(-square(t.a)) *
+                                                                  (2 * std::numbers::inv_sqrtpi));
+                                                }}}}};
+    return applyMap(rule, {&x}, out);
+}
+
+NDArray arctan2(Operand y, Operand x, Out out) {
+    static constexpr MapRule rule{
+        "arctan2",
+        MapOp::Arctan2,
+        Typing::Floating,
+        {{{usesA | usesB, [](const Terms& t) { return t.g * t.b / squaredRadius(t); }},
+          {usesA | usesB, [](const Terms& t) { return -(t.g * t.a) / squaredRadius(t); }}}}};
+    return applyMap(rule, {&y, &x}, out);
+}
+
+}  // namespace nd

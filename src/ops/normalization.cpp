@@ -1,0 +1,134 @@
+#include <nd/normalization.hpp>
+
+#include <algorithm>
+
+#include <nd/autograd.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
+#include "array/copy.hpp"
+#include "array/grad_mode.hpp"
+#include "core/fail.hpp"
+#include "ops/axes.hpp"
+#include "ops/indexing.hpp"
+#include "ops/reduce.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+NDArray softmaxAs(const char* op, SoftmaxKind kind, const NDArray& x, Index axis) {
+    const DType dtype = floatingType(x.dtype());
+    const NDArray in = compactAs(op, x, computeType(dtype));
+    const std::size_t along = checkedAxis(op, axis, x.ndim());
+    NDArray y = allocate(op, x.shape(), in.dtype(), x.device());
+    backendOf(x).softmax(kind, lanesAlong(x.shape(), along), {readData(op, in), in.dtype()},
+                         writeData(op, y));
+    if (tracks(x)) {
+        y = withGradient(op, y, {x}, {y}, [kind, along](const Backward& backward) {
+            const NDArray& g = backward.gradient();
+            const NDArray& result = backward.saved(0);
+            backward.give(0, kind == SoftmaxKind::Log
+                                 ? g - exp(result) * sum(g, along, KeepDims::Yes)
+                                 : (g - sum(g * result, along, KeepDims::Yes)) * result);
+        });
+    }
+    return convert(op, y, dtype);
+}
+
+/// The normalised input is computed again, which costs less than keeping it.
+void layerNormBackward(const Backward& backward, double epsilon) {
+    const NDArray& g = backward.gradient();
+    const NDArray& x = backward.saved(0);
+    const NDArray& scale = backward.saved(1);
+    const NDArray unit = layerNorm(x, {}, {}, epsilon);
+    backward.give(2, g);
+    if (backward.needs(1)) {
+        backward.give(1, g * unit);
+    }
+    if (backward.needs(0)) {
+        const NDArray h = scale.defined() ? g * scale : g;
+        const auto average = [](const NDArray& values) { return mean(values, -1, KeepDims::Yes); };
+        backward.give(0, (h - average(h) - unit * average(h * unit)) /
+                             sqrt(var(x, -1, KeepDims::Yes) + epsilon));
+    }
+}
+
+}  // namespace
+
+NDArray softmax(const NDArray& x, Index axis) {
+    return softmaxAs("softmax", SoftmaxKind::Plain, x, axis);
+}
+
+NDArray logSoftmax(const NDArray& x, Index axis) {
+    return softmaxAs("logSoftmax", SoftmaxKind::Log, x, axis);
+}
+
+NDArray layerNorm(const NDArray& x, const NDArray& scale, const NDArray& shift, double epsilon) {
+    constexpr const char* op = "layerNorm";
+    checkUsable(op, x);
+    const Lanes lanes = lanesAlong(x.shape(), checkedAxis(op, -1, x.ndim()));
+    if (!(epsilon >= 0)) {
+        fail("{}: epsilon must be 0 or more, but is {}", op, epsilon);
+    }
+    DType dtype = x.dtype();
+    for (const NDArray* const vector : {&scale, &shift}) {
+        if (vector->defined() && vector->shape() != Shape{lanes.length}) {
+            fail("{}: for the shape {}, scale and shift must have the shape ({},), but one has {}",
+                 op, x.shape(), lanes.length, vector->shape());
+        }
+        dtype = vector->defined() ? promoteTypes(dtype, vector->dtype()) : dtype;
+    }
+    dtype = floatingType(dtype);
+    const auto plain = [&](const NDArray& array) {
+        return array.defined() ? compactAs(op, array, computeType(dtype)) : array;
+    };
+    const auto address = [&](const NDArray& array) {
+        return array.defined() ? readData(op, array) : nullptr;
+    };
+    const NDArray in = plain(x);
+    const NDArray factors = plain(scale);
+    const NDArray offsets = plain(shift);
+    NDArray y = allocate(op, x.shape(), in.dtype(), x.device());
+    backendOf(x).normalize({lanes.outer,
+                            lanes.length,
+                            epsilon,
+                            {address(in), in.dtype()},
+                            address(factors),
+                            address(offsets),
+                            writeData(op, y)});
+    if (tracks(x, scale, shift)) {
+        y = withGradient(
+            op, y, {x, scale, shift}, {in, factors},
+            [epsilon](const Backward& backward) { layerNormBackward(backward, epsilon); });
+    }
+    return convert(op, y, dtype);
+}
+
+NDArray crossEntropy(const NDArray& logits, const NDArray& labels) {
+    constexpr const char* op = "crossEntropy";
+    checkUsable(op, logits);
+    checkUsable(op, labels);
+    if (kindOf(labels.dtype()) != Kind::Integer) {
+        fail("{}: the labels must be integers, but they are {}", op, labels.dtype());
+    }
+    const std::size_t axis = labels.ndim();
+    if (logits.ndim() != axis + 1 ||
+        !std::equal(labels.shape().begin(), labels.shape().end(), logits.shape().begin())) {
+        fail(
+            "{}: the labels need the shape of the logits without the last axis, but the logits "
+            "have "
+            "{} and the labels {}",
+            op, logits.shape(), labels.shape());
+    }
+    if (const auto outside = findOutside(op, labels, 0, logits.shape()[axis])) {
+        fail("{}: label {} is out of range for {} classes", op, *outside, logits.shape()[axis]);
+    }
+    const NDArray picks =
+        reshapeAs(op, convert(op, labels, DType::Int64), withLength(logits.shape(), axis, 1));
+    return -mean(gatherUnchecked(op, softmaxAs(op, SoftmaxKind::Log, logits, axis), picks, axis));
+}
+
+}  // namespace nd

@@ -1,0 +1,124 @@
+#include <memory>
+
+#include <nd/elementwise.hpp>
+
+#include "core/fail.hpp"
+#include "ops/tape.hpp"
+#include "workspace/thread_state.hpp"
+
+namespace nd::detail {
+namespace {
+
+// Freeing a node frees its inputs. They queue up here, so that a long chain needs no deep stack.
+[[gnu::tls_model("initial-exec")]] constinit thread_local OpNode* nodesToFree = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool freeing = false;
+
+}  // namespace
+
+Ref OpNode::create(const char* op, const NDArray& result, ArrayList inputs, ArrayList saved,
+                   const BackwardType& type, void* function) {
+    WorkspaceCore* const workspace = servingWorkspace();
+    Home& home = workspace != nullptr ? *workspace : ThreadState::get().heapHome();
+    constexpr std::size_t alignment = alignof(std::max_align_t);
+    const std::size_t listBytes = inputs.size() * sizeof(Ref) + saved.size() * sizeof(SavedArray);
+    auto& node = home.make<OpNode>(listBytes + alignment + type.size, op, result);
+
+    auto* const tail = reinterpret_cast<std::byte*>(&node + 1);
+    node.inputs_ = {reinterpret_cast<Ref*>(tail), inputs.size()};
+    node.saved_ = {reinterpret_cast<SavedArray*>(tail + node.inputs_.size_bytes()), saved.size()};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        std::construct_at(&node.inputs_[i], ArrayAccess::node(inputs[i]));
+    }
+    for (std::size_t i = 0; i < saved.size(); ++i) {
+        SavedArray& kept = *new (&node.saved_[i]) SavedArray{saved[i]};
+        ArrayAccess::node(kept.array) = {};
+        kept.version =
+            kept.array.defined() ? asBuffer(ArrayAccess::buffer(kept.array)).version() : 0;
+    }
+    node.function_ = alignUp(tail + listBytes, alignment);
+    node.type_ = &type;
+    type.move(function, node.function_);
+
+    if (workspace != nullptr) {
+        node.cycle_ = workspace->cycle();
+        node.opened_ = workspace->openedAt();
+        workspace->bindToCycle(node);
+    }
+    return Ref{&node};
+}
+
+const NDArray& OpNode::saved(std::size_t index) const {
+    if (index >= saved_.size()) {
+        fail("backward: {} saved {} arrays, so there is none at {}", op_, saved_.size(), index);
+    }
+    const SavedArray& kept = saved_[index];
+    if (kept.array.defined()) {
+        checkUsable("backward", kept.array);
+        if (bufferOf(op_, kept.array).version() != kept.version) {
+            fail(
+                "backward: an array of shape {} that {} saved has been written to since, so the "
+                "gradient would be wrong. Write to a dup() of it, or read it with data<const T>()",
+                kept.array.shape(), op_);
+        }
+    }
+    return kept.array;
+}
+
+void OpNode::checkRunnable() const {
+    if (expired_) {
+        fail<StaleArrayError>(
+            "backward: the gradient passes through {}, which was recorded in {}.\n"
+            "Call backward before that scope closes, or cut the gradient with stopGradient.",
+            op_, static_cast<WorkspaceCore&>(home()).describeEnded(cycle_, opened_));
+    }
+    if (type_ == nullptr) {
+        fail(
+            "backward: an earlier call has passed through {} and freed what it saved. Run the ops "
+            "again, or add the losses up and call backward once",
+            op_);
+    }
+    for (std::size_t i = 0; i < saved_.size(); ++i) {
+        saved(i);
+    }
+}
+
+void OpNode::receive(NDArray gradient) {
+    gradient_ =
+        gradient_.defined() ? std::move(gradient) + std::move(gradient_) : std::move(gradient);
+}
+
+void OpNode::run() {
+    if (gradient_.defined()) {
+        checkRunnable();  // a backward function of the user's may have done anything meanwhile
+        type_->call(function_, Backward{*this});
+    }
+}
+
+void OpNode::clear() noexcept {
+    gradient_ = {};
+    if (const BackwardType* const type = std::exchange(type_, nullptr)) {
+        type->destroy(function_);
+        std::ranges::destroy(std::exchange(saved_, {}));
+        std::ranges::destroy(std::exchange(inputs_, {}));
+    }
+}
+
+void OpNode::expire() noexcept {
+    expired_ = true;
+    clear();
+}
+
+void OpNode::dispose() noexcept {
+    nextToFree_ = std::exchange(nodesToFree, this);
+    if (std::exchange(freeing, true)) {
+        return;
+    }
+    while (OpNode* const node = nodesToFree) {
+        nodesToFree = node->nextToFree_;
+        node->clear();
+        node->goHome();
+    }
+    freeing = false;
+}
+
+}  // namespace nd::detail

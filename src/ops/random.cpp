@@ -1,0 +1,126 @@
+#include "ops/random.hpp"
+
+#include <cmath>
+
+#include <nd/elementwise.hpp>
+#include <nd/indexing.hpp>
+
+#include "array/copy.hpp"
+#include "core/fail.hpp"
+#include "ops/axes.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+/// Runs the call on the next part of the stream. An element takes one counter, whatever its type.
+void draw(Generator& generator, const Backend& backend, RandomCall call) {
+    call.key = generator.seed();
+    call.counter = generator.position();
+    backend.random(call);
+    generator = Generator{call.key, call.counter + static_cast<std::uint64_t>(call.count)};
+}
+
+void drawInto(const char* op, Generator& generator, const NDArray& target, RandomCall call) {
+    call.count = target.size();
+    call.out = {writeData(op, target), target.dtype()};
+    draw(generator, backendOf(target), call);
+}
+
+void checkFloating(const char* op, DType dtype) {
+    if (!isFloating(dtype)) {
+        fail("{}: the dtype must be floating, but is {}", op, dtype);
+    }
+}
+
+double roundedTo(DType dtype, double value) noexcept {
+    const auto single = static_cast<float>(value);
+    switch (dtype) {
+        case DType::Float16:
+            return Float16{single};
+        case DType::BFloat16:
+            return BFloat16{single};
+        case DType::Float32:
+            return single;
+        default:
+            return value;
+    }
+}
+
+constexpr RandomCall anyInt64{
+    .distribution = Distribution::Integers, .first = INT64_MIN, .choices = UINT64_MAX};
+
+}  // namespace
+
+void detail::fillUniform(const char* op, Generator& generator, const NDArray& target, double low,
+                         double high) {
+    const DType dtype = target.dtype();
+    checkFloating(op, dtype);
+    const RandomCall call{.low = roundedTo(dtype, low), .high = roundedTo(dtype, high)};
+    if (low > high || !std::isfinite(roundedTo(computeType(dtype), call.high - call.low))) {
+        fail("{}: [{}, {}) is not a range of {}", op, low, high, dtype);
+    }
+    if (dtype == computeType(dtype)) {
+        drawInto(op, generator, target, call);
+        return;
+    }
+    const NDArray wide = allocate(op, target.shape(), computeType(dtype), target.device());
+    drawInto(op, generator, wide, call);
+    copyInto(op, wide, target);
+    // What rounds up to the end goes to the start, which gets only half its share by rounding.
+    where(target < call.high, target, call.low, Out{target});
+}
+
+Generator Generator::split() {
+    std::int64_t key = 0;
+    RandomCall call = anyInt64;
+    call.count = 1;
+    call.out = {&key, DType::Int64};
+    draw(*this, cpuBackend(), call);
+    return Generator{static_cast<std::uint64_t>(key)};
+}
+
+NDArray Generator::uniform(const Shape& shape, double low, double high, DType dtype,
+                           Device device) {
+    NDArray result = allocate("uniform", shape, dtype, device);
+    fillUniform("uniform", *this, result, low, high);
+    return result;
+}
+
+NDArray Generator::normal(const Shape& shape, double mean, double stddev, DType dtype,
+                          Device device) {
+    constexpr const char* op = "normal";
+    checkFloating(op, dtype);
+    if (!std::isfinite(mean) || !std::isfinite(stddev) || stddev < 0) {
+        fail("{}: the mean must be finite and the deviation 0 or more, but they are {} and {}", op,
+             mean, stddev);
+    }
+    const NDArray result = allocate(op, shape, computeType(dtype), device);
+    drawInto(op, *this, result,
+             {.distribution = Distribution::Normal, .mean = mean, .deviation = stddev});
+    return convert(op, result, dtype);
+}
+
+NDArray Generator::integers(const Shape& shape, Index low, Index high, DType dtype, Device device) {
+    constexpr const char* op = "integers";
+    if (kindOf(dtype) != Kind::Integer || low >= high || !holds(dtype, +low) ||
+        !holds(dtype, high - 1)) {
+        fail("{}: [{}, {}) is not a range of integers in {}", op, +low, +high, dtype);
+    }
+    const NDArray result = allocate(op, shape, DType::Int64, device);
+    drawInto(op, *this, result,
+             {.distribution = Distribution::Integers,
+              .first = low,
+              .choices = static_cast<std::uint64_t>(+high) - static_cast<std::uint64_t>(+low)});
+    return convert(op, result, dtype);
+}
+
+NDArray Generator::permutation(Index count, Device device) {
+    const NDArray keys = allocate("permutation", {count}, DType::Int64, device);
+    drawInto("permutation", *this, keys, anyInt64);
+    return argsort(keys);
+}
+
+}  // namespace nd

@@ -1,0 +1,206 @@
+// The reductions that have a kernel.
+
+#include "ops/reduce.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include <nd/autograd.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
+#include "array/copy.hpp"
+#include "array/grad_mode.hpp"
+#include "core/fail.hpp"
+#include "ops/axes.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+namespace {
+
+/// The lanes that reduce the array where it lies, if there are any. There are if its memory holds
+/// the kept axes in order, with all the reduced ones, in order, at one place among them.
+std::optional<Lanes> lanesInPlace(const NDArray& x, AxisSet reduced) {
+    Lanes lanes;
+    std::int64_t expected = 1;
+    std::array<std::size_t, 2> next{x.ndim(), x.ndim()};  // one past the next kept and reduced axis
+    const auto takeRun = [&](bool ofReduced, std::int64_t& length) {
+        for (std::size_t& axis = next[ofReduced ? 1 : 0]; axis > 0; --axis) {
+            if (contains(reduced, axis - 1) == ofReduced && x.shape()[axis - 1] != 1) {
+                if (x.strides()[axis - 1] != expected) {
+                    break;
+                }
+                length *= x.shape()[axis - 1];
+                expected *= x.shape()[axis - 1];
+            }
+        }
+    };
+    takeRun(false, lanes.inner);
+    takeRun(true, lanes.length);
+    takeRun(false, lanes.outer);
+    return next[0] == 0 && next[1] == 0 ? std::optional{lanes} : std::nullopt;
+}
+
+void checkNotEmpty(const Reduction& reduction, const NDArray& x) {
+    if (reduction.count == 0) {
+        fail("{}: there is no element to choose along the axes {} of the shape {}", reduction.op,
+             reduction.axes, x.shape());
+    }
+}
+
+NDArray extreme(ReduceOp kernel, const Reduction& reduction, const NDArray& x) {
+    checkNotEmpty(reduction, x);
+    NDArray y =
+        convert(reduction.op, reduction.run(kernel, x, accumulatorType(x.dtype())), x.dtype());
+    return withGradient(reduction.op, y, {x}, {x, y}, [reduction](const Backward& backward) {
+        const NDArray& input = backward.saved(0);
+        const NDArray chosen = (input == reduction.aligned(backward.saved(1))) | isNan(input);
+        const NDArray ties = sum(chosen, reduction.axes, KeepDims::Yes);
+        backward.give(0, where(chosen, reduction.aligned(backward.gradient()) / ties, 0));
+    });
+}
+
+NDArray position(ReduceOp kernel, const Reduction& reduction, const NDArray& x) {
+    checkNotEmpty(reduction, x);
+    return reduction.run(kernel, x, accumulatorType(x.dtype()));
+}
+
+/// `any` or `all`, which over nothing gives `identity`.
+NDArray truth(ReduceOp kernel, const Reduction& reduction, const NDArray& x, bool identity) {
+    if (reduction.count > 0) {
+        return reduction.run(kernel, x, DType::Bool);
+    }
+    NDArray result = allocate(reduction.op, reduction.resultShape, DType::Bool, x.device());
+    fill(reduction.op, result, identity);
+    return result;
+}
+
+/// For each element, the product of the others. Dividing the whole product by it fails at zeros.
+NDArray productOfOthers(const NDArray& x, const Axes& axes) {
+    const NDArray isZero = x == 0;
+    const NDArray factors = where(isZero, 1, x);
+    const NDArray otherZeros = sum(isZero, axes, KeepDims::Yes) - isZero;
+    return where(otherZeros, 0, prod(factors, axes, KeepDims::Yes) / factors);
+}
+
+}  // namespace
+
+Reduction::Reduction(const char* name, const NDArray& x, const ReduceAxes& given, KeepDims keep)
+    : op(name) {
+    checkUsable(op, x);
+    const AxisSet reduced = given.axes ? checkedAxes(op, *given.axes, x.ndim()) : ~AxisSet{0};
+    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+        const bool kept = !contains(reduced, axis);
+        keptShape.append(kept ? x.shape()[axis] : 1);
+        if (kept || keep == KeepDims::Yes) {
+            resultShape.append(keptShape[axis]);
+        }
+        if (!kept) {
+            axes.append(axis);
+            count *= x.shape()[axis];
+        }
+    }
+}
+
+NDArray Reduction::run(ReduceOp kernel, const NDArray& x, DType compute) const {
+    const AxisSet reduced = checkedAxes(op, axes, x.ndim());
+    std::optional<Lanes> lanes = x.size() > 0 ? lanesInPlace(x, reduced) : std::nullopt;
+    NDArray reordered;
+    if (!lanes) {
+        Axes order;
+        for (const bool last : {false, true}) {
+            for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+                if (contains(reduced, axis) == last) {
+                    order.append(axis);
+                }
+            }
+        }
+        reordered = compactCopy(op, viewOf(x, permuted(layoutOf(x), order)), x.dtype());
+        lanes = Lanes{elementCount(keptShape), count, 1};
+    }
+    const bool positions = kernel == ReduceOp::ArgMin || kernel == ReduceOp::ArgMax;
+    NDArray result = allocate(op, resultShape, positions ? DType::Int64 : compute, x.device());
+    OpScratch scratch{op};
+    backendOf(x).reduce(kernel, compute, *lanes,
+                        {readData(op, reordered.defined() ? reordered : x), x.dtype()},
+                        writeData(op, result), scratch);
+    return result;
+}
+
+NDArray Reduction::aligned(const NDArray& reduced) const {
+    return reshapeAs(op, reduced, keptShape);
+}
+
+NDArray detail::sumAs(const Reduction& reduction, const NDArray& x, DType compute) {
+    NDArray result = reduction.run(ReduceOp::Sum, x, compute);
+    if (!tracks(x)) {
+        return result;
+    }
+    return withGradient(reduction.op, std::move(result), {x}, {},
+                        [reduction, shape = x.shape()](const Backward& backward) {
+                            backward.give(
+                                0, broadcastTo(reduction.aligned(backward.gradient()), shape));
+                        });
+}
+
+NDArray sum(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return convert("sum", sumAs({"sum", x, axes, keep}, x, accumulatorType(x.dtype())),
+                   sumType(x.dtype()));
+}
+
+NDArray prod(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    const Reduction reduction{"prod", x, axes, keep};
+    NDArray result = convert("prod", reduction.run(ReduceOp::Prod, x, accumulatorType(x.dtype())),
+                             sumType(x.dtype()));
+    return withGradient("prod", std::move(result), {x}, {x}, [reduction](const Backward& backward) {
+        backward.give(0, reduction.aligned(backward.gradient()) *
+                             productOfOthers(backward.saved(0), reduction.axes));
+    });
+}
+
+NDArray min(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return extreme(ReduceOp::Min, {"min", x, axes, keep}, x);
+}
+
+NDArray max(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return extreme(ReduceOp::Max, {"max", x, axes, keep}, x);
+}
+
+NDArray argmin(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return position(ReduceOp::ArgMin, {"argmin", x, axes, keep}, x);
+}
+
+NDArray argmax(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return position(ReduceOp::ArgMax, {"argmax", x, axes, keep}, x);
+}
+
+NDArray any(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return truth(ReduceOp::Max, {"any", x, axes, keep}, x, false);
+}
+
+NDArray all(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return truth(ReduceOp::Min, {"all", x, axes, keep}, x, true);
+}
+
+NDArray cumsum(const NDArray& x, std::optional<Index> axis) {
+    constexpr const char* op = "cumsum";
+    if (!axis) {
+        return cumsum(reshapeAs(op, x, {x.size()}), 0);
+    }
+    const NDArray in = compactAs(op, x, accumulatorType(x.dtype()));
+    const std::size_t along = checkedAxis(op, *axis, x.ndim());
+    NDArray result = allocate(op, x.shape(), in.dtype(), x.device());
+    {
+        OpScratch scratch{op};
+        backendOf(x).scan(lanesAlong(x.shape(), along), {readData(op, in), in.dtype()},
+                          writeData(op, result), scratch);
+    }
+    return withGradient(
+        op, convert(op, result, sumType(x.dtype())), {x}, {}, [along](const Backward& backward) {
+            backward.give(0, flip(cumsum(flip(backward.gradient(), along), along), along));
+        });
+}
+
+}  // namespace nd

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstdint>
+#include <source_location>
+#include <span>
+
+#include <nd/autograd.hpp>
+
+#include "array/access.hpp"
+#include "array/grad_mode.hpp"
+
+// The tape is a graph of counted nodes. An array that requires a gradient refers to the node that
+// made it, and each node to those of its inputs, so what no result can reach any more is freed.
+
+namespace nd::detail {
+
+class LeafNode;
+
+/// Where the gradient of one array goes.
+class Node : public Record {
+public:
+    const Shape& shape() const noexcept { return shape_; }
+    DType dtype() const noexcept { return dtype_; }
+
+    /// Null for the node of an op.
+    virtual LeafNode* asLeaf() noexcept { return nullptr; }
+
+    /// Adds a gradient that has the array's shape and dtype.
+    virtual void receive(NDArray gradient) = 0;
+
+protected:
+    explicit Node(const NDArray& array) noexcept : shape_(array.shape()), dtype_(array.dtype()) {}
+
+private:
+    Shape shape_;
+    DType dtype_;
+};
+
+/// The node that a reference holds, or null.
+inline Node* asNode(const Ref& ref) noexcept {
+    return static_cast<Node*>(ref.get());
+}
+
+/// The node of an array that collects a gradient, which it keeps on the heap.
+class LeafNode final : public Node {
+public:
+    explicit LeafNode(const NDArray& array) noexcept;
+
+    /// The leaf of an array. Throws, naming `op`, if it collects no gradient.
+    static LeafNode& of(const char* op, const NDArray& array);
+
+    LeafNode* asLeaf() noexcept override { return this; }
+    void receive(NDArray gradient) override;
+
+    /// Whether this is the array that the node was made for, and not a copy of its elements.
+    bool isFor(const NDArray& array) const noexcept;
+
+    /// Whether anything was written to the gradient since `clear`.
+    bool hasGradient() const noexcept;
+
+    /// The gradient's array, with arbitrary elements unless `hasGradient()`.
+    const NDArray& storage();
+
+    const NDArray& gradient();
+
+    /// The zeros are written only if someone looks, so that the next pass can overwrite.
+    void clear();
+
+private:
+    void dispose() noexcept override;
+
+    const Record* buffer_;  // only compared
+    Device device_;
+    NDArray gradient_;
+    std::uint64_t emptyVersion_ = 0;  // at this version the gradient counts as zero
+    bool zeroed_ = false;
+};
+
+/// An array as an op saved it for backward.
+struct SavedArray {
+    NDArray array;
+    std::uint64_t version = 0;
+};
+
+/// The node of one op. Its inputs, saved arrays and backward function follow it in memory.
+class OpNode final : public Node {
+public:
+    /// `function` is moved from. The node belongs to the current cycle, if there is one.
+    static Ref create(const char* op, const NDArray& result, ArrayList inputs, ArrayList saved,
+                      const BackwardType& type, void* function);
+
+    OpNode(const char* op, const NDArray& result) noexcept : Node(result), op_(op) {}
+
+    /// The node behind a `Backward`.
+    static OpNode& of(const Backward& backward) noexcept { return backward.node_; }
+
+    const char* op() const noexcept { return op_; }
+    const NDArray& gradient() const noexcept { return gradient_; }
+    std::span<const Ref> inputs() const noexcept { return inputs_; }
+
+    /// Throws if there is no such array, or if it is stale or has changed.
+    const NDArray& saved(std::size_t index) const;
+
+    /// Throws unless `run` could go ahead.
+    void checkRunnable() const;
+
+    void receive(NDArray gradient) override;
+
+    /// Passes the gradient that has arrived, if any, on to the inputs.
+    void run();
+
+    /// Lets go of the inputs and of all that was saved. The node cannot run after this.
+    void clear() noexcept;
+
+    void expire() noexcept override;
+
+private:
+    friend class BackwardPass;
+
+    void dispose() noexcept override;
+
+    const char* op_;
+    NDArray gradient_;
+    std::span<Ref> inputs_;
+    std::span<SavedArray> saved_;
+    const BackwardType* type_ = nullptr;  // null once cleared
+    void* function_ = nullptr;
+
+    bool expired_ = false;
+    std::uint64_t cycle_ = 0;
+    std::source_location opened_;
+
+    // For the pass under way.
+    std::uint64_t pass_ = 0;
+    std::size_t waitingFor_ = 0;
+    Ref nextInPass_;
+
+    OpNode* nextToFree_ = nullptr;
+};
+
+/// The leaf that an input of the running op is, or null if it is none.
+LeafNode* leafInput(const Backward& backward, std::size_t input);
+
+}  // namespace nd::detail

@@ -1,0 +1,41 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <nd/system_info.hpp>
+#include <nd/threads.hpp>
+
+#include "commands.hpp"
+
+namespace nd::tool {
+
+void runInfo(bool json) {
+    const SystemInfo info = systemInfo();
+    if (json) {
+        nlohmann::ordered_json object{{"version", info.version},
+                                      {"simd_target", info.simdTarget},
+                                      {"blas_kernel", info.blasKernel},
+                                      {"large_matmul", info.largeMatmul},
+                                      {"threads", numThreads()}};
+        for (const DeviceStatus& status : info.devices) {
+            object["devices"].push_back({{"name", toString(status.device)},
+                                         {"available", status.available},
+                                         {"reason", status.reason}});
+        }
+        fmt::print("{}\n", object.dump());
+        return;
+    }
+    const auto printRow = [](const std::string& name, const auto& value) {
+        fmt::print("{:<14} {}\n", name, value);
+    };
+    printRow("version", info.version);
+    printRow("SIMD target", info.simdTarget);
+    printRow("BLAS kernel", info.blasKernel);
+    printRow("large matmul", info.largeMatmul);
+    printRow("threads", numThreads());
+    for (const DeviceStatus& status : info.devices) {
+        printRow("device " + toString(status.device),
+                 status.available ? "available" : "not available: " + status.reason);
+    }
+}
+
+}  // namespace nd::tool
