@@ -14,7 +14,7 @@ namespace nd::detail {
 /// and removed unless `commit` succeeds.
 ///
 /// A file that it replaces passes on its permissions, and a symbolic link is followed. Errors give
-/// the cause alone: use it within `inContext`.
+/// the cause alone: use it within `onFile`.
 class AtomicFile {
 public:
     explicit AtomicFile(const std::filesystem::path& path);

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <new>
 #include <system_error>
 
 namespace nd::detail {
@@ -63,16 +64,27 @@ std::string inQuotes(std::string_view text) {
     return quoteUpTo(text, 200);
 }
 
-std::string fileContext(const char* op, const std::filesystem::path& path) {
-    return fmt::format("{}: {}", op, quoteUpTo(path.native(), SIZE_MAX));
-}
-
 std::string arrayContext(std::string_view name) {
     return "array " + inQuotes(name);
 }
 
 void failSystem(const char* action, int code) {
     fail("cannot {}: {}", action, std::generic_category().message(code));
+}
+
+void rethrowForFile(const char* op, const std::filesystem::path& path) {
+    const std::string call = std::string{op} + ": ";
+    const std::string context = call + quoteUpTo(path.native(), SIZE_MAX) + ": ";
+    try {
+        throw;
+    } catch (Error& error) {
+        std::string_view cause = error.what();
+        cause.remove_prefix(cause.starts_with(call) ? call.size() : 0);  // other layers name it
+        static_cast<std::runtime_error&>(error) = std::runtime_error{context + std::string{cause}};
+        throw;
+    } catch (const std::bad_alloc&) {
+        throw OutOfMemoryError{context + "out of memory"};
+    }
 }
 
 }  // namespace nd::detail

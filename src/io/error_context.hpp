@@ -2,7 +2,6 @@
 
 #include <cerrno>
 #include <filesystem>
-#include <new>
 #include <string>
 #include <string_view>
 
@@ -19,26 +18,34 @@ bool isUtf8(std::string_view text) noexcept;
 /// byte escaped that is not printable UTF-8.
 std::string inQuotes(std::string_view text);
 
-/// `load: "weights.npy"`
-std::string fileContext(const char* op, const std::filesystem::path& path);
-
 /// `array "bias"`
 std::string arrayContext(std::string_view name);
 
 /// Throws "cannot `action`", with the system's reason.
 [[noreturn]] void failSystem(const char* action, int code = errno);
 
-/// Calls `work`. Its errors keep their type and start with `context`, and a `std::bad_alloc`
-/// becomes an `OutOfMemoryError`.
+/// For a `catch` block: throws the error in flight as one of the call `op` on a file.
+[[noreturn]] void rethrowForFile(const char* op, const std::filesystem::path& path);
+
+/// Calls `work`. Its errors keep their type and start as `load: "weights.npy": ` does, and a
+/// `std::bad_alloc` becomes an `OutOfMemoryError`.
 template <class Work>
-auto inContext(const std::string& context, const Work& work) {
+auto onFile(const char* op, const std::filesystem::path& path, const Work& work) {
+    try {
+        return work();
+    } catch (const std::exception&) {
+        rethrowForFile(op, path);
+    }
+}
+
+/// Calls `work`, and puts the array's name before its errors.
+template <class Work>
+auto onArray(std::string_view name, const Work& work) {
     try {
         return work();
     } catch (Error& error) {
-        addContext(error, context);
+        addContext(error, arrayContext(name));
         throw;
-    } catch (const std::bad_alloc&) {
-        fail<OutOfMemoryError>("{}: out of memory", context);
     }
 }
 

@@ -28,9 +28,7 @@ constexpr std::array signatures{
 }  // namespace
 
 FileFormat identify(const InputFile& file) {
-    std::array<char, 32> bytes{};
-    const std::string_view head{bytes.data(),
-                                file.readAt(0, std::as_writable_bytes(std::span{bytes}))};
+    const std::string head = file.head();
     if (head.empty()) {
         return FileFormat::Empty;
     }

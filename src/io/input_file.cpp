@@ -32,4 +32,10 @@ std::size_t InputFile::readAt(std::uint64_t offset, std::span<std::byte> out) co
     }
 }
 
+std::string InputFile::head() const {
+    std::string bytes(32, '\0');
+    bytes.resize(readAt(0, std::as_writable_bytes(std::span{bytes})));
+    return bytes;
+}
+
 }  // namespace nd::detail

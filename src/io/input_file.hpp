@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "io/byte_source.hpp"
 #include "io/descriptor.hpp"
@@ -18,6 +19,9 @@ public:
 
     /// Fills the start of `out`, and leaves the position alone. Returns 0 at the end.
     std::size_t readAt(std::uint64_t offset, std::span<std::byte> out) const;
+
+    /// The first few bytes: enough to tell the format by.
+    std::string head() const;
 
 private:
     std::size_t produce(std::span<std::byte> out) override { return readAt(position(), out); }

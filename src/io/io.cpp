@@ -15,7 +15,7 @@ using namespace detail;
 
 NDArray load(const std::filesystem::path& path) {
     constexpr const char* op = "load";
-    return inContext(fileContext(op, path), [&] {
+    return onFile(op, path, [&] {
         InputFile file{path};
         if (const FileFormat format = identify(file); format != FileFormat::Npy) {
             failWrongFormat(format, "an npy file");
@@ -26,9 +26,8 @@ NDArray load(const std::filesystem::path& path) {
 
 void save(const std::filesystem::path& path, const NDArray& array) {
     constexpr const char* op = "save";
-    const std::string context = fileContext(op, path);
-    checkUsable(context.c_str(), array);
-    inContext(context, [&] {
+    onFile(op, path, [&] {
+        checkUsable(op, array);
         // Other programs go by the extension, and would fail on the file much later.
         if (path.extension() == ".npz" || path.extension() == ".safetensors") {
             fail("this call writes npy. For npz and safetensors, call saveAll");
@@ -39,7 +38,7 @@ void save(const std::filesystem::path& path, const NDArray& array) {
 
 std::map<std::string, NDArray> loadAll(const std::filesystem::path& path) {
     constexpr const char* op = "loadAll";
-    return inContext(fileContext(op, path), [&] {
+    return onFile(op, path, [&] {
         InputFile file{path};
         const FileFormat format = identify(file);
         if (format != FileFormat::Npz && format != FileFormat::Safetensors) {
@@ -51,7 +50,7 @@ std::map<std::string, NDArray> loadAll(const std::filesystem::path& path) {
 
 void saveAll(const std::filesystem::path& path, const std::map<std::string, NDArray>& arrays) {
     constexpr const char* op = "saveAll";
-    inContext(fileContext(op, path), [&] {
+    onFile(op, path, [&] {
         for (const auto& [name, array] : arrays) {
             checkUsable(arrayContext(name).c_str(), array);
             if (!isUtf8(name)) {
@@ -70,7 +69,7 @@ void saveAll(const std::filesystem::path& path, const std::map<std::string, NDAr
 
 NDArray loadIdx(const std::filesystem::path& path) {
     constexpr const char* op = "loadIdx";
-    return inContext(fileContext(op, path), [&] {
+    return onFile(op, path, [&] {
         InputFile file{path};
         const FileFormat format = identify(file);
         if (format == FileFormat::Gzip) {

@@ -47,8 +47,7 @@ NamedArrays readNpz(const char* op, const InputFile& file) {
         if (arrays.contains(name)) {
             fail("two arrays have the same name, {}", inQuotes(name));
         }
-        arrays[name] =
-            inContext(arrayContext(name), [&] { return readNpy(op, *archive.open(member)); });
+        arrays[name] = onArray(name, [&] { return readNpy(op, *archive.open(member)); });
     }
     return arrays;
 }
@@ -56,8 +55,8 @@ NamedArrays readNpz(const char* op, const InputFile& file) {
 void writeNpz(const char* op, const std::filesystem::path& path, const NamedArrays& arrays) {
     std::vector<NewZipMember> members;
     for (const auto& entry : arrays) {
-        members.push_back(inContext(arrayContext(entry.first),
-                                    [&] { return memberFor(op, entry.first, entry.second); }));
+        members.push_back(
+            onArray(entry.first, [&] { return memberFor(op, entry.first, entry.second); }));
     }
     AtomicFile file{path};
     writeZip(file, members);

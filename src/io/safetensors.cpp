@@ -77,16 +77,15 @@ NamedArrays readSafetensors(const char* op, InputFile& file) {
     std::vector<StoredArray> stored;
     std::uint64_t position = 0;
     for (const TensorEntry& entry : entries) {
-        stored.push_back(
-            inContext(arrayContext(entry.name), [&] { return checkedEntry(entry, position); }));
+        stored.push_back(onArray(entry.name, [&] { return checkedEntry(entry, position); }));
         position = entry.end;
     }
     file.require("the data", position);
 
     NamedArrays arrays;
     for (std::size_t i = 0; i < entries.size(); ++i) {
-        arrays[entries[i].name] = inContext(arrayContext(entries[i].name),
-                                            [&] { return readArray(op, file, stored[i]); });
+        arrays[entries[i].name] =
+            onArray(entries[i].name, [&] { return readArray(op, file, stored[i]); });
     }
     file.expectEnd();
     return arrays;

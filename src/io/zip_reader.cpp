@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 
+#include <new>
+
 #include "io/error_context.hpp"
+#include "io/file_format.hpp"
 
 namespace nd::detail {
 namespace {
@@ -79,9 +82,12 @@ private:
 }  // namespace
 
 ZipReader::ZipReader(const InputFile& file) : archive_(openArchive(file), zip_discard) {
+    const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
+    if (count == 0 && !file.head().starts_with(zipEndMagic)) {
+        fail("the zip archive is damaged: it has members, but its directory lists none");
+    }
     // Members can be made to overlap, and so a small file to fill memory. Their sum gives it away.
     std::uint64_t unclaimed = file.size();
-    const auto count = static_cast<std::uint64_t>(zip_get_num_entries(archive_.get(), 0));
     for (std::uint64_t index = 0; index < count; ++index) {
         zip_stat_t entry;
         if (zip_stat_index(archive_.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
