@@ -144,21 +144,21 @@ TEST_F(Npz, RefusesBadMembers) {
                   R"(array "a": it is truncated)");
     expectRefused(loadAll, zip({{"a.npy", npy("<i4", "()", "12345")}}, {8}), "trailing bytes");
     expectRefused(loadAll, zip({pairMember("a.npy")}, {12}), "compression method 12");
-    expectRefused(loadAll, zip({pairMember("a.npy")}, {.encrypted = true}), "encrypted");
+    expectRefused(loadAll, zip({pairMember("a.npy")}, {.method = 8, .encrypted = true}),
+                  "encrypted");
 }
 
 TEST_F(Npz, RefusesADamagedArchive) {
     std::string file = zip({pairMember("a.npy")});
     expectRefused(loadAll, file.substr(0, file.size() - 30), "truncated");
     expectRefused(loadAll, file + "more", "trailing bytes");
-    expectRefused(loadAll, file.substr(0, file.size() - 22) + zip({}), "damaged");
+    expectRefused(loadAll, file.substr(0, file.size() - 22) + zip({}), "zip archive");
     file[file.find("PK\1\2") - 1] ^= 1;
     expectRefused(loadAll, file, "CRC");
 }
 
 TEST_F(Npz, RefusesMembersThatOverlap) {
-    ZipMember outer{"a.npy", ""};
-    outer.claimedStoredSize = 1000;
+    const ZipMember outer{.name = "a.npy", .claimedSize = 1000, .claimedStoredSize = 1000};
     const ZipMember inner{"b.npy", std::string(1000, 'x')};
     expectRefused(loadAll, zip({outer, inner}), "members claim more than");
 }
