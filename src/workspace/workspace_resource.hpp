@@ -7,6 +7,8 @@
 
 #include <nd/detail/ref.hpp>
 
+#include "workspace/node_pool.hpp"
+
 namespace nd::detail {
 
 class WorkspaceCore;
@@ -37,7 +39,7 @@ private:
 
     WorkspaceCore& workspace_;
     std::mutex mutex_;
-    std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
+    NodePool nodes_;
     std::pmr::unordered_map<void*, Loan> loans_{&nodes_};
 };
 

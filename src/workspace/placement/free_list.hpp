@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "workspace/node_pool.hpp"
 #include "workspace/placement/placement.hpp"
 
 namespace nd::detail {
@@ -32,7 +33,7 @@ private:
     // [top_, end_) is free and in neither container, and no gap touches it or another gap.
     std::size_t top_ = 0;
     std::size_t end_ = 0;
-    std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
+    NodePool nodes_;
     Gaps sizeAt_{&nodes_};
     std::pmr::set<std::pair<std::size_t, std::size_t>> bySize_{&nodes_};  // (bytes, offset)
 };

@@ -4,6 +4,7 @@
 #include <memory_resource>
 #include <utility>
 
+#include "workspace/node_pool.hpp"
 #include "workspace/placement/placement.hpp"
 
 namespace nd::detail {
@@ -32,7 +33,7 @@ private:
     std::size_t offset_ = 0;
     std::size_t cycleBytes_ = 0;
     std::size_t liveBytes_ = 0;
-    std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
+    NodePool nodes_;
     std::pmr::map<std::size_t, std::size_t> live_{&nodes_};  // from start to end
 };
 
