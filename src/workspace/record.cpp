@@ -15,7 +15,8 @@ void release(Record& record) noexcept {
 }
 
 Ref Record::tryRetain() noexcept {
-    std::uint32_t count = references_.load(std::memory_order_relaxed);
+    // Seeing 0 lets the caller reuse the bytes, so it must follow their last use on other threads.
+    std::uint32_t count = references_.load(std::memory_order_acquire);
     while (count != 0) {
         if (references_.compare_exchange_weak(count, count + 1, std::memory_order_acquire)) {
             return Ref{this};
