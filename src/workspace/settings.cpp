@@ -34,8 +34,9 @@ WorkspaceConfiguration defaultConfiguration() {
 
 void setDefaultConfiguration(const WorkspaceConfiguration& configuration) {
     checkConfiguration(configuration);
+    WorkspaceConfiguration copy = configuration;  // a copy that fails must change no field
     const std::scoped_lock lock{theDefault().mutex};
-    theDefault().value = configuration;
+    theDefault().value = std::move(copy);
 }
 
 void loadDebugMode() {

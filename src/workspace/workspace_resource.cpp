@@ -90,10 +90,17 @@ void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t
             return;
         }
     }
-    // Without memory for the message the bytes are never used again, which is safe.
-    if (auto* const returned = new (std::nothrow)
-            ReturnedBytes{workspace_.arena(), static_cast<std::byte*>(data), bytes}) {
-        workspace_.giveBack(*returned);
+    // Only if the workspace is open on another thread, and there is no memory for the message, are
+    // the bytes never used again, which is safe.
+    WorkspaceCore& workspace = workspace_;
+    const auto* const start = static_cast<std::byte*>(data);
+    if (workspace.isOpenHere()) {
+        workspace.arena().release(start, bytes, Drop::Local);
+    } else if (auto* returned = new (std::nothrow) ReturnedBytes{workspace.arena(), start, bytes}) {
+        workspace.giveBack(*returned);
+    } else if (workspace.tryHold()) {
+        workspace.arena().release(start, bytes, Drop::Remote);
+        workspace.letGo();
     }
 }
 
