@@ -96,6 +96,14 @@ std::pair<void*, std::uint32_t> Home::takeChunk(std::size_t bytes) {
     return {chunk, sizeClass};
 }
 
+void Home::trimPools() noexcept {
+    if (records_ == 0) {
+        for (Pool& pool : pools_->bySize) {
+            pool.purge_memory();
+        }
+    }
+}
+
 void Home::destroy(Record& record) noexcept {
     const std::uint32_t sizeClass = record.sizeClass_;
     void* const chunk = dynamic_cast<void*>(&record);

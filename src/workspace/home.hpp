@@ -81,6 +81,9 @@ public:
 
     void destroy(Record& record) noexcept;
 
+    /// Gives the pooled memory back to the system, unless a record is still out.
+    void trimPools() noexcept;
+
     /// Says that no more records will be made.
     void abandon() noexcept { abandoned_ = true; }
 

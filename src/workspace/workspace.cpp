@@ -93,6 +93,7 @@ void Workspace::trim() {
     WorkspaceCore& core = owned("trim", *this);
     const WorkspaceCore::Closed closed{"trim", core};
     core.arena().trim();
+    core.trimPools();
 }
 
 std::pmr::memory_resource* Workspace::resource() noexcept {
