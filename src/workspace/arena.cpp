@@ -22,6 +22,7 @@ Arena::Arena(const std::string& id, const WorkspaceConfiguration& configuration)
 }
 
 void Arena::beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept {
+    awaitsBlock_ = false;
     tryFitBlock();
     spilledBytes_ = 0;
     overflowed_ = false;
@@ -37,11 +38,15 @@ void Arena::endCycle() noexcept {
         std::exchange(tracer_, nullptr)->end(id_);
         watched_ = hasAddressSanitizer();
     }
+    if (auto* const planned = std::get_if<PlannedPlacement>(&placement_)) {
+        planned->setCeiling(sizing_.ceiling());
+    }
     const std::size_t needed =
         std::visit([](auto& placement) { return placement.finishCycle(); }, placement_);
     sizing_.finishCycle(needed, overflowed_ ? ledger_.peakLive() : 0);
     if (ledger_.liveInBlock() > 0 && !isRing()) {
-        dropBlock();  // its successor can wait: by the next cycle this one has often gone
+        dropBlock();
+        awaitsBlock_ = true;  // by the next cycle it is often free again
     } else {
         tryFitBlock();
     }
@@ -137,6 +142,15 @@ void Arena::tryFitBlock() noexcept {
 void Arena::dropBlock() noexcept {
     ledger_.dropBlock();
     std::visit([](auto& placement) { placement.useBlock(0); }, placement_);
+    awaitsBlock_ = false;
+}
+
+void Arena::releaseFromOldBlock(const std::byte* data, std::size_t bytes) noexcept {
+    const std::size_t wanted = awaitsBlock_ ? sizing_.wanted() : 0;
+    if (ledger_.removeFromOldBlock(data, bytes, wanted)) {
+        std::visit([wanted](auto& placement) { placement.useBlock(wanted); }, placement_);
+        awaitsBlock_ = false;
+    }
 }
 
 void Arena::showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept {

@@ -65,7 +65,7 @@ public:
                        placement_);
             ledger_.removeFromBlock(bytes);
         } else {
-            ledger_.removeFromOldBlock(data, bytes);
+            releaseFromOldBlock(data, bytes);
         }
     }
 
@@ -88,6 +88,7 @@ private:
     void fitBlock();
     void tryFitBlock() noexcept;
     void dropBlock() noexcept;
+    void releaseFromOldBlock(const std::byte* data, std::size_t bytes) noexcept;
     void showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept;
     void showDeath(const std::byte* data, std::size_t bytes) noexcept;
     [[noreturn]] void throwFull(const char* op, std::size_t bytes) const;
@@ -101,6 +102,7 @@ private:
     CycleTracer* tracer_ = nullptr;
     std::size_t spilledBytes_ = 0;
     bool overflowed_ = false;
+    bool awaitsBlock_ = false;  // the last cycle's block was set aside, and no cycle is open
 };
 
 }  // namespace nd::detail

@@ -58,16 +58,25 @@ void MemoryLedger::dropBlock() noexcept {
     liveInBlock_ = 0;
 }
 
-void MemoryLedger::removeFromOldBlock(const std::byte* data, std::size_t bytes) noexcept {
+bool MemoryLedger::removeFromOldBlock(const std::byte* data, std::size_t bytes,
+                                      std::size_t wanted) noexcept {
     const auto entry = std::ranges::find_if(old_, [&](const Entry& candidate) {
         return addressGap(candidate.block.data(), data) < candidate.block.size();
     });
     liveElsewhere_ -= bytes;
     entry->liveBytes -= bytes;
-    if (entry->liveBytes == 0) {
+    if (entry->liveBytes > 0) {
+        return false;
+    }
+    if (entry->block.size() != wanted) {
         removeReserved(entry->block.size());
         old_.erase(entry);
+        return false;
     }
+    base_ = entry->block.data();
+    capacity_ = wanted;
+    current_.splice(current_.begin(), old_, entry);
+    return true;
 }
 
 void MemoryLedger::addSpill(std::size_t bytes) noexcept {

@@ -60,7 +60,10 @@ public:
         peakLive_ = std::max(peakLive_, liveInBlock_ + liveElsewhere_);
     }
     void removeFromBlock(std::size_t bytes) noexcept { liveInBlock_ -= bytes; }
-    void removeFromOldBlock(const std::byte* data, std::size_t bytes) noexcept;
+
+    /// An old block that this empties is freed, unless its size is `wanted`: then it becomes the
+    /// block again, and the result is true. `wanted` must be 0 while there is a block.
+    bool removeFromOldBlock(const std::byte* data, std::size_t bytes, std::size_t wanted) noexcept;
 
     void addSpill(std::size_t bytes) noexcept;
     void removeSpill(std::size_t bytes) noexcept;

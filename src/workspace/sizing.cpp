@@ -26,6 +26,11 @@ Sizing::Sizing(const WorkspaceConfiguration& configuration) noexcept
     }
 }
 
+std::size_t Sizing::ceiling() const noexcept {
+    const bool grows = learning_ || configuration_->policySpill == SpillPolicy::Reallocate;
+    return grows ? capped(SIZE_MAX) : wanted_;
+}
+
 void Sizing::finishCycle(std::size_t needed, std::size_t ringPeak) noexcept {
     const WorkspaceConfiguration& configuration = *configuration_;
     largestCycle_ = std::max(largestCycle_, needed);
@@ -73,12 +78,15 @@ std::size_t Sizing::ringPart(std::size_t bytes) const noexcept {
     return roundUp(scaled(bytes, 1.3) + 1, configuration_->alignment);
 }
 
-void Sizing::raiseTo(std::size_t bytes) noexcept {
-    bytes = std::max(bytes, configuration_->minSize);
+std::size_t Sizing::capped(std::size_t bytes) const noexcept {
     for (const std::size_t cap : {configuration_->maxSize, configuration_->memoryLimit}) {
         bytes = cap == 0 ? bytes : std::min(bytes, cap);
     }
-    wanted_ = std::max(wanted_, bytes);
+    return bytes;
+}
+
+void Sizing::raiseTo(std::size_t bytes) noexcept {
+    wanted_ = std::max(wanted_, capped(std::max(bytes, configuration_->minSize)));
 }
 
 }  // namespace nd::detail

@@ -15,6 +15,9 @@ public:
     /// The size that the block should have. It never falls.
     std::size_t wanted() const noexcept { return wanted_; }
 
+    /// The size that the block can still reach.
+    std::size_t ceiling() const noexcept;
+
     bool isLearning() const noexcept { return learning_; }
 
     /// `needed` is what the placement asks for. `ringPeak` is the peak of live bytes if a request
@@ -28,6 +31,7 @@ private:
     std::size_t withHeadroom(std::size_t bytes) const noexcept;
     std::size_t learnedSize(std::size_t needed) const noexcept;
     std::size_t ringPart(std::size_t bytes) const noexcept;
+    std::size_t capped(std::size_t bytes) const noexcept;
     void raiseTo(std::size_t bytes) noexcept;
 
     const WorkspaceConfiguration* configuration_;

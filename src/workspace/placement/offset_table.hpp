@@ -22,6 +22,13 @@ public:
         }
     }
 
+    /// Makes room for this many more.
+    void reserve(std::size_t more) {
+        while (count_ + more > room_) {
+            grow();
+        }
+    }
+
     void insert(std::size_t offset, RequestIndex request) noexcept {
         probe(offset, noRoom) = {offset, request};
         ++count_;

@@ -50,10 +50,13 @@ Plan makePlan(std::span<const Request> cycle, RequestIndex start) {
 
 }  // namespace
 
-void PlanBook::learn(std::span<const Request> cycle, RequestIndex stray) {
+void PlanBook::learn(std::span<const Request> cycle, RequestIndex stray, std::size_t ceiling) {
     const std::size_t peak = peakLiveBytes(lifetimesFrom(cycle, 0));
     plans_.reserve(mostPlans);
-    if (peak > rootPeak_ || plans_.size() == mostPlans) {
+    // A root that reaches past the block would make patterns spill that fit it today.
+    const bool betterRoot =
+        rootPeak_ > ceiling ? peak < rootPeak_ : peak > rootPeak_ && peak <= ceiling;
+    if (plans_.empty() || betterRoot || plans_.size() == mostPlans) {
         // The other patterns will stray again, and be fitted round the new root.
         Plan root = makePlan(cycle, 0);
         plans_.clear();
@@ -61,7 +64,8 @@ void PlanBook::learn(std::span<const Request> cycle, RequestIndex stray) {
         rootPeak_ = peak;
         capacity_ = 0;
     } else {
-        const Plan& fork = plans_.emplace_back(bestFork(cycle, stray));
+        const Plan& fork =
+            plans_.emplace_back(bestFork(cycle, stray, std::min(capacity_, ceiling)));
         std::vector<Slot>& parentSlots = plans_[fork.parent].slots;
         if (fork.eager && fork.start < parentSlots.size()) {
             parentSlots[fork.start].hasEagerFork = true;
@@ -71,10 +75,11 @@ void PlanBook::learn(std::span<const Request> cycle, RequestIndex stray) {
     peak_ = std::max(peak_, peak);
 }
 
-Plan PlanBook::bestFork(std::span<const Request> cycle, RequestIndex stray) const {
+Plan PlanBook::bestFork(std::span<const Request> cycle, RequestIndex stray,
+                        std::size_t room) const {
     // A fork at the stray diverts no cycle that has a place today, and so is tried first.
     Plan late = makePlan(cycle, stray);
-    if (late.capacity <= capacity_) {
+    if (late.capacity <= room) {
         return late;
     }
     // The arrays that are live by then are in the way. Fewer are at the first size that differs.

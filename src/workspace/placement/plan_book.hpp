@@ -52,8 +52,8 @@ struct Plan {
 /// The plans of a workspace, which share its block.
 ///
 /// A cycle does not announce its pattern, so the plans form a tree. All cycles start on the root,
-/// which is the best packing of the pattern with the highest peak. Other patterns fork off where
-/// they first show themselves.
+/// which is the best packing of the pattern with the highest peak that the block can hold. Other
+/// patterns fork off where they first show themselves.
 class PlanBook {
 public:
     const std::vector<Plan>& plans() const noexcept { return plans_; }
@@ -64,14 +64,14 @@ public:
     /// The highest peak of live bytes among the cycles that were learned.
     std::size_t peak() const noexcept { return peak_; }
 
-    /// Adds a plan for a cycle that first found no place at request `stray`. Throws only
-    /// `std::bad_alloc`, and is then unchanged.
-    void learn(std::span<const Request> cycle, RequestIndex stray);
+    /// Adds a plan for a cycle that first found no place at request `stray`. The block cannot grow
+    /// past `ceiling`. Throws only `std::bad_alloc`, and is then unchanged.
+    void learn(std::span<const Request> cycle, RequestIndex stray, std::size_t ceiling);
 
     void clear() noexcept { *this = {}; }
 
 private:
-    Plan bestFork(std::span<const Request> cycle, RequestIndex stray) const;
+    Plan bestFork(std::span<const Request> cycle, RequestIndex stray, std::size_t room) const;
 
     std::vector<Plan> plans_;
     std::size_t capacity_ = 0;

@@ -25,6 +25,9 @@ std::size_t PlannedPlacement::placeInSpare(std::size_t bytes) {
     if (replay_.count() == longestCycle) {
         return noRoom;
     }
+    if (recordLimit_ != 0) {
+        requestAt_.reserve(liveSpills_ + 1);  // so that the plan's first replay needs no heap
+    }
     const std::size_t offset = spare_.take(bytes);
     if (offset != noRoom) {
         noteUnplanned(bytes);
@@ -41,6 +44,7 @@ SpillTicket PlannedPlacement::noteSpill(std::size_t bytes) noexcept {
         return noTicket;
     }
     spilled_ = true;
+    ++liveSpills_;
     noteUnplanned(bytes);
     return recordLimit_ != 0 ? replay_.append(bytes, noRoom) : 0;
 }
@@ -55,6 +59,7 @@ void PlannedPlacement::noteUnplanned(std::size_t bytes) noexcept {
 }
 
 void PlannedPlacement::releaseSpill(SpillTicket ticket, std::size_t bytes, Drop drop) noexcept {
+    --liveSpills_;
     if (recordLimit_ == 0) {
         unplannedBytes_ -= bytes;
     } else {
@@ -83,6 +88,7 @@ std::size_t PlannedPlacement::finishCycle() noexcept {
     spare_.reset(book_.capacity(), capacity_);
     firstStray_ = never;
     spilled_ = false;
+    liveSpills_ = 0;
     offset_ = 0;
     unplannedBytes_ = 0;
     return needed;
@@ -95,11 +101,12 @@ void PlannedPlacement::learn() noexcept {
         return;
     }
     try {
-        book_.learn(replay_.requests(), firstStray_);
+        book_.learn(replay_.requests(), firstStray_, ceiling_);
     } catch (const std::bad_alloc&) {
         return;  // the pattern will stray again, and be learned then
     }
-    if (book_.plans().size() > 1 && book_.capacity() > withSlack(book_.peak())) {
+    if (book_.plans().size() > 1 &&
+        std::min(book_.capacity(), ceiling_) > withSlack(book_.peak())) {
         stopPlanning();
     }
 }

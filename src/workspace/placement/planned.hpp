@@ -45,6 +45,9 @@ public:
     std::size_t finishCycle() noexcept;
     std::size_t offset() const noexcept { return offset_; }
 
+    /// Says how large the block can become, for the plans that are made from now on.
+    void setCeiling(std::size_t bytes) noexcept { ceiling_ = bytes; }
+
     /// Goes back to the state before the first cycle. No cycle is open.
     void forget() noexcept;
 
@@ -80,8 +83,10 @@ private:
     std::size_t offset_ = 0;
     PlanBook book_;
 
+    std::size_t ceiling_ = SIZE_MAX;
     bool refusalIsStray_ = false;  // as opposed to a slot that lies beyond the block
     bool spilled_ = false;
+    std::size_t liveSpills_ = 0;
     RequestIndex firstStray_ = never;
     int patience_ = fullPatience;
     std::uint32_t calmCycles_ = 0;
