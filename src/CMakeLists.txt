@@ -23,10 +23,17 @@ nd_add_layer(nn)
 nd_add_layer(train)
 
 target_compile_definitions(nd_backend PRIVATE ND_VERSION="${PROJECT_VERSION}")
-target_compile_options(nd_cpu PRIVATE -fno-math-errno)
+# Contraction would let a loop's body and its tail round differently.
+target_compile_options(nd_cpu PRIVATE -fno-math-errno -ffp-contract=off)
 # Each SIMD target is one more compilation of every kernel, and these would gain little.
-target_compile_definitions(nd_cpu PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(unused_targets HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.1)
+  string(APPEND unused_targets |HWY_AVX3_ZEN4|HWY_AVX3_SPR)
+endif()
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
+  string(APPEND unused_targets |HWY_AVX10_2)
+endif()
+target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 add_library(nd SHARED)
 add_library(nd::nd ALIAS nd)

@@ -163,7 +163,8 @@ public:
     virtual void gather(Extents shape, const Indexed& source, Strided out) const = 0;
 
     /// target[p] = in[p] or target[p] += in[p], in row-major order of p, so that the last of equal
-    /// indices wins. Assign takes any dtype; Add takes float32, float64 or int64.
+    /// indices wins. Assign takes any dtype; Add takes float32, float64 or int64. Positions
+    /// that differ along a nonzero stride of the target must be different elements.
     virtual void scatter(ScatterMode mode, Extents shape, Strided in,
                          const Indexed& target) const = 0;
 

@@ -4,13 +4,17 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 
 #include <nd/threads.hpp>
+
+#include "cpu/pool_account.hpp"
 
 namespace nd::detail::cpu {
 namespace {
 
 std::atomic_flag poolIsTaken;
+PoolAccount account;  // belongs to whoever has the pool
 
 // A child of fork has none of the pool's threads, and would wait for them for ever. So the pool is
 // dismissed before the fork, and each side starts a new one when it next needs it.
@@ -36,11 +40,25 @@ void Team::release() noexcept {
 }
 
 void Team::spread(void (*call)(const void*, int), const void* body) const {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
+    if (account.isResting(start)) {
+        for (int member = 0; member < size_; ++member) {
+            call(body, member);
+        }
+        return;
+    }
+    Clock::duration firstShare{};
     // The region always has the whole pool: libgomp ends and restarts threads when the size varies.
 #pragma omp parallel num_threads(poolSize_)
     for (int member = omp_get_thread_num(); member < size_; member += omp_get_num_threads()) {
+        const Clock::time_point begin = member == 0 ? Clock::now() : start;
         call(body, member);
+        if (member == 0) {
+            firstShare = Clock::now() - begin;
+        }
     }
+    account.noteRegion(start, Clock::now(), firstShare * size_);
 }
 
 LibraryThreads::LibraryThreads() noexcept

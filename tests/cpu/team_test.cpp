@@ -1,0 +1,75 @@
+#include "cpu/team.hpp"
+
+#include <omp.h>
+
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "cpu/pool_account.hpp"
+#include "support/thread_limit.hpp"
+
+namespace nd::detail::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Team, GivesEachItemToExactlyOneMember) {
+    const test::ThreadLimit limit{3};
+    for (const std::int64_t count : {0, 1, 2, 3, 4, 100}) {
+        std::vector<int> visits(count);
+        parallelFor(count, 1, [&](std::int64_t begin, std::int64_t end) {
+            for (std::int64_t i = begin; i < end; ++i) {
+                ++visits[i];
+            }
+        });
+        EXPECT_EQ(visits, std::vector<int>(count, 1));
+    }
+}
+
+TEST(Team, GoesToOneCallerAtATime) {
+    const test::ThreadLimit limit{3};
+    {
+        const Team first{8};
+        EXPECT_EQ(first.size(), 3);
+        EXPECT_EQ(Team{8}.size(), 1);
+    }
+    EXPECT_EQ(Team{2}.size(), 2);
+}
+
+TEST(LibraryThreads, SetsTheCountForOneCallAndRestoresTheCallers) {
+    const test::ThreadLimit limit{3};
+    const int before = omp_get_max_threads();
+    omp_set_num_threads(7);
+    {
+        const LibraryThreads threads;
+        EXPECT_EQ(omp_get_max_threads(), 3);
+    }
+    EXPECT_EQ(omp_get_max_threads(), 7);
+    omp_set_num_threads(before);
+}
+
+TEST(PoolAccount, RestsAfterAStallAndThenTriesAgain) {
+    PoolAccount account;
+    const PoolAccount::Time start{1h};
+    account.noteRegion(start, start + 8ms, 100us);
+    EXPECT_TRUE(account.isResting(start + 100ms));
+    EXPECT_FALSE(account.isResting(start + 1s));
+}
+
+TEST(PoolAccount, ForgivesARareStallButNotARunOfThem) {
+    PoolAccount account;
+    PoolAccount::Time now{1h};
+    for (int i = 0; i < 100'000; ++i, now += 100us) {
+        account.noteRegion(now, now + 100us, 190us);
+    }
+    int stalls = 0;
+    for (; stalls < 100 && !account.isResting(now); ++stalls, now += 8ms) {
+        account.noteRegion(now, now + 8ms, 190us);
+    }
+    EXPECT_GT(stalls, 1);
+    EXPECT_LT(stalls, 5);
+}
+
+}  // namespace
+}  // namespace nd::detail::cpu
