@@ -34,6 +34,16 @@ nd_add_tests(workspace/planner nd_core nd_backend nd_cpu nd_workspace)
 nd_add_tests(workspace nd_test_clean_slate)
 nd_add_tests(array nd_test_clean_slate)
 nd_add_tests(ops nd_test_clean_slate)
-nd_add_tests(io nd_test_clean_slate ZLIB::ZLIB nd_external::dlpack)
+nd_add_tests(io nd_test_clean_slate nd_external::dlpack)
 nd_add_tests(nn nd_test_clean_slate)
 nd_add_tests(train nd_test_clean_slate nd::train)
+nd_add_tests(tool nd_test_clean_slate nd::train nlohmann_json::nlohmann_json)
+target_compile_definitions(nd_test_tool PRIVATE ND_TOOL="$<TARGET_FILE:nd_tool>")
+add_dependencies(nd_test_tool nd_tool)
+
+add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_docs.cmake)
+
+# scripts/test-packages builds this one from outside. Here it is only declared, for the linter.
+add_executable(nd_consumer EXCLUDE_FROM_ALL packaging/consumer.cpp)
+target_link_libraries(nd_consumer PRIVATE nd::train)

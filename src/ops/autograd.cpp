@@ -82,6 +82,15 @@ void Backward::give(std::size_t input, NDArray gradient) const {
     node->receive(std::move(gradient));
 }
 
+void detail::checkUnchangedSinceComputed(const char* op, const NDArray& x) {
+    if (x.requiresGrad() && bufferOf(op, x).changedSinceSeal()) {
+        fail(
+            "{}: the array was written to after the op that computed it, so its gradient would be "
+            "wrong. Make a new array instead, or read it with data<const T>()",
+            op);
+    }
+}
+
 LeafNode* detail::leafInput(const Backward& backward, std::size_t input) {
     Node* const node = inputNode(OpNode::of(backward), input);
     return node == nullptr ? nullptr : node->asLeaf();
@@ -96,13 +105,7 @@ NDArray detail::record(const char* op, NDArray result, ArrayList inputs, ArrayLi
     }
     bool isView = false;
     for (const NDArray& input : inputs) {
-        if (input.requiresGrad() && bufferOf(op, input).changedSinceSeal()) {
-            fail(
-                "{}: an input was written to after the op that computed it, so its gradient would "
-                "be "
-                "wrong. Make a new array instead, or read it with data<const T>()",
-                op);
-        }
+        checkUnchangedSinceComputed(op, input);
         isView = isView || (input.requiresGrad() && &bufferOf(op, input) == &buffer);
     }
     ArrayAccess::node(result) = OpNode::create(op, result, inputs, saved, type, function);

@@ -110,6 +110,7 @@ void NDArray::backward(const NDArray& gradient) const {
             "backward: the array depends on nothing that requires a gradient. Call setRequiresGrad "
             "on the inputs, and compute it outside NoGrad");
     }
+    checkUnchangedSinceComputed("backward", *this);
     if (gradient.shape() != shape_) {
         fail("backward: the array has the shape {}, but the gradient has {}", shape_,
              gradient.shape());

@@ -138,6 +138,9 @@ private:
     OpNode* nextToFree_ = nullptr;
 };
 
+/// Throws, naming `op`, if the array is a recorded op's result and has been written to since.
+void checkUnchangedSinceComputed(const char* op, const NDArray& x);
+
 /// The leaf that an input of the running op is, or null if it is none.
 LeafNode* leafInput(const Backward& backward, std::size_t input);
 

@@ -1,0 +1,133 @@
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <nd/nd.hpp>
+#include <nd/train.hpp>
+
+#include "support/idx_folder.hpp"
+
+namespace nd {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+struct Outcome {
+    int status;
+    std::string out;
+    std::string err;
+};
+
+class CommandLine : public ::testing::Test {
+protected:
+    /// Runs in the folder of the data.
+    Outcome run(const std::string& arguments) const {
+        const std::string command =
+            "cd '" + folder.path().string() + "' && '" ND_TOOL "' >out.txt 2>err.txt " + arguments;
+        const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
+        return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, test::readFile(folder / "out.txt"),
+                test::readFile(folder / "err.txt")};
+    }
+
+    Outcome train(const std::string& flags) const {
+        return run("train --data . --threads 1 " + flags);
+    }
+
+    static void expectFailure(const Outcome& outcome, int status, const std::string& cause) {
+        EXPECT_EQ(outcome.status, status) << cause;
+        EXPECT_EQ(outcome.out, "") << cause;
+        EXPECT_THAT(outcome.err, HasSubstr(cause));
+    }
+
+    test::IdxFolder folder;
+};
+
+TEST_F(CommandLine, PrintsResultsToStandardOutputAndPlainProgressToStandardError) {
+    const Outcome outcome = train("--model mlp --epochs 5");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.out, HasSubstr("test accuracy 1.0000 after 20 steps"));
+    EXPECT_THAT(outcome.out,
+                ::testing::ContainsRegex("workspace +capacity +peak live(.|\n)*\ntrain "));
+    EXPECT_THAT(outcome.err, HasSubstr("epoch 5/5  4/4 steps  loss "));
+    EXPECT_THAT(outcome.err, Not(HasSubstr("\r")));
+}
+
+TEST_F(CommandLine, JsonIsOneObjectAndNoProgress) {
+    const Outcome outcome = train("--steps 50 --batch-size 32 --json");
+    EXPECT_EQ(outcome.err, "");
+    const auto result = nlohmann::json::parse(outcome.out);
+    EXPECT_EQ(result.at("steps"), 50);
+    EXPECT_EQ(result.at("test_accuracy"), 1.0);
+    EXPECT_TRUE(result.at("step_us").is_number());
+    EXPECT_GE(result.at("workspace_bytes").get<double>(),
+              result.at("peak_live_bytes").get<double>());
+    EXPECT_EQ(nlohmann::json::parse(train("--steps 50 --epochs 2 --json").out).at("steps"), 8);
+}
+
+TEST_F(CommandLine, TheSavedModelLoadsAndDependsOnTheSeedAlone) {
+    for (const char* const flags : {"--out a/b --seed 7", "--out c --seed 7", "--out d --seed 8"}) {
+        ASSERT_EQ(train(flags).status, 0);
+    }
+    const auto bytes = [&](const std::string& name) {
+        return test::readFile(folder / (name + "/model.safetensors"));
+    };
+    EXPECT_TRUE(bytes("a/b") == bytes("c"));
+    EXPECT_TRUE(bytes("c") != bytes("d"));
+
+    Generator random{0};
+    Graph graph = train::mlp(4, 4, random);
+    graph.loadParameters(loadAll(folder / "c/model.safetensors"));
+    EXPECT_EQ(train::accuracy(graph, train::loadDataSplits(folder.path()).test), 1.0);
+
+    expectFailure(train("--out c --seed 8"), 1, "exists already");
+    EXPECT_TRUE(bytes("a/b") == bytes("c"));
+}
+
+TEST_F(CommandLine, WritesAMemoryReport) {
+    ASSERT_EQ(train("--steps 3 --memory-report report.html").status, 0);
+    EXPECT_THAT(test::readFile(folder / "report.html"), HasSubstr("linear"));
+}
+
+TEST_F(CommandLine, AWrongCallExitsWith2AndNamesTheFlag) {
+    expectFailure(train("--epoch 3"), 2, "--epoch");
+    expectFailure(train("--model resnet"), 2, "resnet");
+    expectFailure(train("--batch-size 0"), 2, "--batch-size");
+    expectFailure(train("--epochs 1.5"), 2, "--epochs");
+    expectFailure(train("--lr nan"), 2, "--lr");
+    expectFailure(train("--seed -1"), 2, "--seed");
+    expectFailure(run("fly"), 2, "fly");
+    expectFailure(run(""), 2, "train");
+}
+
+TEST_F(CommandLine, AFailureExitsWith1AndNamesTheCause) {
+    expectFailure(run("train --data absent"), 1, "absent: there is no such folder");
+    expectFailure(train("--device cuda"), 1, "no CUDA back end");
+    expectFailure(train("--lr 1e30"), 1, "lower the learning rate");
+    expectFailure(train("--memory-report absent/report.html"), 1,
+                  "cannot write to the folder absent");
+    expectFailure(run("info >/dev/full"), 1, "standard output");
+}
+
+TEST_F(CommandLine, InfoSaysWhatRunsAndWhyADeviceIsMissing) {
+    EXPECT_THAT(run("info").out, HasSubstr("not available: this build of nd has no CUDA back end"));
+    const auto info = nlohmann::json::parse(run("info --json").out);
+    EXPECT_EQ(info.at("version"), systemInfo().version);
+    EXPECT_EQ(info.at("simd_target"), systemInfo().simdTarget);
+    EXPECT_EQ(info.at("devices").at(0).at("available"), true);
+}
+
+TEST_F(CommandLine, LearnsFashionMnistFromItsDebianPackage) {
+    if (!std::filesystem::exists("/usr/share/datasets/fashion-mnist")) {
+        GTEST_SKIP() << "the package dataset-fashion-mnist is not installed";
+    }
+    // Chance is 0.1, and a hundred steps of this recipe reach about 0.75.
+    const auto result = nlohmann::json::parse(run("train --steps 100 --json").out);
+    EXPECT_GT(result.at("test_accuracy").get<double>(), 0.7);
+}
+
+}  // namespace
+}  // namespace nd
