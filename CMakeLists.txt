@@ -4,7 +4,9 @@ project(nd
   DESCRIPTION "A tensor engine whose arrays live in memory workspaces"
   LANGUAGES CXX)
 
-option(BUILD_TESTING "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and examples" ON)
+endif()
 option(ND_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(ND_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(ND_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
@@ -15,9 +17,14 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tools/nd)
+include(cmake/Install.cmake)
 
 # A project that takes nd in through FetchContent has a BUILD_TESTING of its own.
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()
+if(ND_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
 endif()

@@ -1,0 +1,63 @@
+#include <nd/nd.hpp>
+#include <nd/train.hpp>
+
+#include "cases.hpp"
+
+namespace bench {
+namespace {
+
+void runTraining(benchmark::State& state, nd::Generator& random) {
+    const nd::Graph graph = nd::train::mlp(784, 10, random);
+    nd::train::Trainer trainer{graph,
+                               {random.integers({examples, 28, 28}, 0, 256, nd::DType::UInt8),
+                                random.integers({examples}, 0, 10)}};
+    repeat(state, [&] { return trainer.step(); });
+}
+
+/// Each call is a cycle of a planned workspace, and the scope is part of the time.
+template <class Compute>
+void repeatInWorkspace(benchmark::State& state, const Compute& compute) {
+    nd::Workspace& workspace =
+        nd::getWorkspaceManager().createNewWorkspace(nd::WorkspaceConfiguration::planned());
+    repeat(state, [&] {
+        const nd::WorkspaceScope scope = workspace.notifyScopeEntered();
+        return compute().size();
+    });
+    nd::getWorkspaceManager().destroyWorkspace(workspace);
+}
+
+}  // namespace
+
+void run(benchmark::State& state, const Case& which, int threads) {
+    nd::setNumThreads(threads);
+    nd::Generator random{1};
+    const nd::NDArray x = random.normal(which.x);
+    const nd::NDArray y = random.normal(which.y);
+    nd::RReLU rrelu{random};
+    switch (which.op) {
+        case Op::Add:
+            return repeatInWorkspace(state, [&] { return x + y; });
+        case Op::ReluOfMultiplyAdd:
+            return repeatInWorkspace(state, [&] { return nd::relu(x * y + x); });
+        case Op::RReLU:
+            return repeatInWorkspace(state, [&] { return rrelu.forward(x, true); });
+        case Op::Tanh:
+            return repeatInWorkspace(state, [&] { return nd::tanh(x); });
+        case Op::Exp:
+            return repeatInWorkspace(state, [&] { return nd::exp(x); });
+        case Op::Softmax:
+            return repeatInWorkspace(state, [&] { return nd::softmax(x, -1); });
+        case Op::SumAxis0:
+            return repeatInWorkspace(state, [&] { return nd::sum(x, 0); });
+        case Op::SumAxis1:
+            return repeatInWorkspace(state, [&] { return nd::sum(x, 1); });
+        case Op::TransposedCopy:
+            return repeatInWorkspace(state, [&] { return nd::asContiguous(nd::transpose(x)); });
+        case Op::Matmul:
+            return repeatInWorkspace(state, [&] { return nd::matmul(x, y); });
+        case Op::TrainingStep:
+            return runTraining(state, random);
+    }
+}
+
+}  // namespace bench

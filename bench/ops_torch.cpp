@@ -1,0 +1,104 @@
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/csrc/autograd/generated/variable_factories.h>
+
+#include "cases.hpp"
+
+namespace bench {
+namespace {
+
+at::Tensor trainingRRelu(const at::Tensor& x) {
+    return at::rrelu(x, 1.0 / 8, 1.0 / 3, /*training=*/true);
+}
+
+/// What torch.optim.Adam(fused=True) does, without Python's overhead.
+class FusedAdam {
+public:
+    explicit FusedAdam(std::vector<at::Tensor> parameters) : parameters_(std::move(parameters)) {
+        for (const at::Tensor& parameter : parameters_) {
+            means_.push_back(at::zeros_like(parameter));
+            variances_.push_back(at::zeros_like(parameter));
+            steps_.push_back(step_);
+        }
+    }
+
+    void step() {
+        const at::NoGradGuard noGrad;
+        std::vector<at::Tensor> gradients;
+        gradients.reserve(parameters_.size());
+        for (const at::Tensor& parameter : parameters_) {
+            gradients.push_back(std::exchange(parameter.mutable_grad(), {}));
+        }
+        step_.add_(1);
+        at::_fused_adam_(parameters_, gradients, means_, variances_, {}, steps_, 1e-3, 0.9, 0.999,
+                         0, 1e-8, /*amsgrad=*/false, /*maximize=*/false);
+    }
+
+private:
+    at::Tensor step_ = torch::zeros({});
+    std::vector<at::Tensor> parameters_;
+    std::vector<at::Tensor> means_;
+    std::vector<at::Tensor> variances_;
+    std::vector<at::Tensor> steps_;
+};
+
+void runTraining(benchmark::State& state) {
+    const at::Tensor images = torch::randint(256, {examples, 784}, at::kByte);
+    const at::Tensor labels = torch::randint(10, {examples}, at::kLong);
+    const at::Tensor order = torch::randperm(examples);
+    std::vector<at::Tensor> p;
+    for (const auto& [in, out] : {std::pair{784, 256}, {256, 128}, {128, 10}}) {
+        const double bound = 1 / std::sqrt(in);
+        p.push_back(torch::empty({out, in}).uniform_(-bound, bound).requires_grad_());
+        p.push_back(torch::empty({out}).uniform_(-bound, bound).requires_grad_());
+    }
+    FusedAdam adam{p};
+    std::int64_t steps = 0;
+    repeat(state, [&] {
+        const at::Tensor batch = order.narrow(0, steps++ % (examples / 64) * 64, 64);
+        at::Tensor x = images.index_select(0, batch).to(at::kFloat).div_(255);
+        x = trainingRRelu(at::linear(x, p[0], p[1]));
+        x = trainingRRelu(at::linear(x, p[2], p[3]));
+        const at::Tensor loss =
+            at::cross_entropy_loss(at::linear(x, p[4], p[5]), labels.index_select(0, batch));
+        loss.backward();
+        adam.step();
+        return loss.item<float>();
+    });
+}
+
+}  // namespace
+
+void run(benchmark::State& state, const Case& which, int threads) {
+    at::set_num_threads(threads);
+    const c10::InferenceMode fastest{which.op != Op::TrainingStep};
+    const at::Tensor x = torch::randn(which.x);
+    const at::Tensor y = torch::randn(which.y);
+    switch (which.op) {
+        case Op::Add:
+            return repeat(state, [&] { return x + y; });
+        case Op::ReluOfMultiplyAdd:
+            return repeat(state, [&] { return at::relu(x * y + x); });
+        case Op::RReLU:
+            return repeat(state, [&] { return trainingRRelu(x); });
+        case Op::Tanh:
+            return repeat(state, [&] { return at::tanh(x); });
+        case Op::Exp:
+            return repeat(state, [&] { return at::exp(x); });
+        case Op::Softmax:
+            return repeat(state, [&] { return at::softmax(x, -1); });
+        case Op::SumAxis0:
+            return repeat(state, [&] { return at::sum(x, 0); });
+        case Op::SumAxis1:
+            return repeat(state, [&] { return at::sum(x, 1); });
+        case Op::TransposedCopy:
+            return repeat(state, [&] { return x.t().contiguous(); });
+        case Op::Matmul:
+            return repeat(state, [&] { return at::mm(x, y); });
+        case Op::TrainingStep:
+            return runTraining(state);
+    }
+}
+
+}  // namespace bench

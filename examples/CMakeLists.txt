@@ -1,0 +1,15 @@
+# Each example is also a test, and the docs quote from them.
+find_package(GTest CONFIG REQUIRED)
+
+function(nd_add_example name)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE nd::nd ${ARGN})
+  add_test(NAME example_${name} COMMAND ${name})
+endfunction()
+
+nd_add_example(arrays)
+nd_add_example(serving_loop)
+nd_add_example(ring_pipeline Threads::Threads)
+nd_add_example(own_layer nd::train)
+nd_add_example(own_op)
+nd_add_example(workspace_test GTest::gtest_main)

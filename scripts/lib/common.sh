@@ -1,0 +1,62 @@
+# What the scripts share. Sourcing it changes to the project's root.
+# shellcheck shell=bash disable=SC2034
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev libhwy-dev
+  libboost-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libdlpack-dev)
+data_packages=(dataset-fashion-mnist)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev librandom123-dev)
+bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
+
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing. Other systems get the list.
+install_packages() {
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    say "This system has no apt. Install what it has for these Debian packages: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if (($(id -u) != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2 || say "Some package lists could not be updated"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Configures and builds a preset. Further arguments go to CMake.
+build_preset() {
+  say "Building in build/$1"
+  cmake --preset "$@" --log-level=WARNING >/dev/null
+  cmake --build --preset "$1" --parallel "$jobs" >&2
+}
+
+# Makes a conda-forge environment in the given folder from the named packages, unless it is there.
+conda_environment() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/.packages" 2>/dev/null) != "$*" ]] || return 0
+  command -v micromamba >/dev/null || die "this needs micromamba: see https://mamba.readthedocs.io"
+  say "Installing $* in $folder"
+  rm -rf "$folder"
+  micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" >&2
+  echo "$*" >"$folder/.packages"
+}

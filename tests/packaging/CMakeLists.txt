@@ -1,0 +1,15 @@
+# A project outside nd. scripts/test-packages builds a copy of it.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+if(ND_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(nd GIT_REPOSITORY ${ND_GIT_URL} GIT_TAG ${ND_GIT_TAG})
+  FetchContent_MakeAvailable(nd)
+else()
+  find_package(nd 0.1 REQUIRED)
+endif()
+
+add_executable(consumer consumer.cpp)
+target_link_libraries(consumer PRIVATE nd::nd nd::train)
+target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)

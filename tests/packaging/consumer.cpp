@@ -1,0 +1,38 @@
+// Crosses the library's boundary in each way that can break: calls, virtual calls and exceptions.
+
+#include <iostream>
+
+#include <nd/nd.hpp>
+#include <nd/train.hpp>
+
+namespace {
+
+class Doubler final : public nd::Layer {
+    nd::NDArray compute(const nd::LayerCall& call) override { return call.input() * 2; }
+};
+
+bool staleArrayThrows() {
+    nd::NDArray kept;
+    {
+        const nd::WorkspaceScope scope{"step"};
+        kept = nd::ones({2});
+    }
+    try {
+        std::cout << kept;
+    } catch (const nd::StaleArrayError&) {
+        return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+int main() {
+    nd::Graph graph;
+    graph.addInput("x").addLayer("twice", Doubler{});
+    nd::train::Adam{graph.parameters()}.step();
+    const nd::NDArray x = nd::array({{1.0f, 2.0f}, {3.0f, 4.0f}});
+    const bool right = nd::sum(graph.feedForward(nd::matmul(x, x))).item<int>() == 108;
+    std::cout << "nd " << nd::systemInfo().version << '\n';
+    return right && staleArrayThrows() ? 0 : 1;
+}
