@@ -14,16 +14,22 @@ void runTraining(benchmark::State& state, nd::Generator& random) {
     repeat(state, [&] { return trainer.step(); });
 }
 
-/// Each call is a cycle of a planned workspace, and the scope is part of the time.
+/// A loop's body has several ops, so a cycle here has as many calls. Its scope is part of their
+/// time.
 template <class Compute>
 void repeatInWorkspace(benchmark::State& state, const Compute& compute) {
-    nd::Workspace& workspace =
-        nd::getWorkspaceManager().createNewWorkspace(nd::WorkspaceConfiguration::planned());
-    repeat(state, [&] {
-        const nd::WorkspaceScope scope = workspace.notifyScopeEntered();
-        return compute().size();
-    });
-    nd::getWorkspaceManager().destroyWorkspace(workspace);
+    constexpr int callsInACycle = 8;
+    const auto cycle = [&] {
+        const nd::WorkspaceScope scope{"bench"};
+        for (int call = 0; call < callsInACycle; ++call) {
+            benchmark::DoNotOptimize(compute().size());
+        }
+    };
+    cycle();
+    while (state.KeepRunningBatch(callsInACycle)) {
+        cycle();
+    }
+    nd::getWorkspaceManager().destroyWorkspace("bench");
 }
 
 }  // namespace

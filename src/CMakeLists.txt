@@ -3,6 +3,12 @@ add_library(nd_internal INTERFACE)
 target_include_directories(nd_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(nd_internal INTERFACE fmt::fmt Threads::Threads)
 
+# GCC clears small objects with `rep stos`, whose start-up is a fifth of a small op's time.
+include(CheckCXXCompilerFlag)
+set(fast_memset -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+check_cxx_compiler_flag(${fast_memset} ND_HAS_MEMSET_STRATEGY)
+target_compile_options(nd_internal INTERFACE $<$<BOOL:${ND_HAS_MEMSET_STRATEGY}>:${fast_memset}>)
+
 # A layer is a folder, built as the object library nd_<folder>. The rest of the arguments are the
 # outside libraries that it may use.
 function(nd_add_layer folder)

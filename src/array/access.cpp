@@ -40,7 +40,7 @@ NDArray ArrayAccess::compact(Ref buffer, DType dtype, const Shape& shape) noexce
     x.buffer_ = std::move(buffer);
     x.dtype_ = dtype;
     x.shape_ = shape;
-    x.strides_ = compactStrides(shape);
+    setCompactStrides(shape, x.strides_);
     x.size_ = elementCount(shape);
     return x;
 }
@@ -49,16 +49,13 @@ void throwUndefined(const char* op) {
     fail("{}: the handle refers to no array: it was default-constructed or moved from", op);
 }
 
-std::byte* writeData(const char* op, const NDArray& x) {
-    std::byte* const data = readData(op, x);
-    for (std::size_t axis = 0; !x.isContiguous() && axis < x.ndim(); ++axis) {
+void checkNotBroadcast(const char* op, const NDArray& x) {
+    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
         if (x.strides()[axis] == 0 && x.shape()[axis] > 1) {
             fail("{}: cannot write to a broadcast view, whose elements repeat along axis {}", op,
                  axis);
         }
     }
-    bufferOf(op, x).write(op);
-    return data;
 }
 
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device) {

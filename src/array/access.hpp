@@ -55,14 +55,25 @@ inline Buffer& bufferOf(const char* op, const NDArray& x) {
     return asBuffer(ArrayAccess::buffer(x));
 }
 
-/// The address of the first element. Throws if the array is undefined or stale.
-inline std::byte* readData(const char* op, const NDArray& x) {
-    return bufferOf(op, x).read(op) +
-           ArrayAccess::offset(x) * static_cast<std::int64_t>(itemSize(x.dtype()));
+inline std::int64_t byteOffset(const NDArray& x) noexcept {
+    return ArrayAccess::offset(x) * static_cast<std::int64_t>(itemSize(x.dtype()));
 }
 
+/// The address of the first element. Throws if the array is undefined or stale.
+inline std::byte* readData(const char* op, const NDArray& x) {
+    return bufferOf(op, x).read(op) + byteOffset(x);
+}
+
+/// Throws if the array repeats elements.
+void checkNotBroadcast(const char* op, const NDArray& x);
+
 /// As `readData`, and counts as a write. Throws if the array is read-only or repeats elements.
-std::byte* writeData(const char* op, const NDArray& x);
+inline std::byte* writeData(const char* op, const NDArray& x) {
+    if (!x.isContiguous()) {
+        checkNotBroadcast(op, x);
+    }
+    return bufferOf(op, x).write(op) + byteOffset(x);
+}
 
 /// Throws if the array is undefined or stale.
 inline void checkUsable(const char* op, const NDArray& x) {
@@ -79,7 +90,7 @@ inline NDArray viewOf(const NDArray& x, const Layout& layout) noexcept {
 }
 
 inline const Backend& backendOf(const NDArray& x) {
-    return backendFor(x.device());
+    return backendFor(bufferOf("device", x).device());
 }
 
 /// An uninitialised compact array in the current workspace.

@@ -30,20 +30,32 @@ TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dty
              dtype);
     }
     visitType(dtype, [&]<class T>(std::type_identity<T>) {
-        T element{};
+        double real = value.asDouble();
+        std::int64_t whole = value.asInteger();
         if constexpr (std::is_class_v<T>) {
-            element = T{static_cast<float>(value.asDouble())};
+            // A cast would go through float, and so round twice.
+            cpuBackend().copy({},
+                              floating ? Strided{&real, DType::Float64, zeroStrides.data()}
+                                       : Strided{&whole, DType::Int64, zeroStrides.data()},
+                              operand());
         } else {
-            element =
-                floating ? static_cast<T>(value.asDouble()) : static_cast<T>(value.asInteger());
+            const T element = floating ? static_cast<T>(real) : static_cast<T>(whole);
+            std::memcpy(bytes_.data(), &element, sizeof element);
         }
-        std::memcpy(bytes_.data(), &element, sizeof element);
     });
 }
 
 void copyInto(const char* op, const NDArray& source, const NDArray& target) {
     std::byte* const from = readData(op, source);
     checkUsable(op, target);
+    if (source.ndim() > target.ndim() && source.shape()[0] == 1) {
+        Layout inner{.offset = ArrayAccess::offset(source)};
+        for (std::size_t axis = 1; axis < source.ndim(); ++axis) {
+            inner.append(source.shape()[axis], source.strides()[axis]);
+        }
+        copyInto(op, viewOf(source, inner), target);
+        return;
+    }
     const Strides strides = broadcastStrides(op, source.shape(), source.strides(), target.shape());
     if (mayOverlap(op, source, target)) {
         copyInto(op, compactCopy(op, source, source.dtype()), target);

@@ -28,7 +28,8 @@ private:
 /// Whether the dtype holds the value, after truncation. Floating dtypes and bool hold any.
 bool holds(DType dtype, const Scalar& value) noexcept;
 
-/// Writes `source`, broadcast and converted, over `target`. The two may overlap.
+/// Writes `source`, broadcast and converted, over `target`. The two may overlap. As in NumPy's
+/// assignment, `source` may have extra leading axes of length 1.
 void copyInto(const char* op, const NDArray& source, const NDArray& target);
 
 void fill(const char* op, const NDArray& target, const Scalar& value);

@@ -3,10 +3,9 @@
 #include <cstring>
 #include <ostream>
 
-#include <fmt/core.h>
-
 #include "array/access.hpp"
 #include "core/dtypes.hpp"
+#include "core/format.hpp"
 
 namespace nd {
 

@@ -143,7 +143,7 @@ public:
     /// Converts the inputs to `compute`, which is no 16-bit float, applies the op, and converts the
     /// result to the dtype of `out`, all as `copy` would.
     virtual void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
-                     Strided out) const = 0;
+                     const Strided& out) const = 0;
 
     /// Converts `in` to `compute` (float32, float64, int64, or bool for Min and Max) and reduces it
     /// to (outer, inner). `out` has the compute type, or int64 for positions. The error of a sum
@@ -187,7 +187,11 @@ protected:
 /// The back end for the host. src/cpu defines it.
 const Backend& cpuBackend() noexcept;
 
-/// The back end of a device. Throws `Error` with the reason if the device cannot be used.
-const Backend& backendFor(Device device);
+/// The back end of any other device. Throws `Error` with the reason if it cannot be used.
+const Backend& loadBackend(Device device);
+
+inline const Backend& backendFor(Device device) {
+    return device == Device::cpu() ? cpuBackend() : loadBackend(device);
+}
 
 }  // namespace nd::detail

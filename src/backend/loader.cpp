@@ -11,11 +11,8 @@ const char* whyAbsent(Device device) noexcept {
 
 }  // namespace
 
-const detail::Backend& detail::backendFor(Device device) {
-    if (device != Device::cpu()) {
-        fail("the device {} is not available: {}", device, whyAbsent(device));
-    }
-    return cpuBackend();
+const detail::Backend& detail::loadBackend(Device device) {
+    fail("the device {} is not available: {}", device, whyAbsent(device));
 }
 
 SystemInfo systemInfo() {

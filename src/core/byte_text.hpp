@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include <fmt/core.h>
+#include "core/format.hpp"
 
 namespace nd::detail {
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <utility>
 
-#include <fmt/core.h>
-
 #include <nd/error.hpp>
+
+#include "core/format.hpp"
 
 namespace nd::detail {
 

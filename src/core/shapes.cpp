@@ -1,6 +1,5 @@
 #include "core/shapes.hpp"
 
-#include <algorithm>
 #include <ostream>
 
 #include "core/fail.hpp"
@@ -46,12 +45,7 @@ std::size_t checkedByteSize(const char* op, const Shape& shape, DType dtype) {
 
 Strides compactStrides(const Shape& shape) {
     Strides strides;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        strides.append(1);
-    }
-    for (std::size_t axis = shape.size(); axis > 1; --axis) {
-        strides[axis - 2] = strides[axis - 1] * std::max<std::int64_t>(shape[axis - 1], 1);
-    }
+    setCompactStrides(shape, strides);
     return strides;
 }
 

@@ -23,6 +23,17 @@ std::size_t checkedByteSize(const char* op, const Shape& shape, DType dtype);
 /// The strides of a compact array in row-major order.
 Strides compactStrides(const Shape& shape);
 
+/// The same, built where they will stay: copying what was only just written stalls the CPU.
+/// `strides` starts empty.
+inline void setCompactStrides(const Shape& shape, Strides& strides) noexcept {
+    while (strides.size() < shape.size()) {
+        strides.append(1);
+    }
+    for (std::size_t axis = shape.size(); axis > 1; --axis) {
+        strides[axis - 2] = strides[axis - 1] * (shape[axis - 1] > 0 ? shape[axis - 1] : 1);
+    }
+}
+
 /// Whether the elements lie side by side in row-major order.
 bool isCompact(const Shape& shape, const Strides& strides) noexcept;
 

@@ -10,7 +10,7 @@ public:
     void copy(Extents shape, Strided in, Strided out) const override { cpu::copy(shape, in, out); }
 
     void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
-             Strided out) const override {
+             const Strided& out) const override {
         cpu::map(op, compute, shape, in, out);
     }
 

@@ -6,7 +6,7 @@
 namespace nd::detail::cpu {
 
 void copy(Extents shape, Strided in, Strided out);
-void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, Strided out);
+void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, const Strided& out);
 void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out, Scratch& scratch);
 void scan(Lanes lanes, Compact in, void* out, Scratch& scratch);
 void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in, std::int64_t* out,

@@ -190,7 +190,7 @@ const MapKernel& findMap(MapOp op, DType compute) {
 
 }  // namespace
 
-void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, Strided out) {
+void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, const Strided& out) {
     const Call call{findMap(op, compute), compute, in, out};
     if (!runAsRow(call, shape)) {
         runLoop(call, shape);

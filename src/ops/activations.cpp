@@ -28,7 +28,7 @@ NDArray geluSlope(const NDArray& x) {
 
 }  // namespace
 
-NDArray relu(ArrayOperand x, Out out) {
+NDArray relu(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "relu", MapOp::Relu, Typing::Promote, {{{usesY, [](const Terms& t) {
                                                      return ifPositive(t.y, t.g, 0);
@@ -36,7 +36,7 @@ NDArray relu(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray sigmoid(ArrayOperand x, Out out) {
+NDArray sigmoid(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "sigmoid", MapOp::Sigmoid, Typing::Floating, {{{usesY, [](const Terms& t) {
                                                             return t.g * ((1 - t.y) * t.y);
@@ -44,7 +44,7 @@ NDArray sigmoid(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray silu(ArrayOperand x, Out out) {
+NDArray silu(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"silu",
                                   MapOp::Silu,
                                   Typing::Floating,
@@ -52,7 +52,7 @@ NDArray silu(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray gelu(ArrayOperand x, Out out) {
+NDArray gelu(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"gelu",
                                   MapOp::Gelu,
                                   Typing::Floating,
@@ -60,7 +60,7 @@ NDArray gelu(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray softplus(ArrayOperand x, Out out) {
+NDArray softplus(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"softplus",
                                   MapOp::Softplus,
                                   Typing::Floating,
@@ -69,7 +69,7 @@ NDArray softplus(ArrayOperand x, Out out) {
 }
 
 // The gradient goes by the input: with a negative slope, the sign of the result says nothing.
-NDArray leakyRelu(ArrayOperand x, Operand slope, Out out) {
+NDArray leakyRelu(const ArrayOperand& x, const Operand& slope, Out out) {
     static constexpr MapRule rule{
         "leakyRelu",
         MapOp::LeakyRelu,
@@ -79,7 +79,7 @@ NDArray leakyRelu(ArrayOperand x, Operand slope, Out out) {
     return applyMap(rule, {&x, &slope}, out);
 }
 
-NDArray elu(ArrayOperand x, Operand alpha, Out out) {
+NDArray elu(const ArrayOperand& x, const Operand& alpha, Out out) {
     static constexpr MapRule rule{
         "elu",
         MapOp::Elu,
@@ -92,7 +92,7 @@ NDArray elu(ArrayOperand x, Operand alpha, Out out) {
     return applyMap(rule, {&x, &alpha}, out);
 }
 
-NDArray detail::ifPositive(const NDArray& x, Operand a, Operand b, Out out) {
+NDArray detail::ifPositive(const NDArray& x, const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{"ifPositive", MapOp::IfPositive, Typing::Floating};
     const NoGrad noGrad;
     const Operand sign{x};

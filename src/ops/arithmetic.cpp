@@ -29,7 +29,7 @@ NDArray powerByExponent(const Terms& t) {
 
 }  // namespace
 
-NDArray add(Operand a, Operand b, Out out) {
+NDArray add(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{"add",
                                   MapOp::Add,
                                   Typing::Promote,
@@ -38,7 +38,7 @@ NDArray add(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray subtract(Operand a, Operand b, Out out) {
+NDArray subtract(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{"subtract",
                                   MapOp::Subtract,
                                   Typing::Numeric,
@@ -47,7 +47,7 @@ NDArray subtract(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray multiply(Operand a, Operand b, Out out) {
+NDArray multiply(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{"multiply",
                                   MapOp::Multiply,
                                   Typing::Promote,
@@ -56,7 +56,7 @@ NDArray multiply(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray divide(Operand a, Operand b, Out out) {
+NDArray divide(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{
         "divide",
         MapOp::Divide,
@@ -66,12 +66,12 @@ NDArray divide(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray floorDivide(Operand a, Operand b, Out out) {
+NDArray floorDivide(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{"floorDivide", MapOp::FloorDivide, Typing::Numeric};
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray remainder(Operand a, Operand b, Out out) {
+NDArray remainder(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{
         "remainder",
         MapOp::Remainder,
@@ -81,7 +81,7 @@ NDArray remainder(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray power(Operand a, Operand b, Out out) {
+NDArray power(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{
         "power",
         MapOp::Power,
@@ -91,7 +91,7 @@ NDArray power(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray maximum(Operand a, Operand b, Out out) {
+NDArray maximum(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{
         "maximum",
         MapOp::Maximum,
@@ -101,7 +101,7 @@ NDArray maximum(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray minimum(Operand a, Operand b, Out out) {
+NDArray minimum(const Operand& a, const Operand& b, Out out) {
     static constexpr MapRule rule{
         "minimum",
         MapOp::Minimum,
@@ -111,7 +111,7 @@ NDArray minimum(Operand a, Operand b, Out out) {
     return applyMap(rule, {&a, &b}, out);
 }
 
-NDArray negative(ArrayOperand x, Out out) {
+NDArray negative(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"negative",
                                   MapOp::Negative,
                                   Typing::Numeric,
@@ -119,19 +119,19 @@ NDArray negative(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray abs(ArrayOperand x, Out out) {
+NDArray abs(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"abs", MapOp::Abs, Typing::Promote, {{{usesA, [](const Terms& t) {
                                                                              return t.g * sign(t.a);
                                                                          }}}}};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray sign(ArrayOperand x, Out out) {
+NDArray sign(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"sign", MapOp::Sign, Typing::Numeric};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray square(ArrayOperand x, Out out) {
+NDArray square(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"square",
                                   MapOp::Square,
                                   Typing::Promote,
@@ -139,7 +139,7 @@ NDArray square(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray clip(ArrayOperand x, Operand low, Operand high, Out out) {
+NDArray clip(const ArrayOperand& x, const Operand& low, const Operand& high, Out out) {
     static constexpr MapRule rule{
         "clip",
         MapOp::Clip,
@@ -153,22 +153,22 @@ NDArray clip(ArrayOperand x, Operand low, Operand high, Out out) {
     return applyMap(rule, {&x, &low, &high}, out);
 }
 
-NDArray floor(ArrayOperand x, Out out) {
+NDArray floor(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"floor", MapOp::Floor, Typing::Rounding};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray ceil(ArrayOperand x, Out out) {
+NDArray ceil(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"ceil", MapOp::Ceil, Typing::Rounding};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray round(ArrayOperand x, Out out) {
+NDArray round(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"round", MapOp::Round, Typing::Rounding};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray trunc(ArrayOperand x, Out out) {
+NDArray trunc(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"trunc", MapOp::Trunc, Typing::Rounding};
     return applyMap(rule, {&x}, out);
 }

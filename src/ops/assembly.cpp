@@ -44,15 +44,23 @@ NDArray at(const NDArray& x, std::size_t axis, std::size_t index) {
     return squeeze(slice(x, axis, {index, index + 1}), axis);
 }
 
+/// The shape with one axis `count` times as long. Throws if no array can have it.
+Shape repeatedShape(const char* op, Shape shape, DType dtype, std::size_t axis,
+                    std::int64_t count) {
+    const std::int64_t length = shape[axis];
+    if (count < 0 || __builtin_mul_overflow(length, count, &shape[axis])) {
+        fail("{}: an axis of length {} cannot be repeated {} times", op, length, count);
+    }
+    checkedByteSize(op, shape, dtype);
+    return shape;
+}
+
 /// Shows `x` as (outer, inner), repeats each row `count` times, and gives the copy another shape.
 NDArray repeatRows(const char* op, const NDArray& x, std::size_t firstInnerAxis, std::size_t axis,
                    std::int64_t count) {
-    std::int64_t length = 0;
-    if (count < 0 || __builtin_mul_overflow(x.shape()[axis], count, &length)) {
-        fail("{}: an axis of length {} cannot be repeated {} times", op, x.shape()[axis], count);
-    }
-    const Shape shape = withLength(x.shape(), axis, length);
-    checkedByteSize(op, shape, x.dtype());
+    const Shape shape = repeatedShape(op, x.shape(), x.dtype(), axis, count);
+    // An empty axis takes any count, even one that is too large for a shape.
+    count = shape[axis] == 0 ? 0 : count;
     Shape rows{1, 1, 1};
     for (std::size_t i = 0; i < x.ndim(); ++i) {
         rows[i < firstInnerAxis ? 0 : 2] *= x.shape()[i];
@@ -152,6 +160,7 @@ NDArray stack(ArrayList arrays, Index axis) {
     constexpr const char* op = "stack";
     const DType dtype = checkParts(op, arrays);
     const NDArray& first = arrays.front();
+    checkRank(op, first.ndim() + 1);
     const std::size_t along = checkedAxis(op, axis, first.ndim() + 1);
     for (const NDArray& x : arrays) {
         if (x.shape() != first.shape()) {
@@ -181,6 +190,7 @@ NDArray pad(const NDArray& x, const Shape& before, const Shape& after, PadMode m
     for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
         shape[axis] = checkedSum(op, checkedSum(op, shape[axis], low[axis]), high[axis]);
     }
+    checkedByteSize(op, shape, x.dtype());
     if (mode == PadMode::Constant || shape == x.shape()) {
         return padWithValue(x, low, shape, mode == PadMode::Constant ? value : 0);
     }
@@ -204,6 +214,11 @@ NDArray tile(const NDArray& x, const Shape& repeats) {
     checkUsable(op, x);
     const std::size_t added = repeats.size() - std::min(repeats.size(), x.ndim());
     NDArray result = expandDims(x, allAxes(added));
+    // The whole size is checked before the first copy is made.
+    Shape shape = result.shape();
+    for (std::size_t i = 0; i < repeats.size(); ++i) {
+        shape = repeatedShape(op, shape, x.dtype(), shape.size() - repeats.size() + i, repeats[i]);
+    }
     bool copied = false;
     for (std::size_t i = repeats.size(); i-- > 0;) {
         if (repeats[i] != 1) {

@@ -109,6 +109,13 @@ Layout detail::permuted(const Layout& layout, const Axes& order) {
     return result;
 }
 
+void detail::checkRank(const char* op, std::size_t rank) {
+    if (rank > maxRank) {
+        fail("{}: the result would have {} dimensions, but an array can have at most {}", op, rank,
+             maxRank);
+    }
+}
+
 NDArray detail::reshapeAs(const char* op, const NDArray& x, const Shape& shape) {
     checkUsable(op, x);
     const std::optional<Strides> strides = stridesFor(x, shape);
@@ -149,6 +156,7 @@ NDArray transpose(const NDArray& x) {
 }
 
 NDArray transpose(const NDArray& x, const Axes& order) {
+    checkUsable("transpose", x);
     checkedAxes("transpose", order, x.ndim());
     if (order.size() != x.ndim()) {
         fail("transpose: the order {} must name each axis of the shape {}", order, x.shape());
@@ -158,6 +166,7 @@ NDArray transpose(const NDArray& x, const Axes& order) {
 
 NDArray swapAxes(const NDArray& x, Index first, Index second) {
     constexpr const char* op = "swapAxes";
+    checkUsable(op, x);
     Axes order = allAxes(x.ndim());
     std::swap(order[checkedAxis(op, first, x.ndim())], order[checkedAxis(op, second, x.ndim())]);
     return permute(op, x, order);
@@ -165,6 +174,7 @@ NDArray swapAxes(const NDArray& x, Index first, Index second) {
 
 NDArray moveAxis(const NDArray& x, Index source, Index destination) {
     constexpr const char* op = "moveAxis";
+    checkUsable(op, x);
     const std::size_t from = checkedAxis(op, source, x.ndim());
     const std::size_t to = checkedAxis(op, destination, x.ndim());
     Axes order;
@@ -177,7 +187,9 @@ NDArray moveAxis(const NDArray& x, Index source, Index destination) {
 
 NDArray expandDims(const NDArray& x, const Axes& axes) {
     constexpr const char* op = "expandDims";
+    checkUsable(op, x);
     const std::size_t rank = x.ndim() + axes.size();
+    checkRank(op, rank);
     const AxisSet added = checkedAxes(op, axes, rank);
     Shape shape;
     for (std::size_t old = 0; shape.size() < rank;) {
@@ -195,6 +207,7 @@ NDArray squeeze(const NDArray& x) {
 }
 
 NDArray squeeze(const NDArray& x, const Axes& axes) {
+    checkUsable("squeeze", x);
     return withoutAxes(x, checkedAxes("squeeze", axes, x.ndim()));
 }
 

@@ -9,6 +9,9 @@ namespace nd::detail {
 /// Axis i of the result is axis `order[i]`.
 Layout permuted(const Layout& layout, const Axes& order);
 
+/// Throws, naming `op`, if its result would have too many dimensions.
+void checkRank(const char* op, std::size_t rank);
+
 /// `reshape`, to a shape that is known to have the right size.
 NDArray reshapeAs(const char* op, const NDArray& x, const Shape& shape);
 

@@ -119,9 +119,11 @@ NDArray arange(Scalar start, Scalar stop, Scalar step, Device device) {
         fail("arange: cannot count from {} to {} in steps of {}", start.asDouble(), stop.asDouble(),
              step.asDouble());
     }
-    const auto count = static_cast<std::int64_t>(std::ceil(std::max(steps, 0.0)));
+    // A quotient that underflows to +0 still leaves room for the start.
+    const bool isEmpty = std::signbit(steps) || start.asDouble() == stop.asDouble();
+    const auto count = isEmpty ? 0 : static_cast<std::int64_t>(std::ceil(std::max(steps, 1.0)));
     const auto value = [&](std::int64_t i) {
-        return start.asDouble() + static_cast<double>(i) * step.asDouble();
+        return start.asDouble() + (i == 0 ? 0 : static_cast<double>(i) * step.asDouble());
     };
     return astype(tabulate<double>("arange", count, device, value), dtype);
 }

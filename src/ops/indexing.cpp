@@ -87,7 +87,7 @@ NDArray winners(const Shape& arrayShape, const NDArray& indices, std::size_t axi
 }
 
 NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDArray& given,
-                  const NDArray& values, Index axis) {
+                  NDArray values, Index axis) {
     checkUsable(op, x);
     checkUsable(op, values);
     const std::size_t along = checkedAxis(op, axis, x.ndim());
@@ -96,6 +96,10 @@ NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDAr
     if (kindOf(values.dtype()) > kindOf(x.dtype())) {
         fail("{}: the values are {}, which an array of {} cannot hold", op, values.dtype(),
              x.dtype());
+    }
+    // As in any assignment, the values may have extra leading axes of length 1.
+    while (values.ndim() > shape.size() && values.shape()[0] == 1) {
+        values = squeeze(values, 0);
     }
     const bool adds = mode == ScatterMode::Add;
     const NDArray result = compactCopy(op, x, adds ? accumulatorType(x.dtype()) : x.dtype());
@@ -121,6 +125,7 @@ NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDAr
 
 NDArray takeAs(const char* op, const NDArray& x, const NDArray& given, std::size_t axis) {
     const NDArray indices = checkedIndices(op, given, x.shape()[axis]);
+    checkRank(op, x.ndim() - 1 + indices.ndim());
     Shape alongAxis;
     Shape shape;
     for (std::size_t i = 0; i < x.ndim(); ++i) {
@@ -129,6 +134,7 @@ NDArray takeAs(const char* op, const NDArray& x, const NDArray& given, std::size
             shape.append(length);
         }
     }
+    checkedByteSize(op, shape, x.dtype());
     return reshapeAs(op, gatherUnchecked(op, x, reshapeAs(op, indices, alongAxis), axis), shape);
 }
 
@@ -243,6 +249,7 @@ NDArray extract(const NDArray& mask, const NDArray& x) {
         fail("{}: a mask of shape {} does not match the leading axes of the shape {}", op,
              mask.shape(), x.shape());
     }
+    checkRank(op, x.ndim() + 1 - mask.ndim());
     Shape rows{mask.size()};
     for (std::size_t axis = mask.ndim(); axis < x.ndim(); ++axis) {
         rows.append(x.shape()[axis]);

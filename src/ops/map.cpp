@@ -1,7 +1,7 @@
 #include "ops/map.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <memory>
 #include <span>
 
 #include <nd/autograd.hpp>
@@ -89,17 +89,18 @@ void runKernel(const MapRule& rule, const MapTypes& types, Operands operands, bo
 
     std::array<Strided, mostOperands> in;
     std::array<TypedScalar, mostOperands> scalars;
-    std::array<std::optional<Strides>, mostOperands> strides;
+    std::array<Strides, mostOperands> strides;
     for (std::size_t i = 0; i < operands.size(); ++i) {
         const NDArray* const x = ArrayAccess::array(*operands[i]);
         if (x == nullptr) {
-            scalars[i] = {rule.op, ArrayAccess::value(*operands[i]), types.operand};
+            std::construct_at(&scalars[i], rule.op, ArrayAccess::value(*operands[i]),
+                              types.operand);
             in[i] = scalars[i].operand();
+        } else if (flat) {
+            in[i] = {readData(rule.op, *x), x->dtype(), &unitStride};
         } else {
-            if (!flat) {
-                strides[i] = broadcastStrides(rule.op, x->shape(), x->strides(), out.shape());
-            }
-            in[i] = {readData(rule.op, *x), x->dtype(), flat ? &unitStride : strides[i]->data()};
+            strides[i] = broadcastStrides(rule.op, x->shape(), x->strides(), out.shape());
+            in[i] = {readData(rule.op, *x), x->dtype(), strides[i].data()};
         }
     }
     const Extents extents = flat ? Extents{&size, 1} : Extents{out.shape()};
@@ -130,7 +131,8 @@ void giveGradients(const MapRule& rule, std::size_t count, Uses uses, const Back
     }
 }
 
-NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands, NDArray result) {
+[[gnu::noinline]] NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands,
+                                    NDArray result) {
     std::array<NDArray, mostOperands> inputs;
     Uses uses = usesNothing;
     for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -158,8 +160,19 @@ NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands,
                         });
 }
 
-NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands, bool uniform,
-                  const Shape& shape, const NDArray& out) {
+NDArray applyToNew(const MapRule& rule, const MapTypes& types, Operands operands,
+                   const Survey& found, const Shape& shape) {
+    NDArray result =
+        allocate(rule.op, shape, types.result, bufferOf(rule.op, *found.first).device());
+    runKernel(rule, types, operands, found.uniform, result);
+    if (found.tracked) {
+        result = recordMap(rule, types, operands, std::move(result));
+    }
+    return result;
+}
+
+[[gnu::noinline]] NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
+                                    bool uniform, const Shape& shape, const NDArray& out) {
     for (const Operand* const operand : operands) {
         if (const NDArray* const x = ArrayAccess::array(*operand)) {
             checkUntracked(rule.op, *x);
@@ -196,7 +209,8 @@ NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list
     const Operands operands{list};
     const Survey found = survey(rule.op, operands);
     const MapTypes types = mapTypes(rule, operands);
-    const Shape shape = found.uniform ? found.first->shape() : commonShape(rule.op, operands);
+    const Shape broadcast = found.uniform ? Shape{} : commonShape(rule.op, operands);
+    const Shape& shape = found.uniform ? found.first->shape() : broadcast;
     if (const NDArray* const target = ArrayAccess::array(out)) {
         return applyInto(rule, types, operands, found.uniform, shape, *target);
     }
@@ -206,12 +220,7 @@ NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list
         ArrayAccess::node(*reused) = {};
         return std::move(*reused);
     }
-    NDArray result = allocate(rule.op, shape, types.result, found.first->device());
-    runKernel(rule, types, operands, found.uniform, result);
-    if (found.tracked) {
-        return recordMap(rule, types, operands, std::move(result));
-    }
-    return result;
+    return applyToNew(rule, types, operands, found, shape);
 }
 
 }  // namespace nd::detail

@@ -61,7 +61,7 @@ struct MapRule {
 NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> operands, Out out);
 
 /// `x > 0 ? a : b`, as floats. Its gradient is not recorded.
-NDArray ifPositive(const NDArray& x, Operand a, Operand b, Out out = {});
+NDArray ifPositive(const NDArray& x, const Operand& a, const Operand& b, Out out = {});
 
 /// Throws, naming `op`, unless a result of this shape and dtype can be written to `out`.
 void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtype);

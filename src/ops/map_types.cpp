@@ -32,7 +32,7 @@ DType promote(Operands operands) noexcept {
 DType comparable(DType promoted, Operands operands) noexcept {
     for (const Operand* const operand : operands) {
         const NDArray* const x = ArrayAccess::array(*operand);
-        if (x != nullptr && isFloating(promoted) && kindOf(x->dtype()) == Kind::Integer) {
+        if (x != nullptr && isFloating(promoted) && !isFloating(x->dtype())) {
             return DType::Float64;
         }
         if (x == nullptr && !holds(promoted, ArrayAccess::value(*operand))) {

@@ -20,7 +20,7 @@ NDArray squaredRadius(const Terms& t) {
 
 }  // namespace
 
-NDArray reciprocal(ArrayOperand x, Out out) {
+NDArray reciprocal(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"reciprocal",
                                   MapOp::Reciprocal,
                                   Typing::Floating,
@@ -28,7 +28,7 @@ NDArray reciprocal(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray sqrt(ArrayOperand x, Out out) {
+NDArray sqrt(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"sqrt",
                                   MapOp::Sqrt,
                                   Typing::Floating,
@@ -36,13 +36,13 @@ NDArray sqrt(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray exp(ArrayOperand x, Out out) {
+NDArray exp(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "exp", MapOp::Exp, Typing::Floating, {{{usesY, [](const Terms& t) { return t.g * t.y; }}}}};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray expm1(ArrayOperand x, Out out) {
+NDArray expm1(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"expm1",
                                   MapOp::Expm1,
                                   Typing::Floating,
@@ -50,13 +50,13 @@ NDArray expm1(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray log(ArrayOperand x, Out out) {
+NDArray log(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "log", MapOp::Log, Typing::Floating, {{{usesA, [](const Terms& t) { return t.g / t.a; }}}}};
     return applyMap(rule, {&x}, out);
 }
 
-NDArray log1p(ArrayOperand x, Out out) {
+NDArray log1p(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"log1p",
                                   MapOp::Log1p,
                                   Typing::Floating,
@@ -64,7 +64,7 @@ NDArray log1p(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray log2(ArrayOperand x, Out out) {
+NDArray log2(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "log2", MapOp::Log2, Typing::Floating, {{{usesA, [](const Terms& t) {
                                                       return t.g / (t.a * std::numbers::ln2);
@@ -72,7 +72,7 @@ NDArray log2(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray log10(ArrayOperand x, Out out) {
+NDArray log10(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "log10", MapOp::Log10, Typing::Floating, {{{usesA, [](const Terms& t) {
                                                         return t.g / (t.a * std::numbers::ln10);
@@ -80,7 +80,7 @@ NDArray log10(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray sin(ArrayOperand x, Out out) {
+NDArray sin(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"sin",
                                   MapOp::Sin,
                                   Typing::Floating,
@@ -88,7 +88,7 @@ NDArray sin(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray cos(ArrayOperand x, Out out) {
+NDArray cos(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"cos",
                                   MapOp::Cos,
                                   Typing::Floating,
@@ -96,7 +96,7 @@ NDArray cos(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray tan(ArrayOperand x, Out out) {
+NDArray tan(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "tan", MapOp::Tan, Typing::Floating, {{{usesY, [](const Terms& t) {
                                                     return t.g * (square(t.y) + 1);
@@ -104,7 +104,7 @@ NDArray tan(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray arcsin(ArrayOperand x, Out out) {
+NDArray arcsin(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "arcsin", MapOp::Arcsin, Typing::Floating, {{{usesA, [](const Terms& t) {
                                                           return t.g / sqrt((1 - t.a) * (1 + t.a));
@@ -112,7 +112,7 @@ NDArray arcsin(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray arccos(ArrayOperand x, Out out) {
+NDArray arccos(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "arccos",
         MapOp::Arccos,
@@ -121,7 +121,7 @@ NDArray arccos(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray arctan(ArrayOperand x, Out out) {
+NDArray arctan(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "arctan", MapOp::Arctan, Typing::Floating, {{{usesA, [](const Terms& t) {
                                                           return t.g / (square(t.a) + 1);
@@ -129,7 +129,7 @@ NDArray arctan(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray sinh(ArrayOperand x, Out out) {
+NDArray sinh(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"sinh",
                                   MapOp::Sinh,
                                   Typing::Floating,
@@ -137,7 +137,7 @@ NDArray sinh(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray cosh(ArrayOperand x, Out out) {
+NDArray cosh(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{"cosh",
                                   MapOp::Cosh,
                                   Typing::Floating,
@@ -145,7 +145,7 @@ NDArray cosh(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray tanh(ArrayOperand x, Out out) {
+NDArray tanh(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "tanh", MapOp::Tanh, Typing::Floating, {{{usesY, [](const Terms& t) {
                                                       return t.g * (1 - square(t.y));
@@ -153,7 +153,7 @@ NDArray tanh(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray erf(ArrayOperand x, Out out) {
+NDArray erf(const ArrayOperand& x, Out out) {
     static constexpr MapRule rule{
         "erf", MapOp::Erf, Typing::Floating, {{{usesA, [](const Terms& t) {
                                                     return t.g * (exp(-square(t.a)) *
@@ -162,7 +162,7 @@ NDArray erf(ArrayOperand x, Out out) {
     return applyMap(rule, {&x}, out);
 }
 
-NDArray arctan2(Operand y, Operand x, Out out) {
+NDArray arctan2(const Operand& y, const Operand& x, Out out) {
     static constexpr MapRule rule{
         "arctan2",
         MapOp::Arctan2,

@@ -3,6 +3,7 @@
 #include "ops/reduce.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 
 #include <nd/autograd.hpp>
@@ -77,12 +78,19 @@ NDArray truth(ReduceOp kernel, const Reduction& reduction, const NDArray& x, boo
     return result;
 }
 
-/// For each element, the product of the others. Dividing the whole product by it fails at zeros.
-NDArray productOfOthers(const NDArray& x, const Axes& axes) {
-    const NDArray isZero = x == 0;
-    const NDArray factors = where(isZero, 1, x);
-    const NDArray otherZeros = sum(isZero, axes, KeepDims::Yes) - isZero;
-    return where(otherZeros, 0, prod(factors, axes, KeepDims::Yes) / factors);
+/// For each element, the product of the others. Zeros, infinities and NaN cannot be divided out of
+/// the whole product, so they are counted instead. That product is taken in float64, since it may
+/// leave the range of a narrower dtype where the products of the others do not.
+NDArray productOfOthers(const NDArray& input, const Axes& axes) {
+    const auto amongOthers = [&](const NDArray& mask) {
+        return sum(mask, axes, KeepDims::Yes) > mask;
+    };
+    const NDArray x = astype(input, DType::Float64);
+    const NDArray factors = where(isFinite(x) & (x != 0), x, where(x < 0, -1, 1));
+    NDArray others = where(amongOthers(x == 0), 0, prod(factors, axes, KeepDims::Yes) / factors);
+    others *= where(amongOthers(isInf(x)), std::numeric_limits<double>::infinity(), 1);
+    return where(amongOthers(isNan(x)), std::numeric_limits<double>::quiet_NaN(),
+                 std::move(others));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
@@ -10,6 +11,7 @@
 #include "array/access.hpp"
 #include "array/grad_mode.hpp"
 #include "core/fail.hpp"
+#include "ops/axes.hpp"
 
 namespace nd {
 
@@ -69,6 +71,7 @@ Layout applySubscripts(Layout from, std::span<const Subscript> subscripts) {
     if (countOf(Kind::Ellipsis) > 1) {
         fail("{}: there can be only one ellipsis", op);
     }
+    checkRank(op, from.shape.size() + countOf(Kind::NewAxis) - countOf(Kind::Position));
     Layout to;
     std::size_t axis = 0;
     const auto keep = [&](std::size_t count) {

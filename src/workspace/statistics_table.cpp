@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <iostream>
 
-#include <fmt/core.h>
-
 #include <nd/workspace_manager.hpp>
 
 #include "core/byte_text.hpp"
+#include "core/format.hpp"
 
 namespace nd {
 

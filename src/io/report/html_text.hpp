@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <fmt/format.h>
+#include "core/format.hpp"
 
 namespace nd::detail {
 
