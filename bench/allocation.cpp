@@ -94,6 +94,22 @@ void withPmrMonotonic(benchmark::State& state) {
     });
 }
 
+/// The floor of any `std::pmr` resource: two virtual calls that do nothing.
+void withPmrFloor(benchmark::State& state) {
+    class Idle final : public std::pmr::memory_resource {
+        void* do_allocate(std::size_t /*bytes*/, std::size_t /*alignment*/) override {
+            return this;
+        }
+        void do_deallocate(void* /*data*/, std::size_t /*bytes*/,
+                           std::size_t /*alignment*/) override {}
+        bool do_is_equal(const memory_resource& other) const noexcept override {
+            return this == &other;
+        }
+    } idle;
+    std::pmr::memory_resource* volatile resource = &idle;  // hides its type from the optimizer
+    measure(state, [&](const Sizes& sizes) { throughResource(sizes, resource); });
+}
+
 void withResource(benchmark::State& state, const nd::WorkspaceConfiguration& configuration) {
     nd::Workspace& workspace = nd::getWorkspaceManager().createNewWorkspace(configuration, "bench");
     measure(state, [](const Sizes& sizes) {
@@ -128,6 +144,7 @@ int main(int argc, char** argv) {
     add("glibc", withMalloc, "libc.so.6", "");
     add("mimalloc", withMalloc, ND_MIMALLOC, "mi_");
     add("tcmalloc", withMalloc, ND_TCMALLOC, "tc_");
+    add("pmr_floor", withPmrFloor);
     add("pmr_pool", withPmrPool);
     add("pmr_monotonic", withPmrMonotonic);
 

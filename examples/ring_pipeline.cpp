@@ -45,7 +45,6 @@ void produce(Queue& queue) {
         nd::WorkspaceScope scope{ring, "batches"};
         queue.push(nd::full({64, 784}, i));  // stays valid after the scope ends
     }
-    nd::getWorkspaceManager().printAllocationStatisticsForCurrentThread();
 }
 
 }  // namespace

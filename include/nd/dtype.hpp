@@ -27,21 +27,9 @@ enum class DType : std::uint8_t {
 
 /// The size of one element in bytes.
 constexpr std::size_t itemSize(DType dtype) noexcept {
-    switch (dtype) {
-        case DType::Bool:
-        case DType::UInt8:
-        case DType::Int8:
-            return 1;
-        case DType::Int16:
-        case DType::Float16:
-        case DType::BFloat16:
-            return 2;
-        case DType::Int32:
-        case DType::Float32:
-            return 4;
-        default:
-            return 8;
-    }
+    // One hexadecimal digit for each dtype, from the right: a switch would cost a small op a jump.
+    constexpr std::uint64_t sizes = 0x8422'842111;
+    return (sizes >> (4 * (static_cast<unsigned>(dtype) % 16))) % 16;
 }
 
 /// Whether this is one of the four floating-point types.

@@ -164,6 +164,13 @@ public:
 private:
     friend struct detail::ArrayAccess;
 
+    NDArray(detail::Ref buffer, const NDArray& model) noexcept
+        : buffer_(std::move(buffer)),
+          size_(model.size_),
+          shape_(model.shape_),
+          strides_(model.strides_),
+          dtype_(model.dtype_) {}
+
     void* rawData(DType expected, bool forWriting) const;
     void copyOut(const char* op, void* out, std::int64_t count, DType dtype) const;
     NDArray subscript(std::initializer_list<Subscript> subscripts) const;

@@ -35,7 +35,7 @@ NDArray ArrayAccess::view(Ref buffer, DType dtype, const Layout& layout) noexcep
     return x;
 }
 
-NDArray ArrayAccess::compact(Ref buffer, DType dtype, const Shape& shape) noexcept {
+NDArray ArrayAccess::compact(Ref buffer, DType dtype, const Shape& shape) {
     NDArray x;
     x.buffer_ = std::move(buffer);
     x.dtype_ = dtype;

@@ -37,7 +37,12 @@ struct ArrayAccess {
     static std::int64_t offset(const NDArray& x) noexcept { return x.offset_; }
 
     static NDArray view(Ref buffer, DType dtype, const Layout& layout) noexcept;
-    static NDArray compact(Ref buffer, DType dtype, const Shape& shape) noexcept;
+    static NDArray compact(Ref buffer, DType dtype, const Shape& shape);
+
+    /// An array on `buffer` with the dtype and layout of `model`, which is contiguous.
+    static NDArray like(Ref buffer, const NDArray& model) noexcept {
+        return {std::move(buffer), model};
+    }
 
     static const NDArray* array(const Operand& operand) noexcept { return operand.array_; }
     static NDArray* expiring(const Operand& operand) noexcept { return operand.expiring_; }
@@ -96,7 +101,13 @@ inline const Backend& backendOf(const NDArray& x) {
 /// An uninitialised compact array in the current workspace.
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device);
 
-/// The same on the heap, for what lasts.
+/// The same with the dtype, shape and device of a contiguous array, whose size needs no check.
+inline NDArray allocateLike(const char* op, const NDArray& model) {
+    const std::size_t bytes = static_cast<std::size_t>(model.size()) * itemSize(model.dtype());
+    return ArrayAccess::like(newBuffer(op, bytes), model);
+}
+
+/// As `allocate`, but on the heap, for what lasts.
 NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device);
 
 /// Whether the two may share a byte. It compares address ranges, so it can err toward true.

@@ -34,10 +34,10 @@ TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dty
         std::int64_t whole = value.asInteger();
         if constexpr (std::is_class_v<T>) {
             // A cast would go through float, and so round twice.
-            cpuBackend().copy({},
-                              floating ? Strided{&real, DType::Float64, zeroStrides.data()}
-                                       : Strided{&whole, DType::Int64, zeroStrides.data()},
-                              operand());
+            cpuBackend.copy({},
+                            floating ? Strided{&real, DType::Float64, zeroStrides.data()}
+                                     : Strided{&whole, DType::Int64, zeroStrides.data()},
+                            operand());
         } else {
             const T element = floating ? static_cast<T>(real) : static_cast<T>(whole);
             std::memcpy(bytes_.data(), &element, sizeof element);

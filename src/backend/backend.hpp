@@ -185,13 +185,13 @@ protected:
 };
 
 /// The back end for the host. src/cpu defines it.
-const Backend& cpuBackend() noexcept;
+extern const Backend& cpuBackend;
 
 /// The back end of any other device. Throws `Error` with the reason if it cannot be used.
 const Backend& loadBackend(Device device);
 
 inline const Backend& backendFor(Device device) {
-    return device == Device::cpu() ? cpuBackend() : loadBackend(device);
+    return device == Device::cpu() ? cpuBackend : loadBackend(device);
 }
 
 }  // namespace nd::detail

@@ -19,7 +19,7 @@ SystemInfo systemInfo() {
     SystemInfo info;
     info.version = ND_VERSION;
     info.devices = {{Device::cpu(), true, ""}, {Device::cuda(), false, whyAbsent(Device::cuda())}};
-    detail::cpuBackend().describe(info);
+    detail::cpuBackend.describe(info);
     return info;
 }
 

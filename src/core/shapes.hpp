@@ -25,7 +25,7 @@ Strides compactStrides(const Shape& shape);
 
 /// The same, built where they will stay: copying what was only just written stalls the CPU.
 /// `strides` starts empty.
-inline void setCompactStrides(const Shape& shape, Strides& strides) noexcept {
+inline void setCompactStrides(const Shape& shape, Strides& strides) {
     while (strides.size() < shape.size()) {
         strides.append(1);
     }

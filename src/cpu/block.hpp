@@ -8,18 +8,9 @@
 
 namespace nd::detail::cpu {
 
-/// `itemSize` by dtype. Compilers make a jump of its switch, which shows in the time of a small op.
-inline constexpr auto itemSizes = [] {
-    std::array<std::uint8_t, static_cast<std::size_t>(DType::Float64) + 1> sizes{};
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-        sizes[i] = static_cast<std::uint8_t>(itemSize(static_cast<DType>(i)));
-    }
-    return sizes;
-}();
-
 /// The size of an element, as the signed type in which strides count.
 constexpr std::int64_t bytesOf(DType dtype) noexcept {
-    return itemSizes[static_cast<std::size_t>(dtype)];
+    return static_cast<std::int64_t>(itemSize(dtype));
 }
 
 /// Two dimensions of an operand. Strides count bytes.

@@ -55,11 +55,10 @@ public:
     }
 };
 
+constexpr CpuBackend instance;
+
 }  // namespace
 
-const Backend& cpuBackend() noexcept {
-    static constexpr CpuBackend backend;
-    return backend;
-}
+constinit const Backend& cpuBackend = instance;
 
 }  // namespace nd::detail

@@ -15,6 +15,8 @@
 namespace nd::detail {
 namespace {
 
+constexpr std::int64_t unitStride = 1;
+
 /// What the operands have in common.
 struct Survey {
     const NDArray* first = nullptr;  ///< the first operand that is an array
@@ -50,7 +52,8 @@ Shape commonShape(const char* op, Operands operands) {
 }
 
 /// An operand whose buffer the result can take over, or null.
-NDArray* findReusable(Operands operands, const Shape& shape, DType dtype) noexcept {
+[[gnu::noinline]] NDArray* findReusable(Operands operands, const Shape& shape,
+                                        DType dtype) noexcept {
     for (const Operand* const operand : operands) {
         NDArray* const x = ArrayAccess::expiring(*operand);
         if (x == nullptr || x->dtype() != dtype || !x->isContiguous() || x->shape() != shape) {
@@ -82,8 +85,7 @@ bool conflicts(const char* op, Operands operands, const NDArray& out) {
 
 void runKernel(const MapRule& rule, const MapTypes& types, Operands operands, bool uniform,
                const NDArray& out) {
-    // Most calls are on plain arrays of one shape, which go to the kernel as one row.
-    static constexpr std::int64_t unitStride = 1;
+    // Contiguous arrays of one shape go to the kernel as one row.
     const bool flat = uniform && out.isContiguous();
     const std::int64_t size = out.size();
 
@@ -131,8 +133,7 @@ void giveGradients(const MapRule& rule, std::size_t count, Uses uses, const Back
     }
 }
 
-[[gnu::noinline]] NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands,
-                                    NDArray result) {
+NDArray recordMap(const MapRule& rule, const MapTypes& types, Operands operands, NDArray result) {
     std::array<NDArray, mostOperands> inputs;
     Uses uses = usesNothing;
     for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -171,8 +172,8 @@ NDArray applyToNew(const MapRule& rule, const MapTypes& types, Operands operands
     return result;
 }
 
-[[gnu::noinline]] NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
-                                    bool uniform, const Shape& shape, const NDArray& out) {
+NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands, bool uniform,
+                  const Shape& shape, const NDArray& out) {
     for (const Operand* const operand : operands) {
         if (const NDArray* const x = ArrayAccess::array(*operand)) {
             checkUntracked(rule.op, *x);
@@ -191,6 +192,81 @@ NDArray applyToNew(const MapRule& rule, const MapTypes& types, Operands operands
     return out;
 }
 
+[[gnu::noinline]] NDArray applyInGeneral(const MapRule& rule, Operands operands, Out out) {
+    const Survey found = survey(rule.op, operands);
+    const MapTypes types = mapTypes(rule, operands);
+    const Shape broadcast = found.uniform ? Shape{} : commonShape(rule.op, operands);
+    const Shape& shape = found.uniform ? found.first->shape() : broadcast;
+    if (const NDArray* const target = ArrayAccess::array(out)) {
+        return applyInto(rule, types, operands, found.uniform, shape, *target);
+    }
+    if (NDArray* const reused =
+            found.tracked ? nullptr : findReusable(operands, shape, types.result)) {
+        runKernel(rule, types, operands, found.uniform, *reused);
+        ArrayAccess::node(*reused) = {};
+        return std::move(*reused);
+    }
+    return applyToNew(rule, types, operands, found, shape);
+}
+
+// Most calls need no promotion, broadcast or record, and on a small array the search for those
+// would take longer than the op. Such a call is *plain*.
+
+/// An operand whose dtype and layout the result can copy, or null if the call is not plain.
+const NDArray* plainModel(const MapRule& rule, Operands operands) noexcept {
+    const NDArray* model = nullptr;
+    for (const Operand* const operand : operands) {
+        const NDArray* const x = ArrayAccess::array(*operand);
+        if (x == nullptr) {
+            continue;
+        }
+        if (!x->isContiguous() || tracks(*x) ||
+            (model != nullptr && (x->dtype() != model->dtype() || x->shape() != model->shape()))) {
+            return nullptr;
+        }
+        model = x;
+    }
+    const bool keepsDtype = model != nullptr && keepsFloats(rule.typing) &&
+                            (model->dtype() == DType::Float32 || model->dtype() == DType::Float64);
+    return keepsDtype ? model : nullptr;
+}
+
+template <std::size_t count>
+NDArray applyPlainly(const MapRule& rule, std::span<const Operand* const, count> operands,
+                     const NDArray& model) {
+    const DType dtype = model.dtype();
+    std::array<Strided, count> in;
+    std::array<TypedScalar, count> scalars;
+    bool anyExpires = false;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        if (const NDArray* const x = ArrayAccess::array(*operands[i])) {
+            in[i] = {readData(rule.op, *x), dtype, &unitStride};
+            anyExpires = anyExpires || ArrayAccess::expiring(*operands[i]) != nullptr;
+        } else {
+            std::construct_at(&scalars[i], rule.op, ArrayAccess::value(*operands[i]), dtype);
+            in[i] = scalars[i].operand();
+        }
+    }
+    const std::int64_t size = model.size();
+    const Backend& backend = backendOf(model);
+    NDArray* const reused = anyExpires ? findReusable(operands, model.shape(), dtype) : nullptr;
+    NDArray result = reused != nullptr ? std::move(*reused) : allocateLike(rule.op, model);
+    if (reused != nullptr) {
+        ArrayAccess::node(result) = {};
+    }
+    backend.map(rule.kernel, dtype, {&size, 1}, in,
+                {writeData(rule.op, result), dtype, &unitStride});
+    return result;
+}
+
+template <std::size_t count>
+[[gnu::flatten]] NDArray applyUnrolled(const MapRule& rule,
+                                       std::span<const Operand* const, count> operands) {
+    const NDArray* const model = plainModel(rule, operands);
+    return model != nullptr ? applyPlainly(rule, operands, *model)
+                            : applyInGeneral(rule, operands, {});
+}
+
 }  // namespace
 
 void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtype) {
@@ -207,20 +283,11 @@ void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtyp
 
 NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list, Out out) {
     const Operands operands{list};
-    const Survey found = survey(rule.op, operands);
-    const MapTypes types = mapTypes(rule, operands);
-    const Shape broadcast = found.uniform ? Shape{} : commonShape(rule.op, operands);
-    const Shape& shape = found.uniform ? found.first->shape() : broadcast;
-    if (const NDArray* const target = ArrayAccess::array(out)) {
-        return applyInto(rule, types, operands, found.uniform, shape, *target);
+    if (ArrayAccess::array(out) != nullptr || operands.size() > 2) {
+        return applyInGeneral(rule, operands, out);
     }
-    if (NDArray* const reused =
-            found.tracked ? nullptr : findReusable(operands, shape, types.result)) {
-        runKernel(rule, types, operands, found.uniform, *reused);
-        ArrayAccess::node(*reused) = {};
-        return std::move(*reused);
-    }
-    return applyToNew(rule, types, operands, found, shape);
+    return operands.size() == 2 ? applyUnrolled(rule, operands.first<2>())
+                                : applyUnrolled(rule, operands.first<1>());
 }
 
 }  // namespace nd::detail

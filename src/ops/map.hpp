@@ -25,6 +25,12 @@ enum class Typing : std::uint8_t {
     Logical,     ///< all bool
 };
 
+/// Whether floating operands of one dtype give a result of that dtype, and all count as numbers.
+constexpr bool keepsFloats(Typing typing) noexcept {
+    return typing == Typing::Promote || typing == Typing::Numeric || typing == Typing::Rounding ||
+           typing == Typing::Floating;
+}
+
 /// What a derivative is computed from. Only those that its rule names are defined.
 struct Terms {
     const NDArray& g;  ///< the gradient of the result

@@ -78,7 +78,7 @@ Generator Generator::split() {
     RandomCall call = anyInt64;
     call.count = 1;
     call.out = {&key, DType::Int64};
-    draw(*this, cpuBackend(), call);
+    draw(*this, cpuBackend, call);
     return Generator{static_cast<std::uint64_t>(key)};
 }
 

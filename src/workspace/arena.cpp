@@ -42,13 +42,41 @@ void Arena::endCycle() noexcept {
         planned->setCeiling(sizing_.ceiling());
     }
     const std::size_t needed =
-        std::visit([](auto& placement) { return placement.finishCycle(); }, placement_);
+        withPlacement(*this, [](auto& placement) { return placement.finishCycle(); });
     sizing_.finishCycle(needed, overflowed_ ? ledger_.peakLive() : 0);
     if (ledger_.liveInBlock() > 0 && !isRing()) {
         dropBlock();
         awaitsBlock_ = true;  // by the next cycle it is often free again
     } else {
         tryFitBlock();
+    }
+}
+
+std::byte* Arena::placeSlowly(const char* op, std::size_t bytes) {
+    const std::size_t offset =
+        withPlacement(*this, [bytes](auto& placement) { return placement.place(bytes); });
+    if (offset == noRoom) {
+        return nullptr;
+    }
+    ledger_.addToBlock(bytes);
+    std::byte* const data = ledger_.base() + offset;
+    unpoison(data, bytes);
+    if (tracer_ != nullptr) {
+        tracer_->noteBirth(op, data, bytes, offset);
+    }
+    return data;
+}
+
+void Arena::releaseSlowly(const std::byte* data, std::size_t bytes, Drop drop) noexcept {
+    poison(data, bytes);
+    if (tracer_ != nullptr) {
+        tracer_->noteDeath(data);
+    }
+    if (const std::size_t offset = ledger_.offsetOf(data); offset < ledger_.capacity()) {
+        withPlacement(*this, [=](auto& placement) { placement.release(offset, bytes, drop); });
+        ledger_.removeFromBlock(bytes);
+    } else {
+        releaseFromOldBlock(data, bytes);
     }
 }
 
@@ -60,7 +88,7 @@ Spill Arena::overflow(const char* op, std::size_t bytes) {
     }
     Spill spill = divert(op, bytes);
     spill.ticket =
-        std::visit([bytes](auto& placement) { return placement.noteSpill(bytes); }, placement_);
+        withPlacement(*this, [bytes](auto& placement) { return placement.noteSpill(bytes); });
     overflowed_ = true;
     return spill;
 }
@@ -86,8 +114,7 @@ Spill Arena::divert(const char* op, std::size_t bytes) {
 void Arena::releaseSpill(const std::byte* data, std::size_t bytes, SpillTicket ticket,
                          Drop drop) noexcept {
     if (ticket != noTicket) {
-        std::visit([=](auto& placement) { placement.releaseSpill(ticket, bytes, drop); },
-                   placement_);
+        withPlacement(*this, [=](auto& placement) { placement.releaseSpill(ticket, bytes, drop); });
     }
     if (tracer_ != nullptr) {
         tracer_->noteDeath(data);
@@ -117,7 +144,7 @@ void Arena::shutDown() noexcept {
 
 WorkspaceStats Arena::stats() const noexcept {
     WorkspaceStats stats = ledger_.stats();
-    stats.offset = std::visit([](const auto& placement) { return placement.offset(); }, placement_);
+    stats.offset = withPlacement(*this, [](const auto& placement) { return placement.offset(); });
     stats.spilledBytes = spilledBytes_;
     return stats;
 }
@@ -127,7 +154,7 @@ void Arena::fitBlock() {
     if (wanted > ledger_.capacity() && ledger_.canReplaceBlock(wanted)) {
         dropBlock();
         ledger_.reserveBlock(wanted);
-        std::visit([wanted](auto& placement) { placement.useBlock(wanted); }, placement_);
+        withPlacement(*this, [wanted](auto& placement) { placement.useBlock(wanted); });
     }
 }
 
@@ -141,29 +168,15 @@ void Arena::tryFitBlock() noexcept {
 
 void Arena::dropBlock() noexcept {
     ledger_.dropBlock();
-    std::visit([](auto& placement) { placement.useBlock(0); }, placement_);
+    withPlacement(*this, [](auto& placement) { placement.useBlock(0); });
     awaitsBlock_ = false;
 }
 
 void Arena::releaseFromOldBlock(const std::byte* data, std::size_t bytes) noexcept {
     const std::size_t wanted = awaitsBlock_ ? sizing_.wanted() : 0;
     if (ledger_.removeFromOldBlock(data, bytes, wanted)) {
-        std::visit([wanted](auto& placement) { placement.useBlock(wanted); }, placement_);
+        withPlacement(*this, [wanted](auto& placement) { placement.useBlock(wanted); });
         awaitsBlock_ = false;
-    }
-}
-
-void Arena::showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept {
-    unpoison(ledger_.base() + offset, bytes);
-    if (tracer_ != nullptr) {
-        tracer_->noteBirth(op, ledger_.base() + offset, bytes, offset);
-    }
-}
-
-void Arena::showDeath(const std::byte* data, std::size_t bytes) noexcept {
-    poison(data, bytes);
-    if (tracer_ != nullptr) {
-        tracer_->noteDeath(data);
     }
 }
 

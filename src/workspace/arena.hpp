@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <type_traits>
 #include <variant>
 
 #include "workspace/cycle_tracer.hpp"
@@ -33,15 +34,21 @@ public:
 
     /// Bytes in the block, or null.
     std::byte* place(const char* op, std::size_t bytes) {
-        const std::size_t offset =
-            std::visit([bytes](auto& placement) { return placement.place(bytes); }, placement_);
+        std::byte* const data = placeQuickly(bytes);
+        return data != nullptr ? data : placeSlowly(op, bytes);
+    }
+
+    /// The part of `place` that calls nothing. Null only means that the rest has to decide.
+    std::byte* placeQuickly(std::size_t bytes) noexcept {
+        if (watched_) [[unlikely]] {
+            return nullptr;
+        }
+        const std::size_t offset = withPlacement(
+            *this, [bytes](auto& placement) { return placement.placeQuickly(bytes); });
         if (offset == noRoom) [[unlikely]] {
             return nullptr;
         }
         ledger_.addToBlock(bytes);
-        if (watched_) [[unlikely]] {
-            showBirth(op, offset, bytes);
-        }
         return ledger_.base() + offset;
     }
 
@@ -57,16 +64,22 @@ public:
 
     /// For bytes from `place`, in this cycle or an earlier one.
     void release(const std::byte* data, std::size_t bytes, Drop drop) noexcept {
-        if (watched_) [[unlikely]] {
-            showDeath(data, bytes);
+        if (drop != Drop::Local || !releaseQuickly(data, bytes)) [[unlikely]] {
+            releaseSlowly(data, bytes, drop);
         }
-        if (const std::size_t offset = ledger_.offsetOf(data); offset < ledger_.capacity()) {
-            std::visit([=](auto& placement) { placement.release(offset, bytes, drop); },
-                       placement_);
-            ledger_.removeFromBlock(bytes);
-        } else {
-            releaseFromOldBlock(data, bytes);
+    }
+
+    /// The part of a local `release` that calls nothing. False means that it did nothing.
+    bool releaseQuickly(const std::byte* data, std::size_t bytes) noexcept {
+        const std::size_t offset = ledger_.offsetOf(data);
+        if (watched_ || offset >= ledger_.capacity() ||
+            !withPlacement(*this, [offset](auto& placement) {
+                return placement.releaseQuickly(offset);
+            })) [[unlikely]] {
+            return false;
         }
+        ledger_.removeFromBlock(bytes);
+        return true;
     }
 
     /// Takes a spill off the books; its owner frees it. A ticket holds only in its own cycle.
@@ -85,12 +98,25 @@ private:
     template <Placement... Placements>
     using OneOf = std::variant<Placements...>;
 
+    /// `std::visit`, without its exception for a variant that is empty: this one never is.
+    template <class Self, class Visitor>
+    static std::invoke_result_t<Visitor, BumpPlacement&> withPlacement(Self& self,
+                                                                       const Visitor& visit) {
+        if (auto* const bump = std::get_if<BumpPlacement>(&self.placement_)) {
+            return visit(*bump);
+        }
+        if (auto* const planned = std::get_if<PlannedPlacement>(&self.placement_)) {
+            return visit(*planned);
+        }
+        return visit(*std::get_if<RingPlacement>(&self.placement_));
+    }
+
+    std::byte* placeSlowly(const char* op, std::size_t bytes);
+    void releaseSlowly(const std::byte* data, std::size_t bytes, Drop drop) noexcept;
     void fitBlock();
     void tryFitBlock() noexcept;
     void dropBlock() noexcept;
     void releaseFromOldBlock(const std::byte* data, std::size_t bytes) noexcept;
-    void showBirth(const char* op, std::size_t offset, std::size_t bytes) noexcept;
-    void showDeath(const std::byte* data, std::size_t bytes) noexcept;
     [[noreturn]] void throwFull(const char* op, std::size_t bytes) const;
 
     bool watched_ = false;  // by a tracer or by AddressSanitizer

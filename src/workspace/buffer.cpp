@@ -32,9 +32,13 @@ bool Buffer::isWhereNewOnesGo() const noexcept {
                               : workspace() == current && cycle_ == current->cycle();
 }
 
-void Buffer::dispose() noexcept {
+[[gnu::flatten]] void Buffer::dispose() noexcept {
     owned_ = {};
-    goHome();
+    if (home().isOpenHere()) [[likely]] {
+        settle(Drop::Local);
+    } else {
+        goHome();
+    }
 }
 
 void Buffer::settle(Drop drop) noexcept {
@@ -55,12 +59,12 @@ void Buffer::throwReadOnly(const char* op) {
     fail("{}: the array wraps read-only memory. To write to a copy, call dup()", op);
 }
 
-Ref newBuffer(const char* op, std::size_t bytes) {
+[[gnu::flatten]] Ref newBuffer(const char* op, std::size_t bytes) {
     WorkspaceCore* const workspace = servingWorkspace();
     return workspace == nullptr ? heapBuffer(op, bytes) : workspace->allocate(op, bytes);
 }
 
-Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment) {
+[[gnu::noinline]] Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment) {
     HeapBytes owned{bytes, alignment};
     if (!owned) {
         throwOutOfMemory(op, bytes);

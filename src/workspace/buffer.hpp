@@ -72,7 +72,7 @@ public:
     void pin() noexcept { pins_.fetch_add(1, std::memory_order_relaxed); }
     void unpin() noexcept { pins_.fetch_sub(1, std::memory_order_release); }
 
-    void settle(Drop drop) noexcept override;
+    void settle(Drop drop) noexcept final;
 
 protected:
     void dispose() noexcept override;

@@ -61,9 +61,11 @@ public:
 
     // The rest is for the holder alone.
 
+    bool hasMail() const noexcept { return inbox_.load(std::memory_order_relaxed) != nullptr; }
+
     /// Settles what other threads have given back.
     void collect() noexcept {
-        if (inbox_.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+        if (hasMail()) [[unlikely]] {
             emptyInbox();
         }
     }
@@ -73,7 +75,13 @@ public:
     T& make(std::size_t extraBytes, Args&&... args) {
         static_assert(std::is_nothrow_constructible_v<T, Args...>);
         const auto [memory, sizeClass] = takeChunk(sizeof(T) + extraBytes);
-        T* const record = new (memory) T(std::forward<Args>(args)...);
+        // Without arguments, `T()` would clear the whole record first.
+        T* record = nullptr;
+        if constexpr (sizeof...(Args) == 0) {
+            record = new (memory) T;
+        } else {
+            record = new (memory) T(std::forward<Args>(args)...);
+        }
         record->sizeClass_ = sizeClass;
         record->home_ = this;
         return *record;

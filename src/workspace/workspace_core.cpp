@@ -141,25 +141,8 @@ void WorkspaceCore::expire(Buffer& buffer) noexcept {
                         std::memory_order_relaxed);
 }
 
-Buffer& WorkspaceCore::makeBuffer(const char* op, std::size_t bytes) {
-    if (bytes > largestRequest) {
-        throwOutOfMemory(op, bytes);
-    }
-    auto& buffer = make<Buffer>(0);
-    buffer.size_ = roundUp(bytes, alignment());
-    buffer.cycle_ = cycle();
-    buffer.opened_ = opened_;
-    buffer.state_.store(Buffer::State::Attached, std::memory_order_relaxed);
-    if (!arena_.isRing()) {
-        buffers_.append(buffer);
-    }
-    return buffer;
-}
-
-Ref WorkspaceCore::allocate(const char* op, std::size_t bytes) {
-    Buffer& buffer = makeBuffer(op, bytes);
-    Ref ref{&buffer};
-    if (bytes == 0) {
+void WorkspaceCore::leaseSlowly(const char* op, Buffer& buffer) {
+    if (buffer.size_ == 0) {
         alignas(defaultAlignment) static std::byte nothing;
         buffer.data_ = &nothing;
     } else if (!usesBlock_) {
@@ -169,7 +152,6 @@ Ref WorkspaceCore::allocate(const char* op, std::size_t bytes) {
     } else {
         leaseSpill(buffer, arena_.overflow(op, buffer.size_));
     }
-    return ref;
 }
 
 Ref WorkspaceCore::allocateRefused(const char* op, std::size_t bytes) {
@@ -186,15 +168,9 @@ void WorkspaceCore::leaseSpill(Buffer& buffer, Spill spill) const noexcept {
     buffer.lease_ = Buffer::Lease::Spill;
 }
 
-void WorkspaceCore::endLease(Buffer& buffer, Drop drop) noexcept {
-    const Buffer::Lease lease = std::exchange(buffer.lease_, Buffer::Lease::None);
-    if (lease == Buffer::Lease::Block) {
-        arena_.release(buffer.data_, buffer.size_, drop);
-    } else if (lease == Buffer::Lease::Spill) {
-        const bool inItsCycle = depth_ > 0 && buffer.cycle_ == cycle();
-        arena_.releaseSpill(buffer.data_, buffer.size_, inItsCycle ? buffer.ticket_ : noTicket,
-                            drop);
-    }
+void WorkspaceCore::endSpill(const Buffer& buffer, Drop drop) noexcept {
+    const bool inItsCycle = depth_ > 0 && buffer.cycle_ == cycle();
+    arena_.releaseSpill(buffer.data_, buffer.size_, inItsCycle ? buffer.ticket_ : noTicket, drop);
 }
 
 }  // namespace nd::detail

@@ -75,7 +75,17 @@ public:
 
     // Requests, for the thread that has the workspace open.
 
-    Ref allocate(const char* op, std::size_t bytes);
+    Ref allocate(const char* op, std::size_t bytes) {
+        Buffer& buffer = makeBuffer(op, bytes);
+        Ref ref{&buffer};
+        buffer.data_ = usesBlock_ && bytes > 0 ? arena_.placeQuickly(buffer.size_) : nullptr;
+        if (buffer.data_ != nullptr) [[likely]] {
+            buffer.lease_ = Buffer::Lease::Block;
+        } else {
+            leaseSlowly(op, buffer);
+        }
+        return ref;
+    }
 
     /// For a request that the arena has just refused to place.
     Ref allocateRefused(const char* op, std::size_t bytes);
@@ -84,7 +94,14 @@ public:
     void bindToCycle(Record& record) noexcept { dependents_.append(record); }
 
     /// Takes a buffer's bytes back.
-    void endLease(Buffer& buffer, Drop drop) noexcept;
+    void endLease(Buffer& buffer, Drop drop) noexcept {
+        const Buffer::Lease lease = std::exchange(buffer.lease_, Buffer::Lease::None);
+        if (lease == Buffer::Lease::Block) {
+            arena_.release(buffer.data_, buffer.size_, drop);
+        } else if (lease == Buffer::Lease::Spill) {
+            endSpill(buffer, drop);
+        }
+    }
 
     bool usesBlock() const noexcept { return usesBlock_; }
     bool isBypassed() const noexcept { return bypassed_; }
@@ -96,7 +113,24 @@ private:
     friend class nd::Workspace;
 
     bool hasLoans() const noexcept override { return arena_.stats().liveBytes > 0; }
-    Buffer& makeBuffer(const char* op, std::size_t bytes);
+
+    Buffer& makeBuffer(const char* op, std::size_t bytes) {
+        if (bytes > largestRequest) {
+            throwOutOfMemory(op, bytes);
+        }
+        auto& buffer = make<Buffer>(0);
+        buffer.size_ = roundUp(bytes, alignment());
+        buffer.cycle_ = cycle();
+        buffer.opened_ = opened_;
+        buffer.state_.store(Buffer::State::Attached, std::memory_order_relaxed);
+        if (!arena_.isRing()) {
+            buffers_.append(buffer);
+        }
+        return buffer;
+    }
+
+    void leaseSlowly(const char* op, Buffer& buffer);
+    void endSpill(const Buffer& buffer, Drop drop) noexcept;
     void leaseSpill(Buffer& buffer, Spill spill) const noexcept;
     void endCycle() noexcept;
     void expire(Buffer& buffer) noexcept;

@@ -34,32 +34,56 @@ private:
 
 }  // namespace
 
+bool WorkspaceResource::isPlain(std::size_t bytes, std::size_t alignment) const noexcept {
+    return workspace_.isOpenHere() && workspace_.usesBlock() &&
+           alignment <= workspace_.alignment() && bytes <= largestRequest;
+}
+
+// These two call nothing but in their last step, so the usual case saves no registers.
+
 void* WorkspaceResource::do_allocate(std::size_t bytes, std::size_t alignment) {
     WorkspaceCore& workspace = workspace_;
-    const bool plain = workspace.isOpenHere() && workspace.usesBlock() &&
-                       alignment <= workspace.alignment() && bytes <= largestRequest;
-    if (plain) [[likely]] {
-        workspace.collect();
-        if (void* data = workspace.arena().place(op, roundedSize(bytes, workspace.alignment()))) {
+    if (isPlain(bytes, alignment) && !workspace.hasMail()) [[likely]] {
+        const std::size_t size = roundedSize(bytes, workspace.alignment());
+        if (void* const data = workspace.arena().placeQuickly(size)) [[likely]] {
+            return data;
+        }
+    }
+    return allocateSlowly(bytes, alignment);
+}
+
+void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t alignment) {
+    WorkspaceCore& workspace = workspace_;
+    bytes = roundedSize(bytes, workspace.alignment());
+    if (!workspace.isOpenHere() || alignment > workspace.alignment()) [[unlikely]] {
+        takeBack(data, bytes);
+    } else if (!workspace.arena().releaseQuickly(static_cast<std::byte*>(data), bytes))
+        [[unlikely]] {
+        deallocateSlowly(data, bytes);
+    }
+}
+
+[[gnu::noinline]] void* WorkspaceResource::allocateSlowly(std::size_t bytes,
+                                                          std::size_t alignment) {
+    const bool plain = isPlain(bytes, alignment);
+    if (plain) {
+        workspace_.collect();
+        if (void* data = workspace_.arena().place(op, roundedSize(bytes, workspace_.alignment()))) {
             return data;
         }
     }
     return lend(bytes, alignment, plain);
 }
 
-void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t alignment) {
-    WorkspaceCore& workspace = workspace_;
-    bytes = roundedSize(bytes, workspace.alignment());
-    if (workspace.isOpenHere() && alignment <= workspace.alignment() &&
-        workspace.arena().isInBlock(data)) [[likely]] {
-        workspace.arena().release(static_cast<std::byte*>(data), bytes, Drop::Local);
+[[gnu::noinline]] void WorkspaceResource::deallocateSlowly(void* data, std::size_t bytes) noexcept {
+    if (workspace_.arena().isInBlock(data)) {
+        workspace_.arena().release(static_cast<std::byte*>(data), bytes, Drop::Local);
     } else {
         takeBack(data, bytes);
     }
 }
 
-[[gnu::noinline]] void* WorkspaceResource::lend(std::size_t bytes, std::size_t alignment,
-                                                bool refused) {
+void* WorkspaceResource::lend(std::size_t bytes, std::size_t alignment, bool refused) {
     if (bytes > largestRequest) {
         throwOutOfMemory(op, bytes);
     }

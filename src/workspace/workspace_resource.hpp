@@ -34,6 +34,9 @@ private:
         return this == &other;
     }
 
+    bool isPlain(std::size_t bytes, std::size_t alignment) const noexcept;
+    void* allocateSlowly(std::size_t bytes, std::size_t alignment);
+    void deallocateSlowly(void* data, std::size_t bytes) noexcept;
     void* lend(std::size_t bytes, std::size_t alignment, bool refused);
     void takeBack(void* data, std::size_t bytes) noexcept;
 

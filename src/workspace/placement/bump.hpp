@@ -11,7 +11,9 @@ class BumpPlacement {
 public:
     void useBlock(std::size_t capacity) noexcept { capacity_ = capacity; }
 
-    std::size_t place(std::size_t bytes) noexcept {
+    std::size_t place(std::size_t bytes) noexcept { return placeQuickly(bytes); }
+
+    std::size_t placeQuickly(std::size_t bytes) noexcept {
         return bytes <= capacity_ - offset_ ? std::exchange(offset_, offset_ + bytes) : noRoom;
     }
 
@@ -21,6 +23,7 @@ public:
     }
 
     void release(std::size_t /*offset*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
+    bool releaseQuickly(std::size_t /*offset*/) noexcept { return true; }
     void releaseSpill(SpillTicket /*ticket*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
 
     std::size_t finishCycle() noexcept {

@@ -15,15 +15,10 @@ namespace nd::detail {
 /// search may run over empty entries, and removal needs no tombstones.
 class OffsetTable {
 public:
-    /// Makes room for one more `insert`.
-    void reserve() {
-        if (count_ == room_) [[unlikely]] {
-            grow();
-        }
-    }
+    bool hasRoom() const noexcept { return count_ < room_; }
 
-    /// Makes room for this many more.
-    void reserve(std::size_t more) {
+    /// Makes room for this many more calls of `insert`.
+    void reserve(std::size_t more = 1) {
         while (count_ + more > room_) {
             grow();
         }
@@ -57,7 +52,7 @@ private:
         constexpr std::size_t goldenRatio = 0x9e3779b97f4a7c15;  // Fibonacci hashing
         std::size_t position = (offset * goldenRatio) >> shift_;
         while (entries_[position].offset != wanted) {
-            position = (position + 1) & (entries_.size() - 1);
+            position = (position + 1) & (SIZE_MAX >> shift_);
         }
         return entries_[position];
     }

@@ -23,10 +23,14 @@ concept Placement = requires(T placement, std::size_t bytes, SpillTicket ticket,
     { placement.useBlock(bytes) } noexcept;
     // An offset, or `noRoom`. A refusal or an exception leaves no trace of the request.
     { placement.place(bytes) } -> std::same_as<std::size_t>;
+    // As `place`, for the usual case only: it calls nothing, and may refuse what `place` would not.
+    { placement.placeQuickly(bytes) } noexcept -> std::same_as<std::size_t>;
     // The request that was just refused has been served from the heap.
     { placement.noteSpill(bytes) } noexcept -> std::same_as<SpillTicket>;
     // The request at this offset, of this size, has died.
     { placement.release(bytes, bytes, drop) } noexcept;
+    // As `release` with a local drop, for the usual case only. False means that it did nothing.
+    { placement.releaseQuickly(bytes) } noexcept -> std::same_as<bool>;
     // A spill of this cycle has died.
     { placement.releaseSpill(ticket, bytes, drop) } noexcept;
     // Ends the cycle, and returns the bytes that a block would need for it.

@@ -29,7 +29,7 @@ void PlanReplay::grow() {
     room_ = static_cast<RequestIndex>(requests_.size());
 }
 
-std::size_t PlanReplay::searchSlot(std::size_t bytes) noexcept {
+std::size_t PlanReplay::findSlot(std::size_t bytes) noexcept {
     const bool found = tryForks(bytes, true) || ownSlotIsFree(bytes) || tryForks(bytes, false);
     return found ? plans_[plan_].slots[count_].offset : noRoom;
 }

@@ -20,19 +20,24 @@ public:
     void start(const PlanBook& book) noexcept;
 
     /// The planned offset for the next request, or `noRoom` if the cycle strays.
-    std::size_t findSlot(std::size_t bytes) noexcept {
-        const RequestIndex index = count_;
-        if (index < slots_.size()) [[likely]] {
-            const Slot& slot = slots_[index];
-            bool plain = obstacleCount_ == 0 && bytes <= slot.bytes && !slot.hasEagerFork;
-            for (RequestIndex due = slot.firstDue; due != never; due = slots_[due].nextDue) {
-                plain &= requests_[due].death != never;
-            }
-            if (plain) [[likely]] {
-                return slot.offset;
+    std::size_t findSlot(std::size_t bytes) noexcept;
+
+    /// The same while the cycle keeps to its plan in every way, and otherwise `noRoom`. A plan is
+    /// no longer than the record that it was made from, so `append` then needs no `reserve`.
+    std::size_t plainSlot(std::size_t bytes) const noexcept {
+        if (count_ >= slots_.size()) [[unlikely]] {
+            return noRoom;
+        }
+        const Slot& slot = slots_[count_];
+        if (obstacleCount_ != 0 || bytes > slot.bytes || slot.hasEagerFork) [[unlikely]] {
+            return noRoom;
+        }
+        for (RequestIndex due = slot.firstDue; due != never; due = slots_[due].nextDue) {
+            if (requests_[due].death == never) [[unlikely]] {
+                return noRoom;
             }
         }
-        return searchSlot(bytes);
+        return slot.offset;
     }
 
     /// Makes room for one more `append`.
@@ -59,7 +64,6 @@ private:
     // With more obstacles than this the plan no longer describes the cycle, and is given up.
     static constexpr std::uint32_t mostObstacles = 32;
 
-    std::size_t searchSlot(std::size_t bytes) noexcept;
     bool ownSlotIsFree(std::size_t bytes) noexcept;
     bool tryForks(std::size_t bytes, bool eager) noexcept;
     void changeTo(PlanIndex plan) noexcept;

@@ -21,6 +21,30 @@ void PlannedPlacement::useBlock(std::size_t capacity) noexcept {
     spare_.reset(book_.capacity(), capacity_);
 }
 
+std::size_t PlannedPlacement::place(std::size_t bytes) {
+    if (replay_.count() < recordLimit_) {
+        replay_.reserve();
+        requestAt_.reserve();
+        const std::size_t offset = replay_.findSlot(bytes);
+        if (offset != noRoom && offset + bytes <= capacity_) {
+            return record(offset, bytes);
+        }
+        refusalIsStray_ = offset == noRoom;
+    }
+    return placeInSpare(bytes);
+}
+
+void PlannedPlacement::release(std::size_t offset, std::size_t bytes, Drop drop) noexcept {
+    if (recordLimit_ != 0) {
+        noteDeath(requestAt_.remove(offset), drop);
+    } else {
+        unplannedBytes_ -= bytes;
+    }
+    if (offset >= book_.capacity()) {
+        spare_.give(offset, bytes);
+    }
+}
+
 std::size_t PlannedPlacement::placeInSpare(std::size_t bytes) {
     if (replay_.count() == longestCycle) {
         return noRoom;

@@ -16,29 +16,25 @@ class PlannedPlacement {
 public:
     void useBlock(std::size_t capacity) noexcept;
 
-    std::size_t place(std::size_t bytes) {
-        if (replay_.count() < recordLimit_) [[likely]] {
-            replay_.reserve();
-            requestAt_.reserve();
-            const std::size_t offset = replay_.findSlot(bytes);
-            if (offset != noRoom && offset + bytes <= capacity_) [[likely]] {
-                return record(offset, bytes);
-            }
-            refusalIsStray_ = offset == noRoom;
+    std::size_t place(std::size_t bytes);
+
+    std::size_t placeQuickly(std::size_t bytes) noexcept {
+        const std::size_t offset = replay_.plainSlot(bytes);
+        if (offset == noRoom || offset + bytes > capacity_ || !requestAt_.hasRoom()) [[unlikely]] {
+            return noRoom;
         }
-        return placeInSpare(bytes);
+        return record(offset, bytes);
     }
 
     SpillTicket noteSpill(std::size_t bytes) noexcept;
+    void release(std::size_t offset, std::size_t bytes, Drop drop) noexcept;
 
-    void release(std::size_t offset, std::size_t bytes, Drop drop) noexcept {
-        if (recordLimit_ != 0) [[likely]] {
-            noteDeath(requestAt_.remove(offset), drop);
-        }
+    bool releaseQuickly(std::size_t offset) noexcept {
         if (offset >= book_.capacity()) [[unlikely]] {
-            spare_.give(offset, bytes);
+            return false;
         }
-        unplannedBytes_ -= recordLimit_ == 0 ? bytes : 0;
+        replay_.noteDeath(requestAt_.remove(offset));
+        return true;
     }
 
     void releaseSpill(SpillTicket ticket, std::size_t bytes, Drop drop) noexcept;

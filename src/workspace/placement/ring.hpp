@@ -15,12 +15,14 @@ class RingPlacement {
 public:
     void useBlock(std::size_t capacity) noexcept;
     std::size_t place(std::size_t bytes);
+    std::size_t placeQuickly(std::size_t /*bytes*/) noexcept { return noRoom; }
     SpillTicket noteSpill(std::size_t bytes) noexcept;
 
     void release(std::size_t offset, std::size_t bytes, Drop /*drop*/) noexcept {
         live_.erase(offset);
         liveBytes_ -= bytes;
     }
+    bool releaseQuickly(std::size_t /*offset*/) noexcept { return false; }
     void releaseSpill(SpillTicket /*ticket*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
 
     std::size_t finishCycle() noexcept { return std::exchange(cycleBytes_, 0); }
