@@ -43,7 +43,7 @@ void measure(benchmark::State& state, const Cycle& cycle) {
     for ([[maybe_unused]] auto iteration : state) {
         cycle(sizes);
     }
-    state.counters["pair"] = {static_cast<double>(state.iterations()) * count / state.threads(),
+    state.counters["pair"] = {static_cast<double>(state.iterations()) * count,
                               benchmark::Counter::kIsRate | benchmark::Counter::kInvert};
 }
 

@@ -90,7 +90,7 @@ NDArray withGradient(const char* op, NDArray result, ArrayList inputs, ArrayList
                       std::is_nothrow_move_constructible_v<Function>,
                   "a backward function must move without throwing, and have no extended alignment");
     return detail::record(op, std::move(result), inputs, saved, detail::backwardTypeOf<Function>,
-                          &backward);
+                          static_cast<void*>(&backward));
 }
 
 }  // namespace nd

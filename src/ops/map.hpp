@@ -64,7 +64,7 @@ struct MapRule {
 };
 
 /// The rule must have static storage.
-NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> operands, Out out);
+NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list, Out out);
 
 /// `x > 0 ? a : b`, as floats. Its gradient is not recorded.
 NDArray ifPositive(const NDArray& x, const Operand& a, const Operand& b, Out out = {});

@@ -164,6 +164,7 @@ std::vector<NDArray> split(const NDArray& x, Index parts, Index axis) {
     }
     const std::int64_t each = length / parts;
     std::vector<NDArray> pieces;
+    pieces.reserve(static_cast<std::size_t>(parts));
     for (std::int64_t part = 0; part < parts; ++part) {
         pieces.push_back(sliceAs(op, x, axis, {part * each, (part + 1) * each}));
     }

@@ -34,7 +34,7 @@ void assertOpenActiveAndCurrent(std::string_view id, std::string_view message) {
         fail<WorkspaceError>("{} - workspace \"{}\" is open, but scoped out", message, id);
     }
     if (current->id() != id) {
-        fail<WorkspaceError>("{} - workspace \"{}\" is open, but \"{}\" is current", message, id,
+        fail<WorkspaceError>(R"({} - workspace "{}" is open, but "{}" is current)", message, id,
                              current->id());
     }
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include <nd/elementwise.hpp>
 
@@ -149,7 +150,7 @@ Cases elementwiseCases() {
         unary("relu",     relu,     [](D x) { return std::fmax(x, 0); }, promotes),
         unary("sigmoid",  sigmoid,  logistic, floating),
         unary("silu",     silu,     [](D x) { return x * logistic(x); }, floating),
-        unary("gelu",     gelu,     [](D x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, floating),
+        unary("gelu",     gelu,     [](D x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }, floating),
         unary("softplus", softplus, [](D x) { return std::log(1 + std::exp(x)); }, floating),
         written("leakyRelu", [](In x) { return leakyRelu(x[0], x[1], x.out); },
                 [](D x, D slope) { return x > 0 ? x : x * slope; }, withOut(floating)),

@@ -14,7 +14,10 @@ void forEach(const Ints& shape, const std::function<void(const Ints&)>& visit) {
     Ints position(shape.size());
     for (std::size_t left = sizeOf(shape); left > 0; --left) {
         visit(position);
-        for (std::size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];) {
+        for (std::size_t axis = shape.size(); axis-- > 0;) {
+            if (++position[axis] < shape[axis]) {
+                break;
+            }
             position[axis] = 0;
         }
     }

@@ -145,7 +145,10 @@ TEST_P(Contract, RecoversFromEachFailedHeapCall) {
             bool sound = true;
             try {
                 const FailingHeap heap{successes, failures};
-                sound = step() && step() && step();
+                sound = true;
+                for (int cycle = 0; cycle < 3; ++cycle) {
+                    sound = sound && step();
+                }
             } catch (const std::bad_alloc&) {
                 EXPECT_TRUE(FailingHeap::hasFailed());
             } catch (const OutOfMemoryError&) {

@@ -233,7 +233,7 @@ private:
     }
 
     void expectApart(std::span<const std::uint8_t> fresh) {
-        const std::less<const std::uint8_t*> before;
+        const std::less<> before;
         for (const std::unique_ptr<Value>& value : values_) {
             const std::span<const std::uint8_t> old =
                 value ? value->bytes() : std::span<std::uint8_t>{};

@@ -172,6 +172,7 @@ TEST(Ring, ArraysOutliveGrowthAndDestructionUnderAnyEscapePolicy) {
         Workspace& ring =
             create(with(fixedRing(128, SpillPolicy::Reallocate), &Config::policyEscape, escape));
         std::vector<NDArray> kept;
+        kept.reserve(20);
         for (std::uint8_t i = 0; i < 20; ++i) {
             kept.push_back(batchFrom(ring, 64, i));
         }
