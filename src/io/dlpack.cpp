@@ -72,7 +72,7 @@ private:
     Ref buffer_;
     std::array<std::int64_t, maxRank> shape_{};
     std::array<std::int64_t, maxRank> strides_{};
-    DLManagedTensor tensor_{};
+    DLManagedTensor tensor_{.dl_tensor = {.device = {kDLCPU, 0}}};
 };
 
 struct CallDeleter {

@@ -23,7 +23,7 @@ Ref OpNode::create(const char* op, const NDArray& result, ArrayList inputs, Arra
     const std::size_t listBytes = inputs.size() * sizeof(Ref) + saved.size() * sizeof(SavedArray);
     auto& node = home.make<OpNode>(listBytes + alignment + type.size, op, result);
 
-    auto* const tail = reinterpret_cast<std::byte*>(&node + 1);
+    auto* const tail = reinterpret_cast<std::byte*>(&node) + sizeof(OpNode);
     node.inputs_ = {reinterpret_cast<Ref*>(tail), inputs.size()};
     node.saved_ = {reinterpret_cast<SavedArray*>(tail + node.inputs_.size_bytes()), saved.size()};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
