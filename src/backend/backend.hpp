@@ -9,43 +9,10 @@
 #include <nd/system_info.hpp>
 
 #include "backend/map_op.hpp"
+#include "backend/network_calls.hpp"
+#include "backend/operands.hpp"
 
 namespace nd::detail {
-
-/// The lengths of up to `maxRank` dimensions.
-using Extents = std::span<const std::int64_t>;
-
-/// An operand with one stride for each extent of the call. Strides count elements, and may be
-/// negative or, for an input, zero. Data is aligned to its element type only.
-struct Strided {
-    void* data = nullptr;
-    DType dtype = DType::Float32;
-    const std::int64_t* strides = nullptr;
-};
-
-/// An operand that is compact and row-major.
-struct Compact {
-    void* data = nullptr;
-    DType dtype = DType::Float32;
-};
-
-/// A compact array seen as (outer, length, inner), for work along the middle dimension.
-struct Lanes {
-    std::int64_t outer = 1;
-    std::int64_t length = 1;
-    std::int64_t inner = 1;
-};
-
-/// Lends a kernel its working memory, from the caller's workspace.
-class Scratch {
-public:
-    /// Returns bytes that are aligned to 64 and valid until the kernel returns, or throws. A kernel
-    /// calls this at most once, on the calling thread, before it writes any output.
-    virtual std::byte* take(std::size_t bytes) = 0;
-
-protected:
-    ~Scratch() = default;
-};
 
 /// Min and Max give NaN if there is one. ArgMin and ArgMax give the first NaN, or else the first
 /// extreme.
@@ -174,6 +141,21 @@ public:
     virtual void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const = 0;
 
     virtual void normalize(const NormCall& call) const = 0;
+    virtual void convolve(const ConvolutionCall& call, Scratch& scratch) const = 0;
+    virtual void pool(const PoolCall& call) const = 0;
+
+    /// The number of floats that `packFilter` writes.
+    virtual std::int64_t packedSize(const FilterShape& shape) const = 0;
+
+    /// Turns compact weights (groups, outputs, inputs, taps) into what `filter` reads. `packed` is
+    /// aligned to 64. The result is good for this process only.
+    virtual void packFilter(const FilterShape& shape, const float* weights,
+                            float* packed) const = 0;
+
+    virtual void filter(const FilterCall& call, Scratch& scratch) const = 0;
+    virtual void recur(const RecurrentCall& call, Scratch& scratch) const = 0;
+    virtual void attend(const AttentionCall& call, Scratch& scratch) const = 0;
+
     virtual void random(const RandomCall& call) const = 0;
     virtual void adam(const AdamCall& call) const = 0;
 

@@ -28,9 +28,11 @@ enum class MapOp : std::uint8_t {
     Tanh,
     Erf,
     Sigmoid,
-    Silu,      ///< x * sigmoid(x)
-    Gelu,      ///< x * P(N(0, 1) <= x), the exact form
-    Softplus,  ///< log(1 + exp(x))
+    Silu,       ///< x * sigmoid(x)
+    Gelu,       ///< x * P(N(0, 1) <= x), the exact form
+    Softplus,   ///< log(1 + exp(x))
+    Softsign,   ///< x / (1 + |x|)
+    HardSwish,  ///< x * clip(x / 6 + 1 / 2, 0, 1)
     Floor,
     Ceil,
     Round,  ///< ties go to the even neighbour
@@ -56,9 +58,11 @@ enum class MapOp : std::uint8_t {
     Add,
     Subtract,
     Multiply,
-    FloorDivide,  ///< an integer divided by 0 gives 0
-    Remainder,    ///< has the sign of the divisor; of an integer by 0 it is 0
-    Power,        ///< an integer to a negative power is the exact value, truncated; 0 for base 0
+    FloorDivide,     ///< an integer divided by 0 gives 0
+    Remainder,       ///< has the sign of the divisor; of an integer by 0 it is 0
+    TruncDivide,     ///< for integers only: as `FloorDivide`, but rounds toward 0
+    TruncRemainder,  ///< as `Remainder`, but has the sign of the dividend
+    Power,           ///< an integer to a negative power is the exact value, truncated; 0 for base 0
 
     // Two inputs of any compute type.
     Maximum,    ///< NaN if either is
@@ -78,6 +82,12 @@ enum class MapOp : std::uint8_t {
     Where,       ///< condition ? a : b, for any compute type; the condition is taken as bool
     Clip,        ///< minimum(maximum(x, low), high), for any compute type
     IfPositive,  ///< x > 0 ? a : b, floating; what the rectifiers' gradients are made of
+
+    // Three floating inputs.
+    MultiplyAdd,  ///< x * a + b, rounded once or twice
+    HardSigmoid,  ///< clip(x * a + b, 0, 1)
+    ScaledTanh,   ///< a * tanh(b * x)
+    Threshold,    ///< x > a ? x : b
 };
 
 }  // namespace nd::detail

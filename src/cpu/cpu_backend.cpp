@@ -46,6 +46,33 @@ public:
     }
 
     void normalize(const NormCall& call) const override { cpu::normalize(call); }
+
+    void convolve(const ConvolutionCall& call, Scratch& scratch) const override {
+        cpu::convolve(call, scratch);
+    }
+
+    void pool(const PoolCall& call) const override { cpu::pool(call); }
+
+    std::int64_t packedSize(const FilterShape& shape) const override {
+        return cpu::packedSize(shape);
+    }
+
+    void packFilter(const FilterShape& shape, const float* weights, float* packed) const override {
+        cpu::packFilter(shape, weights, packed);
+    }
+
+    void filter(const FilterCall& call, Scratch& scratch) const override {
+        cpu::filter(call, scratch);
+    }
+
+    void recur(const RecurrentCall& call, Scratch& scratch) const override {
+        cpu::recur(call, scratch);
+    }
+
+    void attend(const AttentionCall& call, Scratch& scratch) const override {
+        cpu::attend(call, scratch);
+    }
+
     void random(const RandomCall& call) const override { cpu::random(call); }
     void adam(const AdamCall& call) const override { cpu::adam(call); }
 

@@ -131,6 +131,42 @@ void multiply(GemmMethod method, const Product<T>& product) {
     }
 }
 
+/// One or two rows have too few sums in a panel to keep the FMA units busy, so their tiles span
+/// several. Returns the number of columns that such tiles covered.
+template <std::int64_t Rows>
+HWY_NOINLINE std::int64_t multiplyAcrossPanels(const Product<float>& product) {
+    constexpr std::int64_t width = widestTile(Rows) * lanesOf<float>;
+    std::int64_t j = 0;
+    for (; j + width <= product.columns; j += width) {
+        Product<float> tile = product.withColumns({j, j + width});
+        tile.b = {product.b.data + j * product.depth, panelWidth<float>, 1};
+        computeTile<Rows, widestTile(Rows), false>(tile, {}, panelWidth<float> * product.depth);
+    }
+    return j;
+}
+
+void multiplyOnPanels(const Product<float>& product) {
+    constexpr std::int64_t width = panelWidth<float>;
+    std::int64_t first = 0;
+    if (product.rows <= 2) {
+        first =
+            product.rows == 1 ? multiplyAcrossPanels<1>(product) : multiplyAcrossPanels<2>(product);
+    }
+    const std::int64_t depth = evenBlock(product.depth, deepestPanel<float>);
+    for (std::int64_t k = 0; k < product.depth; k += depth) {
+        const Product<float> block = product.withDepth({k, std::min(k + depth, product.depth)});
+        for (std::int64_t j = first; j < product.columns; j += width) {
+            const Matrix<float> panel{product.b.data + j * product.depth + k * width, width, 1};
+            sweepTiles(block, {0, block.rows}, {j, std::min(j + width, block.columns)}, panel,
+                       width, 0);
+        }
+    }
+}
+
+std::int64_t panelWidthOfTarget() {
+    return panelWidth<float>;
+}
+
 void gemmFloat32(GemmMethod method, const Product<float>& product) {
     multiply(method, product);
 }
@@ -148,6 +184,16 @@ namespace nd::detail::cpu {
 
 HWY_EXPORT(gemmFloat32);
 HWY_EXPORT(gemmFloat64);
+HWY_EXPORT(multiplyOnPanels);
+HWY_EXPORT(panelWidthOfTarget);
+
+std::int64_t gemmPanelWidth() {
+    return HWY_DYNAMIC_DISPATCH(panelWidthOfTarget)();
+}
+
+void gemmOnPanels(const Product<float>& product) {
+    HWY_DYNAMIC_DISPATCH(multiplyOnPanels)(product);
+}
 
 void gemm(GemmMethod method, const Product<float>& product) {
     HWY_DYNAMIC_DISPATCH(gemmFloat32)(method, product);

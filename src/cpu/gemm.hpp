@@ -41,4 +41,37 @@ GemmMethod chooseGemmMethod(const Product<T>& product) {
 void gemm(GemmMethod method, const Product<float>& product);
 void gemm(GemmMethod method, const Product<double>& product);
 
+/// The columns in a panel of float32, on this CPU.
+std::int64_t gemmPanelWidth();
+
+/// A product whose `b` is packed already, as (panels, depth, `gemmPanelWidth()`). It starts at
+/// `b.data`, and its last panel is padded to the full width.
+void gemmOnPanels(const Product<float>& product);
+
+/// The number of threads that so many products would repay.
+std::int64_t threadsForProducts(std::int64_t count, std::int64_t rows, std::int64_t columns,
+                                std::int64_t depth);
+
+/// Cuts an output into a cell for each thread, at multiples of the units. A cell may be empty.
+class Grid {
+public:
+    struct Cell {
+        Interval rows;
+        Interval columns;
+    };
+
+    Grid(std::int64_t rows, std::int64_t rowUnit, std::int64_t columns, std::int64_t columnUnit,
+         int cells);
+
+    Cell cell(int index) const;
+
+private:
+    std::int64_t rows_;
+    std::int64_t rowUnit_;
+    std::int64_t columns_;
+    std::int64_t columnUnit_;
+    int down_ = 1;
+    int across_ = 1;
+};
+
 }  // namespace nd::detail::cpu

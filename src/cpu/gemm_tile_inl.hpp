@@ -95,15 +95,15 @@ struct PanelCopy {
     std::int64_t ahead = 0;  ///< a column of `b`, counted from the tile's first, to prefetch
 };
 
-/// Adds term `k` to each of a tile's sums.
+/// Adds term `k` to each of a tile's sums. Each panel's worth of `b` is `gap` after the last.
 template <bool Copies, std::size_t Rows, std::size_t Vectors, class T>
-HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, PanelCopy<T> copy,
-                        std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
+HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t gap,
+                        PanelCopy<T> copy, std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
     const hn::ScalableTag<T> d;
     std::array<Vector<T>, Vectors> right;
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
-        right[v] = hn::LoadU(d, b.at(k, 0) + v * lanesOf<T>);
+        right[v] = hn::LoadU(d, b.at(k, 0) + v / tileVectors * gap + v % tileVectors * lanesOf<T>);
         if constexpr (Copies) {
             hn::Store(right[v], d, copy.panel + k * panelWidth<T> + v * lanesOf<T>);
         }
@@ -124,7 +124,8 @@ HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, PanelCopy<T> c
 /// Computes a product that fits in registers. Each row of `b` must have `Vectors` whole vectors of
 /// adjacent elements, even if the output ends inside the last.
 template <std::int64_t Rows, std::int64_t Vectors, bool Copies, class T>
-HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy) {
+HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy,
+                            std::int64_t gap = panelWidth<T>) {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t lanes = lanesOf<T>;
     std::array<std::array<Vector<T>, Vectors>, Rows> sums;
@@ -140,11 +141,11 @@ HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy) {
     if constexpr (Rows == gemmTileRows && Vectors == tileVectors && lanes > 1) {
         HWY_UNROLL(4)
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Copies>(a, b, k, copy, sums);
+            addTerm<Copies>(a, b, k, gap, copy, sums);
         }
     } else {
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Copies>(a, b, k, copy, sums);
+            addTerm<Copies>(a, b, k, gap, copy, sums);
         }
     }
 

@@ -16,6 +16,13 @@ void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target)
 void matmul(const MatmulCall& call, Scratch& scratch);
 void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out);
 void normalize(const NormCall& call);
+void convolve(const ConvolutionCall& call, Scratch& scratch);
+void pool(const PoolCall& call);
+std::int64_t packedSize(const FilterShape& shape);
+void packFilter(const FilterShape& shape, const float* weights, float* packed);
+void filter(const FilterCall& call, Scratch& scratch);
+void recur(const RecurrentCall& call, Scratch& scratch);
+void attend(const AttentionCall& call, Scratch& scratch);
 void random(const RandomCall& call);
 void adam(const AdamCall& call);
 

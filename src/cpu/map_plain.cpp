@@ -59,6 +59,14 @@ struct IntegerOps {
         return b == 0 ? T{0} : subtract(a, multiply(floorDivide(a, b), b));
     }
 
+    static T truncDivide(T a, T b) {
+        return b == 0 || isMinusOne(b) ? multiply(a, b) : static_cast<T>(a / b);
+    }
+
+    static T truncRemainder(T a, T b) {
+        return b == 0 || isMinusOne(b) ? T{0} : static_cast<T>(a % b);
+    }
+
     static T power(T base, T exponent) {
         if (isNegative(exponent) && base != 1 && !isMinusOne(base)) {
             return 0;
@@ -76,6 +84,7 @@ template <class T>
 struct LibmOps {
     static T erf(T x) { return std::erf(x); }
     static T arctan2(T y, T x) { return std::atan2(y, x); }
+    static T truncRemainder(T a, T b) { return std::fmod(a, b); }
     static T power(T base, T exponent) { return std::pow(base, exponent); }
 
     // The tail magnifies the rounding of erfc's argument x^2 times, so it takes a wider type.
@@ -152,50 +161,53 @@ constexpr MapKernel costly = Loop<op>::kernel(libmGrain);
 template <class T, class Ops = BoolOrIntegerOps<T>>
 const MapKernel* boolOrIntegerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Maximum:     return &cheap<Ops::maximum>;
-        case MapOp::Minimum:     return &cheap<Ops::minimum>;
-        case MapOp::Equal:       return &cheap<Ops::equal>;
-        case MapOp::NotEqual:    return &cheap<Ops::notEqual>;
-        case MapOp::Less:        return &cheap<Ops::less>;
-        case MapOp::LessEqual:   return &cheap<Ops::lessEqual>;
-        case MapOp::BitwiseNot:  return &cheap<Ops::bitwiseNot>;
-        case MapOp::BitwiseAnd:  return &cheap<Ops::bitwiseAnd>;
-        case MapOp::BitwiseOr:   return &cheap<Ops::bitwiseOr>;
-        case MapOp::BitwiseXor:  return &cheap<Ops::bitwiseXor>;
-        case MapOp::Where:       return &cheap<Ops::where>;
-        case MapOp::Clip:        return &cheap<Ops::clip>;
-        default:                 return nullptr;
+        case MapOp::Maximum:        return &cheap<Ops::maximum>;
+        case MapOp::Minimum:        return &cheap<Ops::minimum>;
+        case MapOp::Equal:          return &cheap<Ops::equal>;
+        case MapOp::NotEqual:       return &cheap<Ops::notEqual>;
+        case MapOp::Less:           return &cheap<Ops::less>;
+        case MapOp::LessEqual:      return &cheap<Ops::lessEqual>;
+        case MapOp::BitwiseNot:     return &cheap<Ops::bitwiseNot>;
+        case MapOp::BitwiseAnd:     return &cheap<Ops::bitwiseAnd>;
+        case MapOp::BitwiseOr:      return &cheap<Ops::bitwiseOr>;
+        case MapOp::BitwiseXor:     return &cheap<Ops::bitwiseXor>;
+        case MapOp::Where:          return &cheap<Ops::where>;
+        case MapOp::Clip:           return &cheap<Ops::clip>;
+        default:                    return nullptr;
     }
 }
 
 template <class T, class Ops = IntegerOps<T>>
 const MapKernel* integerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Negative:    return &cheap<Ops::negative>;
-        case MapOp::Abs:         return &cheap<Ops::abs>;
-        case MapOp::Sign:        return &cheap<Ops::sign>;
-        case MapOp::Square:      return &cheap<Ops::square>;
-        case MapOp::Relu:        return &cheap<Ops::relu>;
-        case MapOp::Add:         return &cheap<Ops::add>;
-        case MapOp::Subtract:    return &cheap<Ops::subtract>;
-        case MapOp::Multiply:    return &cheap<Ops::multiply>;
-        case MapOp::FloorDivide: return &costly<Ops::floorDivide>;
-        case MapOp::Remainder:   return &costly<Ops::remainder>;
-        case MapOp::Power:       return &costly<Ops::power>;
-        default:                 return boolOrIntegerKernel<T>(op);
+        case MapOp::Negative:       return &cheap<Ops::negative>;
+        case MapOp::Abs:            return &cheap<Ops::abs>;
+        case MapOp::Sign:           return &cheap<Ops::sign>;
+        case MapOp::Square:         return &cheap<Ops::square>;
+        case MapOp::Relu:           return &cheap<Ops::relu>;
+        case MapOp::Add:            return &cheap<Ops::add>;
+        case MapOp::Subtract:       return &cheap<Ops::subtract>;
+        case MapOp::Multiply:       return &cheap<Ops::multiply>;
+        case MapOp::FloorDivide:    return &costly<Ops::floorDivide>;
+        case MapOp::Remainder:      return &costly<Ops::remainder>;
+        case MapOp::Power:          return &costly<Ops::power>;
+        case MapOp::TruncDivide:    return &costly<Ops::truncDivide>;
+        case MapOp::TruncRemainder: return &costly<Ops::truncRemainder>;
+        default:                    return boolOrIntegerKernel<T>(op);
     }
 }
 
 template <class T, class Ops = LibmOps<T>>
 const MapKernel* libmKernel(MapOp op) {
     switch (op) {
-        case MapOp::Erf:         return &costly<Ops::erf>;
-        case MapOp::Gelu:        return &costly<Ops::gelu>;
-        case MapOp::Arctan2:     return &costly<Ops::arctan2>;
-        case MapOp::FloorDivide: return &costly<Ops::floorDivide>;
-        case MapOp::Remainder:   return &costly<Ops::remainder>;
-        case MapOp::Power:       return &costly<Ops::power>;
-        default:                 return nullptr;
+        case MapOp::Erf:            return &costly<Ops::erf>;
+        case MapOp::Gelu:           return &costly<Ops::gelu>;
+        case MapOp::Arctan2:        return &costly<Ops::arctan2>;
+        case MapOp::TruncRemainder: return &costly<Ops::truncRemainder>;
+        case MapOp::FloorDivide:    return &costly<Ops::floorDivide>;
+        case MapOp::Remainder:      return &costly<Ops::remainder>;
+        case MapOp::Power:          return &costly<Ops::power>;
+        default:                    return nullptr;
     }
 }
 // clang-format on

@@ -65,6 +65,12 @@ struct Arithmetic {
     static V where(Mask condition, V a, V b) { return hn::IfThenElse(condition, a, b); }
     static V clip(V x, V low, V high) { return minimum(maximum(x, low), high); }
     static V ifPositive(V x, V a, V b) { return where(less(of(0), x), a, b); }
+    static V multiplyAdd(V x, V a, V b) { return hn::MulAdd(x, a, b); }
+    static V hardSigmoid(V x, V a, V b) { return clip(multiplyAdd(x, a, b), of(0), of(1)); }
+    static V hardSwish(V x) { return multiply(x, hardSigmoid(x, of(T{1} / 6), of(0.5))); }
+    static V softsign(V x) { return divide(x, add(abs(x), of(1))); }
+    static V scaledTanh(V x, V a, V b) { return multiply(a, Math<T>::tanh(multiply(b, x))); }
+    static V threshold(V x, V a, V b) { return where(less(a, x), x, b); }
 };
 
 template <class T, auto op>
@@ -81,54 +87,60 @@ const MapKernel* kernelFor(MapOp op) {
         if (op == MapOp::Gelu) { return &costly<T, M::gelu>; }
     }
     switch (op) {
-        case MapOp::Reciprocal: return &cheap<T, A::reciprocal>;
-        case MapOp::Sqrt:       return &cheap<T, A::sqrt>;
-        case MapOp::Exp:        return &costly<T, M::exp>;
-        case MapOp::Expm1:      return &costly<T, M::expm1>;
-        case MapOp::Log:        return &costly<T, M::log>;
-        case MapOp::Log1p:      return &costly<T, M::log1p>;
-        case MapOp::Log2:       return &costly<T, M::log2>;
-        case MapOp::Log10:      return &costly<T, M::log10>;
-        case MapOp::Sin:        return &costly<T, M::sin>;
-        case MapOp::Cos:        return &costly<T, M::cos>;
-        case MapOp::Tan:        return &costly<T, M::tan>;
-        case MapOp::Arcsin:     return &costly<T, M::arcsin>;
-        case MapOp::Arccos:     return &costly<T, M::arccos>;
-        case MapOp::Arctan:     return &costly<T, M::arctan>;
-        case MapOp::Sinh:       return &costly<T, M::sinh>;
-        case MapOp::Cosh:       return &costly<T, M::cosh>;
-        case MapOp::Tanh:       return &costly<T, M::tanh>;
-        case MapOp::Sigmoid:    return &costly<T, M::sigmoid>;
-        case MapOp::Silu:       return &costly<T, M::silu>;
-        case MapOp::Softplus:   return &costly<T, M::softplus>;
-        case MapOp::Floor:      return &cheap<T, A::floor>;
-        case MapOp::Ceil:       return &cheap<T, A::ceil>;
-        case MapOp::Round:      return &cheap<T, A::round>;
-        case MapOp::Trunc:      return &cheap<T, A::trunc>;
-        case MapOp::IsNan:      return &cheap<T, A::isNan>;
-        case MapOp::IsInf:      return &cheap<T, A::isInf>;
-        case MapOp::IsFinite:   return &cheap<T, A::isFinite>;
-        case MapOp::Negative:   return &cheap<T, A::negative>;
-        case MapOp::Abs:        return &cheap<T, A::abs>;
-        case MapOp::Sign:       return &cheap<T, A::sign>;
-        case MapOp::Square:     return &cheap<T, A::square>;
-        case MapOp::Relu:       return &cheap<T, A::relu>;
-        case MapOp::Divide:     return &cheap<T, A::divide>;
-        case MapOp::LeakyRelu:  return &cheap<T, A::leakyRelu>;
-        case MapOp::Elu:        return &costly<T, M::elu>;
-        case MapOp::Add:        return &cheap<T, A::add>;
-        case MapOp::Subtract:   return &cheap<T, A::subtract>;
-        case MapOp::Multiply:   return &cheap<T, A::multiply>;
-        case MapOp::Maximum:    return &cheap<T, A::maximum>;
-        case MapOp::Minimum:    return &cheap<T, A::minimum>;
-        case MapOp::Equal:      return &cheap<T, A::equal>;
-        case MapOp::NotEqual:   return &cheap<T, A::notEqual>;
-        case MapOp::Less:       return &cheap<T, A::less>;
-        case MapOp::LessEqual:  return &cheap<T, A::lessEqual>;
-        case MapOp::Where:      return &cheap<T, A::where>;
-        case MapOp::Clip:       return &cheap<T, A::clip>;
-        case MapOp::IfPositive: return &cheap<T, A::ifPositive>;
-        default:                return nullptr;
+        case MapOp::Reciprocal:  return &cheap<T, A::reciprocal>;
+        case MapOp::Sqrt:        return &cheap<T, A::sqrt>;
+        case MapOp::Exp:         return &costly<T, M::exp>;
+        case MapOp::Expm1:       return &costly<T, M::expm1>;
+        case MapOp::Log:         return &costly<T, M::log>;
+        case MapOp::Log1p:       return &costly<T, M::log1p>;
+        case MapOp::Log2:        return &costly<T, M::log2>;
+        case MapOp::Log10:       return &costly<T, M::log10>;
+        case MapOp::Sin:         return &costly<T, M::sin>;
+        case MapOp::Cos:         return &costly<T, M::cos>;
+        case MapOp::Tan:         return &costly<T, M::tan>;
+        case MapOp::Arcsin:      return &costly<T, M::arcsin>;
+        case MapOp::Arccos:      return &costly<T, M::arccos>;
+        case MapOp::Arctan:      return &costly<T, M::arctan>;
+        case MapOp::Sinh:        return &costly<T, M::sinh>;
+        case MapOp::Cosh:        return &costly<T, M::cosh>;
+        case MapOp::Tanh:        return &costly<T, M::tanh>;
+        case MapOp::Sigmoid:     return &costly<T, M::sigmoid>;
+        case MapOp::Silu:        return &costly<T, M::silu>;
+        case MapOp::Softplus:    return &costly<T, M::softplus>;
+        case MapOp::Floor:       return &cheap<T, A::floor>;
+        case MapOp::Ceil:        return &cheap<T, A::ceil>;
+        case MapOp::Round:       return &cheap<T, A::round>;
+        case MapOp::Trunc:       return &cheap<T, A::trunc>;
+        case MapOp::IsNan:       return &cheap<T, A::isNan>;
+        case MapOp::IsInf:       return &cheap<T, A::isInf>;
+        case MapOp::IsFinite:    return &cheap<T, A::isFinite>;
+        case MapOp::Negative:    return &cheap<T, A::negative>;
+        case MapOp::Abs:         return &cheap<T, A::abs>;
+        case MapOp::Sign:        return &cheap<T, A::sign>;
+        case MapOp::Square:      return &cheap<T, A::square>;
+        case MapOp::Relu:        return &cheap<T, A::relu>;
+        case MapOp::Divide:      return &cheap<T, A::divide>;
+        case MapOp::LeakyRelu:   return &cheap<T, A::leakyRelu>;
+        case MapOp::Elu:         return &costly<T, M::elu>;
+        case MapOp::Add:         return &cheap<T, A::add>;
+        case MapOp::Subtract:    return &cheap<T, A::subtract>;
+        case MapOp::Multiply:    return &cheap<T, A::multiply>;
+        case MapOp::Maximum:     return &cheap<T, A::maximum>;
+        case MapOp::Minimum:     return &cheap<T, A::minimum>;
+        case MapOp::Equal:       return &cheap<T, A::equal>;
+        case MapOp::NotEqual:    return &cheap<T, A::notEqual>;
+        case MapOp::Less:        return &cheap<T, A::less>;
+        case MapOp::LessEqual:   return &cheap<T, A::lessEqual>;
+        case MapOp::Where:       return &cheap<T, A::where>;
+        case MapOp::Clip:        return &cheap<T, A::clip>;
+        case MapOp::IfPositive:  return &cheap<T, A::ifPositive>;
+        case MapOp::Softsign:    return &cheap<T, A::softsign>;
+        case MapOp::HardSwish:   return &cheap<T, A::hardSwish>;
+        case MapOp::MultiplyAdd: return &cheap<T, A::multiplyAdd>;
+        case MapOp::HardSigmoid: return &cheap<T, A::hardSigmoid>;
+        case MapOp::ScaledTanh:  return &costly<T, A::scaledTanh>;
+        case MapOp::Threshold:   return &cheap<T, A::threshold>;
+        default:                 return nullptr;
     }
 }
 // clang-format on

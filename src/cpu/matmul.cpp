@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 
 #include "cpu/arithmetic.hpp"
@@ -14,12 +13,6 @@
 
 namespace nd::detail::cpu {
 namespace {
-
-/// The multiply-adds that repay waking a thread: about 3 us of work.
-constexpr double termsPerThread = 1 << 17;
-
-/// Loading an element from beyond the level-1 cache costs about as much as this many multiply-adds.
-constexpr std::int64_t loadCost = 4;
 
 /// Adds the bias to the output, or writes it there (or zeros) if nothing is to be kept.
 template <class T>
@@ -145,23 +138,9 @@ template <class T>
 void multiplyInGrid(GemmMethod method, const Product<T>& product, const Team& team) {
     constexpr std::int64_t rowUnit = 2;
     constexpr std::int64_t columnUnit = elementsIn<T>(64);  // threads share no line of the output
-    // Each cell loads its own rows of `a`, and loads and packs its own columns of `b`.
-    int down = 1;
-    std::int64_t leastCost = std::numeric_limits<std::int64_t>::max();
-    for (int parts = 1; parts <= team.size(); ++parts) {
-        const std::int64_t rows = partsOf(product.rows, rowUnit * parts) * rowUnit;
-        const std::int64_t columns =
-            partsOf(product.columns, columnUnit * (team.size() / parts)) * columnUnit;
-        const std::int64_t cost = (rows + loadCost) * (columns + loadCost);
-        if (cost < leastCost) {
-            leastCost = cost;
-            down = parts;
-        }
-    }
-    const int across = team.size() / down;
+    const Grid grid{product.rows, rowUnit, product.columns, columnUnit, team.size()};
     team.run([&](int member) {
-        const Interval rows = partOf(product.rows, rowUnit, member / across, down);
-        const Interval columns = partOf(product.columns, columnUnit, member % across, across);
+        const auto [rows, columns] = grid.cell(member);
         if (rows.size() > 0 && columns.size() > 0) {
             gemm(method, product.part(rows, columns));
         }
@@ -184,11 +163,7 @@ void multiply(const Product<T>& product, const Team& team) {
 
 template <class T>
 std::int64_t threadsFor(const Product<T>& product, std::int64_t count) {
-    const double terms = static_cast<double>(count) * static_cast<double>(product.depth) *
-                         static_cast<double>(product.rows + loadCost) *
-                         static_cast<double>(product.columns + loadCost);
-    constexpr double anyTeam = std::numeric_limits<int>::max();
-    return static_cast<std::int64_t>(std::min(terms / termsPerThread, anyTeam));
+    return threadsForProducts(count, product.rows, product.columns, product.depth);
 }
 
 template <class T>
@@ -252,7 +227,7 @@ void matmulBy(MatmulRoute route, const MatmulCall& call) {
 }
 
 void matmul(const MatmulCall& call, Scratch& /*scratch*/) {
-    const bool large = isLargeProduct(call.rows, call.columns, call.depth);
+    const bool large = !isSolo && isLargeProduct(call.rows, call.columns, call.depth);
     matmulBy(large ? routeForLarge(call.out.dtype, blasFacts()) : MatmulRoute::Own, call);
 }
 

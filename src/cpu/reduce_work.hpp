@@ -89,7 +89,7 @@ inline std::int64_t segmentsFor(const Lanes& lanes) {
     constexpr std::int64_t mostSegments = 64;
     constexpr std::int64_t enoughOuter = 32;
     constexpr std::int64_t enoughInner = 256;
-    if (lanes.outer >= enoughOuter || lanes.inner >= enoughInner) {
+    if (isSolo || lanes.outer >= enoughOuter || lanes.inner >= enoughInner) {
         return 1;
     }
     const std::int64_t worthwhile = lanes.length * lanes.inner / reduceGrain;

@@ -25,6 +25,10 @@ void prepareForFork() noexcept {
 
 }  // namespace
 
+std::int64_t plannedThreads(std::int64_t wanted) noexcept {
+    return isSolo ? 1 : std::clamp<std::int64_t>(wanted, 1, numThreads());
+}
+
 void Team::claim(std::int64_t wanted) noexcept {
     const int limit = numThreads();
     if (limit > 1 && omp_in_parallel() == 0 &&

@@ -5,13 +5,20 @@
 
 namespace nd::detail::cpu {
 
+/// Whether a `SoloKernels` lives on this thread. With this model, no access can allocate.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool isSolo = false;
+
+/// The size of a team that finds the pool free. Work whose rounding depends on how it is cut goes
+/// by this, and not by the team that it gets.
+std::int64_t plannedThreads(std::int64_t wanted) noexcept;
+
 /// The threads of one kernel call. One caller at a time gets the OpenMP pool; any other caller, and
 /// any work that is too small, stays on its own thread and makes no OpenMP call at all.
 class Team {
 public:
     /// Asks for up to `wanted` threads, and gets at most `numThreads()`.
     explicit Team(std::int64_t wanted) noexcept {
-        if (wanted > 1) {
+        if (wanted > 1 && !isSolo) {
             claim(wanted);
         }
     }

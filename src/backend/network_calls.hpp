@@ -1,0 +1,170 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "backend/map_op.hpp"
+#include "backend/operands.hpp"
+
+// The arguments of the kernels for convolution, pooling, recurrence and attention. A pixel is a
+// position in one, two or three spatial dimensions.
+
+namespace nd::detail {
+
+/// Tap t of output o reads input `o * stride + t * dilation - before`, if there is one.
+struct WindowAxis {
+    std::int64_t in = 1;
+    std::int64_t out = 1;
+    std::int64_t size = 1;
+    std::int64_t stride = 1;
+    std::int64_t dilation = 1;
+    std::int64_t before = 0;
+    std::int64_t after = 0;
+
+    /// The largest size, stride, dilation or padding, which keeps their products from overflowing.
+    static constexpr std::int64_t limit = 1 << 20;
+
+    constexpr std::int64_t span() const { return (size - 1) * dilation + 1; }
+
+    constexpr bool isValid() const {
+        const auto within = [](std::int64_t value, std::int64_t least) {
+            return value >= least && value <= limit;
+        };
+        return within(size, 1) && within(stride, 1) && within(dilation, 1) && within(before, 0) &&
+               within(after, 0);
+    }
+
+    /// The number of windows that lie wholly in the padded input.
+    constexpr std::int64_t wholeWindows() const {
+        const std::int64_t room = in + before + after - span();
+        return room < 0 ? 0 : room / stride + 1;
+    }
+};
+
+/// A window that slides over an image. An image of fewer dimensions uses the last axes. There is at
+/// least one input and one output pixel.
+struct Window {
+    static constexpr std::size_t rank = 3;
+    std::array<WindowAxis, rank> axes{};
+
+    constexpr std::int64_t inPixels() const { return axes[0].in * axes[1].in * axes[2].in; }
+    constexpr std::int64_t outPixels() const { return axes[0].out * axes[1].out * axes[2].out; }
+    constexpr std::int64_t taps() const { return axes[0].size * axes[1].size * axes[2].size; }
+};
+
+/// The sizes of a convolution. `inputs` and `outputs` are the channels of one group, at least 1.
+struct FilterShape {
+    std::int64_t groups = 1;
+    std::int64_t inputs = 1;
+    std::int64_t outputs = 1;
+    Window window;
+};
+
+/// A convolution relates three arrays. This names the one to compute from the other two.
+enum class ConvolutionPass : std::uint8_t { Output, InputGradient, WeightGradient };
+
+/// All are compact, and float32 or float64.
+struct ConvolutionCall {
+    ConvolutionPass pass = ConvolutionPass::Output;
+    DType dtype = DType::Float32;
+    std::int64_t images = 0;
+    FilterShape shape;
+    void* in = nullptr;          ///< (images, groups, inputs, pixels)
+    void* weights = nullptr;     ///< (groups, outputs, inputs, taps)
+    void* out = nullptr;         ///< (images, groups, outputs, pixels)
+    const void* bias = nullptr;  ///< null, or (groups, outputs) for the pass `Output`
+};
+
+/// A floating elementwise op whose second and third inputs, if it has them, are these numbers.
+struct Pointwise {
+    MapOp op = MapOp::Relu;
+    float second = 0;
+    float third = 0;
+};
+
+/// out = activation(convolution + bias + residual), in float32, with weights that were packed once.
+/// With the default window it is a dense layer on `images` rows.
+struct FilterCall {
+    std::int64_t images = 0;
+    FilterShape shape;
+    const float* in = nullptr;  ///< (images, pixels, groups, inputs)
+    const float* packed = nullptr;
+    const float* bias = nullptr;      ///< (groups, outputs)
+    const float* residual = nullptr;  ///< null, or as `out`
+    std::optional<Pointwise> activation;
+    float* out = nullptr;  ///< (images, pixels, groups, outputs)
+};
+
+enum class Pooling : std::uint8_t {
+    Max,             ///< NaN if there is one, and -infinity for a window of padding alone
+    Mean,            ///< of the inputs in the window
+    MeanWithPadding  ///< the padding counts as zeros
+};
+
+/// Pools compact arrays of float32 or float64, each (outer, pixels, inner).
+struct PoolCall {
+    Pooling kind = Pooling::Max;
+    DType dtype = DType::Float32;
+    std::int64_t outer = 1;
+    std::int64_t inner = 1;
+    Window window;
+    void* in = nullptr;
+    void* out = nullptr;
+    std::int64_t* positions = nullptr;  ///< null, or as `out`: the pixel of the first maximum
+    bool backward = false;  ///< computes the gradient `in` from `out`, and for Max `positions`
+};
+
+/// The gates are in ONNX's order: input, output, forget and cell; or update, reset and candidate.
+enum class Cell : std::uint8_t {
+    Lstm,
+    Gru,            ///< resets the state after its product with the weights, as PyTorch does
+    GruResetFirst,  ///< resets it before
+};
+
+constexpr std::int64_t gateCount(Cell cell) {
+    return cell == Cell::Lstm ? 4 : 3;
+}
+
+/// One direction of a recurrent layer, in float32 or float64. No size is zero, `steps` aside.
+struct RecurrentCall {
+    Cell cell = Cell::Lstm;
+    std::int64_t steps = 0;
+    std::int64_t batch = 0;
+    std::int64_t width = 0;
+    /// (steps, batch, gates * width): the inputs' terms and the biases. Left as the gates' values.
+    void* gates = nullptr;
+    Strided weights;                        ///< (width, gates * width)
+    const void* candidateBias = nullptr;    ///< for `Gru`: null, or added before the reset
+    void* hidden = nullptr;                 ///< (batch, width): the first state, left as the last
+    void* cells = nullptr;                  ///< likewise, for `Lstm`
+    Strided out;                            ///< (steps, batch, width), with rows that are compact
+    void* cellHistory = nullptr;            ///< null, or compact (steps, batch, width)
+    const std::int64_t* lengths = nullptr;  ///< null, or for each row; later outputs are 0
+    bool reverse = false;
+
+    /// For the gates, the candidate, and an LSTM's output.
+    std::array<Pointwise, 3> activations{{{MapOp::Sigmoid}, {MapOp::Tanh}, {MapOp::Tanh}}};
+    std::optional<float> clip;        ///< bounds what goes into the first two activations
+    const void* peepholes = nullptr;  ///< null, or (3, width)
+    bool coupled = false;             ///< the forget gate is 1 minus the input gate
+};
+
+/// out = softmax(scale * queries x keys + mask) x values, in float32. Each operand has a stride for
+/// each batch extent, and then two more. No size is zero.
+struct AttentionCall {
+    Extents batch;
+    std::int64_t rows = 0;
+    std::int64_t depth = 0;
+    std::int64_t length = 0;
+    std::int64_t columns = 0;
+    Strided queries;  ///< (rows, depth)
+    Strided keys;     ///< (depth, length)
+    Strided mask;     ///< null, or (rows, length)
+    Strided values;   ///< (length, columns)
+    float scale = 1;
+    bool nanToZero = false;  ///< whether a row of weights that is NaN counts as zeros
+    float* out = nullptr;    ///< compact
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <nd/dtype.hpp>
+
+namespace nd::detail {
+
+/// The lengths of up to `maxRank` dimensions.
+using Extents = std::span<const std::int64_t>;
+
+/// An operand with one stride for each extent of the call. Strides count elements, and may be
+/// negative or, for an input, zero. Data is aligned to its element type only.
+struct Strided {
+    void* data = nullptr;
+    DType dtype = DType::Float32;
+    const std::int64_t* strides = nullptr;
+};
+
+/// An operand that is compact and row-major.
+struct Compact {
+    void* data = nullptr;
+    DType dtype = DType::Float32;
+};
+
+/// A compact array seen as (outer, length, inner), for work along the middle dimension.
+struct Lanes {
+    std::int64_t outer = 1;
+    std::int64_t length = 1;
+    std::int64_t inner = 1;
+};
+
+/// Lends a kernel its working memory, from the caller's workspace.
+class Scratch {
+public:
+    /// Returns bytes that are aligned to 64 and valid until the kernel returns, or does not return.
+    /// A kernel calls this at most once, on the calling thread, before it writes any output, and
+    /// while it owns nothing that a `SoloKernels` caller would have to release.
+    virtual std::byte* take(std::size_t bytes) = 0;
+
+protected:
+    ~Scratch() = default;
+};
+
+template <class T>
+T* takeElements(Scratch& scratch, std::int64_t count) {
+    return reinterpret_cast<T*>(scratch.take(static_cast<std::size_t>(count) * sizeof(T)));
+}
+
+/// While one lives, the host's kernels stay on the calling thread and use nd's own code alone, so
+/// they make no heap call, take no lock and make no system call. They also treat subnormal numbers
+/// as zero, since those can take a hundred times as long. src/cpu defines it.
+class SoloKernels {
+public:
+    SoloKernels() noexcept;
+    ~SoloKernels();
+    SoloKernels(const SoloKernels&) = delete;
+    SoloKernels& operator=(const SoloKernels&) = delete;
+
+private:
+    bool wasSolo_;
+    std::uint64_t floatMode_;
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,167 @@
+#include "cpu/filter.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/kernels.hpp"
+#include "cpu/row_map.hpp"
+#include "cpu/team.hpp"
+#include "cpu/window.hpp"
+
+namespace nd::detail::cpu {
+namespace {
+
+bool isDepthwise(const FilterShape& shape) {
+    return shape.inputs == 1 && shape.outputs == 1 && shape.groups > 1;
+}
+
+/// The rows of a group's matrix run through the inputs of one tap, and then of the next.
+Panels panelsOf(const FilterShape& shape) {
+    return {shape.window.taps() * shape.inputs, shape.outputs};
+}
+
+/// Copies what each pixel's window covers of one group into a row of `patches`.
+void gatherPatches(const FilterCall& call, std::int64_t group, Interval pixels, float* patches) {
+    const FilterShape& shape = call.shape;
+    const std::int64_t taps = shape.window.taps();
+    const std::int64_t channels = shape.groups * shape.inputs;
+    const std::int64_t step = shape.window.axes.back().dilation * channels;
+    const std::size_t bytes = static_cast<std::size_t>(shape.inputs) * sizeof(float);
+    WindowCursor cursor{shape.window, pixels.begin};
+    for (std::int64_t i = 0; i < pixels.size(); ++i, cursor.advance()) {
+        float* const patch = patches + i * taps * shape.inputs;
+        if (cursor.tapsInInput() < taps) {
+            std::fill_n(patch, taps * shape.inputs, 0.0f);
+        }
+        cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t count) {
+            const float* const from = call.in + pixel * channels + group * shape.inputs;
+            float* const to = patch + tap * shape.inputs;
+            if (step == shape.inputs) {
+                std::memcpy(to, from, static_cast<std::size_t>(count) * bytes);
+                return;
+            }
+            for (std::int64_t t = 0; t < count; ++t) {
+                std::memcpy(to + t * shape.inputs, from + t * step, bytes);
+            }
+        });
+    }
+}
+
+/// Computes some channels of each group for a block of pixels. `patches` is null if the input
+/// can be read in place.
+void filterBlock(const FilterCall& call, Interval pixels, Interval outputs, float* patches) {
+    const FilterShape& shape = call.shape;
+    const std::int64_t depth = shape.window.taps() * shape.inputs;
+    const std::int64_t channels = shape.groups * shape.outputs;
+    for (std::int64_t group = 0; group < shape.groups; ++group) {
+        Matrix<float> rows{patches, depth, 1};
+        if (patches != nullptr) {
+            gatherPatches(call, group, pixels, patches);
+        } else {
+            rows =
+                Matrix<float>{call.in, shape.groups * depth, 1}.from(pixels.begin, group * depth);
+        }
+        const std::int64_t first = group * shape.outputs + outputs.begin;
+        const std::int64_t earlier = group == 0 ? 0 : group * panelsOf(shape).size();
+        gemmOnPanels({.rows = pixels.size(),
+                      .columns = outputs.size(),
+                      .depth = depth,
+                      .a = rows,
+                      .b = {call.packed + earlier + outputs.begin * depth},
+                      .out = call.out + pixels.begin * channels + first,
+                      .outStride = channels,
+                      .bias = call.bias + first});
+        finishFilter(call, pixels, {first, first + outputs.size()});
+    }
+}
+
+void filterDirectly(const FilterCall& call, Scratch& scratch) {
+    const FilterShape& shape = call.shape;
+    const std::int64_t pixels = call.images * shape.window.outPixels();
+    const std::int64_t depth = shape.window.taps() * shape.inputs;
+    // A block and its results should stay in the level-2 cache, but each block reads all weights.
+    constexpr std::int64_t fewestRows = 24 * gemmTileRows;
+    const std::int64_t fitting = elementsIn<float>(128 << 10) / (depth + shape.outputs);
+    const std::int64_t block =
+        std::min(pixels, std::max(fitting / gemmTileRows * gemmTileRows, fewestRows));
+    const Team team{threadsForProducts(shape.groups, pixels, shape.outputs, depth)};
+    float* const patches = isPointwise(shape.window)
+                               ? nullptr
+                               : takeElements<float>(scratch, team.size() * block * depth);
+    if (team.size() == 1 && pixels == block) {
+        filterBlock(call, {0, pixels}, {0, shape.outputs}, patches);
+        return;
+    }
+    const Grid grid{pixels, gemmTileRows, shape.outputs, gemmPanelWidth(), team.size()};
+    team.run([&](int member) {
+        const auto [rows, outputs] = grid.cell(member);
+        const std::int64_t blocks = outputs.size() > 0 ? partsOf(rows.size(), block) : 0;
+        for (std::int64_t i = 0; i < blocks; ++i) {
+            const Interval part = partOf(rows.size(), gemmTileRows, i, blocks);
+            filterBlock(call, {rows.begin + part.begin, rows.begin + part.end}, outputs,
+                        patches == nullptr ? nullptr : patches + member * block * depth);
+        }
+    });
+}
+
+}  // namespace
+
+void finishFilter(const FilterCall& call, Interval pixels, Interval channels) {
+    const std::int64_t stride = call.shape.groups * call.shape.outputs;
+    const BlockSize size = channels.size() == stride ? BlockSize{1, pixels.size() * stride}
+                                                     : BlockSize{pixels.size(), channels.size()};
+    const Plane out = RowsOf<float>{call.out, stride}.from(pixels.begin, channels.begin);
+    if (call.residual != nullptr) {
+        RowMap<float>{MapOp::Add}(
+            size, out, out,
+            RowsOf<const float>{call.residual, stride}.from(pixels.begin, channels.begin));
+    }
+    if (call.activation) {
+        RowMap<float>{*call.activation}(size, out, out);
+    }
+}
+
+std::int64_t packedSize(const FilterShape& shape) {
+    if (isDepthwise(shape)) {
+        return shape.window.taps() * shape.groups;
+    }
+    return winograd::suits(shape) ? winograd::packedSize(shape)
+                                  : shape.groups * panelsOf(shape).size();
+}
+
+void packFilter(const FilterShape& shape, const float* weights, float* packed) {
+    if (winograd::suits(shape)) {
+        winograd::pack(shape, weights, packed);
+        return;
+    }
+    std::fill_n(packed, packedSize(shape), 0.0f);
+    const std::int64_t taps = shape.window.taps();
+    const Panels panels = panelsOf(shape);
+    const bool depthwise = isDepthwise(shape);
+    const std::int64_t rowStride = depthwise ? shape.groups : panels.at(1, 0);
+    for (std::int64_t channel = 0; channel < shape.groups * shape.outputs; ++channel) {
+        float* const column = depthwise ? packed + channel
+                                        : packed + channel / shape.outputs * panels.size() +
+                                              panels.at(0, channel % shape.outputs);
+        for (std::int64_t input = 0; input < shape.inputs; ++input) {
+            for (std::int64_t tap = 0; tap < taps; ++tap) {
+                column[(tap * shape.inputs + input) * rowStride] = *weights++;
+            }
+        }
+    }
+}
+
+void filter(const FilterCall& call, Scratch& scratch) {
+    if (call.images == 0) {
+        return;
+    }
+    if (isDepthwise(call.shape)) {
+        filterDepthwise(call);
+    } else if (winograd::suits(call.shape)) {
+        winograd::filter(call, scratch);
+    } else {
+        filterDirectly(call, scratch);
+    }
+}
+
+}  // namespace nd::detail::cpu

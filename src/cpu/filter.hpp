@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/network_calls.hpp"
+#include "cpu/arithmetic.hpp"
+#include "cpu/gemm.hpp"
+
+// The ways to apply packed weights to images whose channels are adjacent. The way follows from the
+// weights, strides and dilations alone, since an image's size is not known when they are packed.
+
+namespace nd::detail::cpu {
+
+/// Where the weights of a matrix product go, for `gemmOnPanels` to read.
+class Panels {
+public:
+    Panels(std::int64_t depth, std::int64_t columns) : depth_(depth), columns_(columns) {}
+
+    std::int64_t size() const { return partsOf(columns_, width_) * width_ * depth_; }
+
+    std::int64_t at(std::int64_t row, std::int64_t column) const {
+        return (column / width_ * depth_ + row) * width_ + column % width_;
+    }
+
+private:
+    std::int64_t depth_;
+    std::int64_t columns_;
+    std::int64_t width_ = gemmPanelWidth();
+};
+
+/// Adds the residual to a rectangle of the output, and applies the activation.
+void finishFilter(const FilterCall& call, Interval pixels, Interval channels);
+
+/// For one input and one output to each group. The packed weights are (taps, groups).
+void filterDepthwise(const FilterCall& call);
+
+/// Winograd's F(4 x 4, 3 x 3), as in Lavin and Gray (2016): a tile of 16 pixels takes 36 products
+/// where it would take 144.
+namespace winograd {
+
+bool suits(const FilterShape& shape);
+std::int64_t packedSize(const FilterShape& shape);
+void pack(const FilterShape& shape, const float* weights, float* packed);
+void filter(const FilterCall& call, Scratch& scratch);
+
+}  // namespace winograd
+}  // namespace nd::detail::cpu

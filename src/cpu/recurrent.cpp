@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/gemm.hpp"
+#include "cpu/kernels.hpp"
+#include "cpu/row_map.hpp"
+#include "cpu/team.hpp"
+
+namespace nd::detail::cpu {
+namespace {
+
+/// Runs some rows of the batch through time. Rows do not depend on each other.
+template <class T>
+class Recurrence {
+public:
+    /// `spare` has room for the gates of one step.
+    Recurrence(const RecurrentCall& call, Interval rows, T* spare)
+        : call_(call),
+          rows_(rows),
+          width_(call.width),
+          allGates_(gateCount(call.cell) * width_),
+          size_{rows.size(), width_},
+          weights_{static_cast<const T*>(call.weights.data), call.weights.strides[0],
+                   call.weights.strides[1]},
+          hidden_(mine(call.hidden, width_)),
+          spare_(mine(spare, allGates_)) {}
+
+    void run(std::int64_t steps) const {
+        for (std::int64_t i = 0; i < steps; ++i) {
+            const std::int64_t step = call_.reverse ? steps - 1 - i : i;
+            const RowsOf<T> gates = mine(call_.gates, allGates_).from(step * call_.batch);
+            call_.cell == Cell::Lstm ? lstmStep(gates) : gruStep(gates);
+            copy(hidden_, outAt(step));
+            if (call_.cellHistory != nullptr) {
+                copy(mine(call_.cells, width_),
+                     mine(call_.cellHistory, width_).from(step * call_.batch));
+            }
+        }
+        for (std::int64_t step = steps; step < call_.steps; ++step) {
+            for (std::int64_t row = 0; row < rows_.size(); ++row) {
+                std::fill_n(outAt(step).from(row).data, width_, T{0});
+            }
+        }
+    }
+
+private:
+    RowsOf<T> mine(void* data, std::int64_t stride) const {
+        return RowsOf<T>{static_cast<T*>(data), stride}.from(rows_.begin);
+    }
+
+    RowsOf<T> outAt(std::int64_t step) const {
+        return mine(call_.out.data, call_.out.strides[1]).from(0, step * call_.out.strides[0]);
+    }
+
+    RowsOf<T> gate(RowsOf<T> gates, std::int64_t index) const {
+        return gates.from(0, index * width_);
+    }
+
+    void copy(RowsOf<T> from, RowsOf<T> to) const {
+        for (std::int64_t row = 0; row < rows_.size(); ++row) {
+            std::copy_n(from.from(row).data, width_, to.from(row).data);
+        }
+    }
+
+    /// Gives a run of gates the state's terms, added to what they hold if `accumulate` is set.
+    void project(RowsOf<T> state, Interval range, RowsOf<T> gates, bool accumulate,
+                 const void* bias = nullptr) const {
+        const Product<T> product{.rows = rows_.size(),
+                                 .columns = range.size() * width_,
+                                 .depth = width_,
+                                 .a = {state.data, state.stride, 1},
+                                 .b = weights_.from(0, range.begin * width_),
+                                 .out = gate(gates, range.begin).data,
+                                 .outStride = gates.stride,
+                                 .bias = static_cast<const T*>(bias),
+                                 .accumulate = accumulate};
+        gemm(chooseGemmMethod(product), product);
+    }
+
+    void activate(const RowMap<T>& function, RowsOf<T> gates, Interval range) const {
+        const BlockSize size{rows_.size(), range.size() * width_};
+        const Plane values = gate(gates, range.begin);
+        if (call_.clip) {
+            RowMap<T>{{MapOp::Clip, -*call_.clip, *call_.clip}}(size, values, values);
+        }
+        function(size, values, values);
+    }
+
+    void activateWithPeephole(RowsOf<T> gates, std::int64_t index) const {
+        const RowsOf<const T> peephole{static_cast<const T*>(call_.peepholes) + index * width_, 0};
+        multiplyAdd_(size_, gate(gates, index), mine(call_.cells, width_), peephole,
+                     gate(gates, index));
+        activate(forGates_, gates, {index, index + 1});
+    }
+
+    void lstmStep(RowsOf<T> gates) const {
+        enum Gate : std::uint8_t { Input, Output, Forget, Candidate };
+        const RowsOf<T> cells = mine(call_.cells, width_);
+        project(hidden_, {0, 4}, gates, true);
+        if (call_.peepholes == nullptr) {
+            activate(forGates_, gates, {Input, Candidate});
+        } else {
+            activateWithPeephole(gates, Input);
+            activateWithPeephole(gates, Forget);
+        }
+        activate(forCandidate_, gates, {Candidate, Candidate + 1});
+        if (call_.coupled) {
+            T one = 1;
+            subtract_(size_, gate(gates, Forget), everywhere(one), gate(gates, Input));
+        }
+        multiply_(size_, cells, cells, gate(gates, Forget));
+        multiplyAdd_(size_, cells, gate(gates, Input), gate(gates, Candidate), cells);
+        if (call_.peepholes != nullptr) {
+            activateWithPeephole(gates, Output);
+        }
+        forOutput_(size_, hidden_, cells);
+        multiply_(size_, hidden_, hidden_, gate(gates, Output));
+    }
+
+    void gruStep(RowsOf<T> gates) const {
+        enum Gate : std::uint8_t { Update, Reset, Candidate };
+        const RowsOf<T> candidate = gate(gates, Candidate);
+        project(hidden_, {Update, Candidate}, gates, true);
+        if (call_.cell == Cell::Gru) {
+            project(hidden_, {Candidate, Candidate + 1}, spare_, false, call_.candidateBias);
+            activate(forGates_, gates, {Update, Candidate});
+            multiplyAdd_(size_, candidate, gate(gates, Reset), gate(spare_, Candidate), candidate);
+        } else {
+            activate(forGates_, gates, {Update, Candidate});
+            multiply_(size_, spare_, hidden_, gate(gates, Reset));
+            project(spare_, {Candidate, Candidate + 1}, gates, true);
+        }
+        activate(forCandidate_, gates, {Candidate, Candidate + 1});
+        subtract_(size_, hidden_, hidden_, candidate);
+        multiplyAdd_(size_, hidden_, hidden_, gate(gates, Update), candidate);
+    }
+
+    const RecurrentCall& call_;
+    Interval rows_;
+    std::int64_t width_;
+    std::int64_t allGates_;
+    BlockSize size_;
+    Matrix<T> weights_;
+    RowsOf<T> hidden_;
+    RowsOf<T> spare_;
+    RowMap<T> forGates_{call_.activations[0]};
+    RowMap<T> forCandidate_{call_.activations[1]};
+    RowMap<T> forOutput_{call_.activations[2]};
+    RowMap<T> subtract_{MapOp::Subtract};
+    RowMap<T> multiply_{MapOp::Multiply};
+    RowMap<T> multiplyAdd_{MapOp::MultiplyAdd};
+};
+
+template <class T>
+void recurAs(const RecurrentCall& call, Scratch& scratch) {
+    const std::int64_t allGates = gateCount(call.cell) * call.width;
+    T* const spare = takeElements<T>(scratch, call.batch * allGates);
+    const Team team{
+        std::min(call.batch, threadsForProducts(call.steps, call.batch, allGates, call.width))};
+    team.share(call.batch, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+        const auto lengthOf = [&](std::int64_t row) {
+            return call.lengths == nullptr ? call.steps : call.lengths[row];
+        };
+        // Neighbours of one length go together.
+        for (std::int64_t next = begin; begin < end; begin = next) {
+            while (next < end && lengthOf(next) == lengthOf(begin)) {
+                ++next;
+            }
+            Recurrence<T>{call, {begin, next}, spare}.run(lengthOf(begin));
+        }
+    });
+}
+
+}  // namespace
+
+void recur(const RecurrentCall& call, Scratch& scratch) {
+    (call.weights.dtype == DType::Float32 ? recurAs<float> : recurAs<double>)(call, scratch);
+}
+
+}  // namespace nd::detail::cpu
