@@ -7,16 +7,24 @@ project(nd
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and examples" ON)
 endif()
+option(ND_WITH_ONNX "Build nd::onnx, which needs protobuf, and the nd command, which needs that" ON)
 option(ND_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(ND_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(ND_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+if(NOT ND_WITH_ONNX AND (ND_BUILD_BENCHMARKS OR (BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)))
+  message(FATAL_ERROR "BUILD_TESTING and ND_BUILD_BENCHMARKS need ND_WITH_ONNX")
+endif()
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
-add_subdirectory(tools/nd)
+if(ND_WITH_ONNX)
+  add_subdirectory(src/onnx)
+  add_subdirectory(tools/nd)
+endif()
 include(cmake/Install.cmake)
 
 # A project that takes nd in through FetchContent has a BUILD_TESTING of its own.

@@ -19,13 +19,22 @@ target_link_libraries(nd_bench_planning PRIVATE nd::nd)
 nd_add_benchmark(ops cases.cpp ops_nd.cpp)
 target_link_libraries(nd_bench_ops PRIVATE nd::train)
 
-# libtorch brings its own OpenMP and C++ libraries, so it gets a process of its own.
-set(ND_TORCH_PREFIX "" CACHE PATH "A conda environment with libtorch, to compare with")
-if(ND_TORCH_PREFIX)
+nd_add_benchmark(models models.cpp models_nd.cpp)
+target_link_libraries(nd_bench_models PRIVATE nd::onnx)
+
+# The peers bring their own threads and C++ libraries, so each gets a process of its own.
+set(ND_PEERS_PREFIX "" CACHE PATH "A conda environment with libtorch and ONNX Runtime, to compare with")
+if(ND_PEERS_PREFIX)
+  nd_add_benchmark(models_ort models.cpp models_ort.cpp)
+  target_include_directories(nd_bench_models_ort SYSTEM PRIVATE
+    ${ND_PEERS_PREFIX}/include/onnxruntime/core/session)
+  target_link_libraries(nd_bench_models_ort PRIVATE
+    nd::nd ${ND_PEERS_PREFIX}/lib/libonnxruntime.so ${ND_PEERS_PREFIX}/lib/libstdc++.so)
+
   nd_add_benchmark(ops_torch cases.cpp ops_torch.cpp)
   target_include_directories(nd_bench_ops_torch SYSTEM PRIVATE
-    ${ND_TORCH_PREFIX}/include ${ND_TORCH_PREFIX}/include/torch/csrc/api/include)
+    ${ND_PEERS_PREFIX}/include ${ND_PEERS_PREFIX}/include/torch/csrc/api/include)
   foreach(library torch_cpu c10 stdc++)
-    target_link_libraries(nd_bench_ops_torch PRIVATE ${ND_TORCH_PREFIX}/lib/lib${library}.so)
+    target_link_libraries(nd_bench_ops_torch PRIVATE ${ND_PEERS_PREFIX}/lib/lib${library}.so)
   endforeach()
 endif()

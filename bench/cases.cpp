@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
     // The names that start with "op/" make up the geometric mean.
     const std::vector<bench::Case> cases{
         {"training_step", Op::TrainingStep},
+        {"cnn_training_step", Op::CnnTrainingStep},
         {"add_16", Op::Add, {16}, {16}},
         {"relu_multiply_add_16M", Op::ReluOfMultiplyAdd, {1 << 24}, {1 << 24}},
         {"rrelu_256x1024", Op::RReLU, {256, 1024}},

@@ -23,6 +23,7 @@ enum class Op : std::uint8_t {
     /// Draws a batch of 64 from `examples` images of uint8, runs the MLP 784-256-128-10 with RReLU
     /// forward and backward, and makes a fused Adam update.
     TrainingStep,
+    CnnTrainingStep,  ///< the same for the network of `nd train --model cnn`
 };
 
 inline constexpr std::int64_t examples = 60'000;

@@ -6,8 +6,7 @@
 namespace bench {
 namespace {
 
-void runTraining(benchmark::State& state, nd::Generator& random) {
-    const nd::Graph graph = nd::train::mlp(784, 10, random);
+void runTraining(benchmark::State& state, const nd::Graph& graph, nd::Generator& random) {
     nd::train::Trainer trainer{graph,
                                {random.integers({examples, 28, 28}, 0, 256, nd::DType::UInt8),
                                 random.integers({examples}, 0, 10)}};
@@ -62,7 +61,9 @@ void run(benchmark::State& state, const Case& which, int threads) {
         case Op::Matmul:
             return repeatInWorkspace(state, [&] { return nd::matmul(x, y); });
         case Op::TrainingStep:
-            return runTraining(state, random);
+            return runTraining(state, nd::train::mlp(784, 10, random), random);
+        case Op::CnnTrainingStep:
+            return runTraining(state, nd::train::cnn({28, 28}, 10, random), random);
     }
 }
 

@@ -43,25 +43,41 @@ private:
     std::vector<at::Tensor> steps_;
 };
 
-void runTraining(benchmark::State& state) {
+using Tensors = std::vector<at::Tensor>;
+
+at::Tensor mlp(const at::Tensor& images, const Tensors& p) {
+    const at::Tensor x = trainingRRelu(at::linear(images, p[0], p[1]));
+    return at::linear(trainingRRelu(at::linear(x, p[2], p[3])), p[4], p[5]);
+}
+
+at::Tensor cnn(const at::Tensor& images, const Tensors& p) {
+    at::Tensor x = images.view({-1, 1, 28, 28});
+    x = at::max_pool2d(trainingRRelu(at::conv2d(x, p[0], p[1], 1, 1)), 2);
+    x = at::max_pool2d(trainingRRelu(at::conv2d(x, p[2], p[3], 1, 1)), 2);
+    x = at::dropout(x.flatten(1), 0.25, /*train=*/true);
+    return at::linear(trainingRRelu(at::linear(x, p[4], p[5])), p[6], p[7]);
+}
+
+/// Each weight comes with a bias.
+void runTraining(benchmark::State& state, at::Tensor (*network)(const at::Tensor&, const Tensors&),
+                 const std::vector<std::vector<std::int64_t>>& weights) {
     const at::Tensor images = torch::randint(256, {examples, 784}, at::kByte);
     const at::Tensor labels = torch::randint(10, {examples}, at::kLong);
     const at::Tensor order = torch::randperm(examples);
-    std::vector<at::Tensor> p;
-    for (const auto& [in, out] : {std::pair{784, 256}, {256, 128}, {128, 10}}) {
-        const double bound = 1 / std::sqrt(in);
-        p.push_back(torch::empty({out, in}).uniform_(-bound, bound).requires_grad_());
-        p.push_back(torch::empty({out}).uniform_(-bound, bound).requires_grad_());
+    Tensors p;
+    for (const std::vector<std::int64_t>& shape : weights) {
+        const at::Tensor weight = torch::empty(shape);
+        const double bound = 1 / std::sqrt(weight[0].numel());
+        p.push_back(weight.uniform_(-bound, bound).requires_grad_());
+        p.push_back(torch::empty({shape[0]}).uniform_(-bound, bound).requires_grad_());
     }
     FusedAdam adam{p};
     std::int64_t steps = 0;
     repeat(state, [&] {
         const at::Tensor batch = order.narrow(0, steps++ % (examples / 64) * 64, 64);
-        at::Tensor x = images.index_select(0, batch).to(at::kFloat).div_(255);
-        x = trainingRRelu(at::linear(x, p[0], p[1]));
-        x = trainingRRelu(at::linear(x, p[2], p[3]));
+        const at::Tensor x = images.index_select(0, batch).to(at::kFloat).div_(255);
         const at::Tensor loss =
-            at::cross_entropy_loss(at::linear(x, p[4], p[5]), labels.index_select(0, batch));
+            at::cross_entropy_loss(network(x, p), labels.index_select(0, batch));
         loss.backward();
         adam.step();
         return loss.item<float>();
@@ -72,7 +88,7 @@ void runTraining(benchmark::State& state) {
 
 void run(benchmark::State& state, const Case& which, int threads) {
     at::set_num_threads(threads);
-    const c10::InferenceMode fastest{which.op != Op::TrainingStep};
+    const c10::InferenceMode fastest{which.op < Op::TrainingStep};
     const at::Tensor x = torch::randn(which.x);
     const at::Tensor y = torch::randn(which.y);
     switch (which.op) {
@@ -97,7 +113,9 @@ void run(benchmark::State& state, const Case& which, int threads) {
         case Op::Matmul:
             return repeat(state, [&] { return at::mm(x, y); });
         case Op::TrainingStep:
-            return runTraining(state);
+            return runTraining(state, mlp, {{256, 784}, {128, 256}, {10, 128}});
+        case Op::CnnTrainingStep:
+            return runTraining(state, cnn, {{32, 1, 3, 3}, {64, 32, 3, 3}, {128, 3136}, {10, 128}});
     }
 }
 

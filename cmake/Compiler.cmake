@@ -34,3 +34,13 @@ if(ND_SANITIZE)
   add_compile_options(-fsanitize=${ND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ND_SANITIZE})
 endif()
+
+# The version script hides the standard library's templates, which the visibility flags cannot.
+function(nd_set_library_properties library)
+  set(version_script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(${library} PRIVATE
+    LINKER:--version-script=${version_script} LINKER:-Bsymbolic-functions)
+  set_target_properties(${library} PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    LINK_DEPENDS ${version_script} INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()

@@ -3,7 +3,10 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS nd nd_train_interface EXPORT nd)
-install(TARGETS nd_tool)
+if(ND_WITH_ONNX)
+  install(TARGETS nd_onnx EXPORT nd)
+  install(TARGETS nd_tool)
+endif()
 install(DIRECTORY include/nd TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)

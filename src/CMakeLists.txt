@@ -25,6 +25,7 @@ nd_add_layer(workspace Boost::headers)
 nd_add_layer(array)
 nd_add_layer(ops)
 nd_add_layer(io ZLIB::ZLIB nlohmann_json::nlohmann_json nd_external::zip nd_external::dlpack)
+nd_add_layer(infer)
 nd_add_layer(nn)
 nd_add_layer(train)
 
@@ -44,18 +45,14 @@ target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets
 add_library(nd SHARED)
 add_library(nd::nd ALIAS nd)
 target_link_libraries(nd PRIVATE
-  nd_core nd_backend nd_cpu nd_workspace nd_array nd_ops nd_io nd_nn nd_train)
+  nd_core nd_backend nd_cpu nd_workspace nd_array nd_ops nd_io nd_infer nd_nn nd_train)
 target_compile_features(nd PUBLIC cxx_std_20)
 target_include_directories(nd PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-# The version script hides the standard library's templates, which the visibility flags cannot.
-# Threads run the library's code when they end, so it must never be unloaded.
-set(version_script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-target_link_options(nd PRIVATE
-  LINKER:--version-script=${version_script} LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-set_target_properties(nd PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  LINK_DEPENDS ${version_script} INSTALL_RPATH_USE_LINK_PATH ON)
+# Threads run the library's code when they end, so it must never be unloaded. All symbols are bound
+# at the start, since binding one in a real-time run could take the loader's lock.
+target_link_options(nd PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+nd_set_library_properties(nd)
 
 # Training has no dependency of its own, so its code is in the same file.
 add_library(nd_train_interface INTERFACE)

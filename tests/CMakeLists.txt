@@ -8,10 +8,19 @@ add_compile_options(-O1)
 add_library(nd_test_support OBJECT support/heap_probe.cpp)
 target_include_directories(nd_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(nd_test_support PUBLIC GTest::gmock GTest::gtest_main rapidcheck)
-target_compile_definitions(nd_test_support PUBLIC $<$<BOOL:${ND_SANITIZE}>:ND_SANITIZED>)
+if(ND_SANITIZE)
+  target_compile_definitions(nd_test_support PUBLIC ND_SANITIZED)
+endif()
 
 add_library(nd_test_clean_slate OBJECT support/clean_slate.cpp)
 target_link_libraries(nd_test_clean_slate PUBLIC nd::nd GTest::gtest)
+
+add_library(nd_test_onnx_model OBJECT support/onnx_model.cpp)
+target_include_directories(nd_test_onnx_model PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(nd_test_onnx_model PUBLIC nd::onnx nd_onnx_schema)
+set(onnx_support nd_test_onnx_model nd_onnx_schema)
+find_path(ND_ONNX_TEST_DATA node/test_abs PATHS /usr/share/libonnx-testdata/data REQUIRED
+  DOC "ONNX's conformance cases")
 
 # Builds the sources of one folder as the program nd_test_<folder>, linked to the other arguments.
 function(nd_add_tests folder)
@@ -34,7 +43,9 @@ nd_add_tests(ops nd_test_clean_slate)
 nd_add_tests(io nd_test_clean_slate nd_external::dlpack)
 nd_add_tests(nn nd_test_clean_slate)
 nd_add_tests(train nd_test_clean_slate nd::train)
-nd_add_tests(tool nd_test_clean_slate nd::train nlohmann_json::nlohmann_json)
+nd_add_tests(onnx nd_test_clean_slate ${onnx_support} ${CMAKE_DL_LIBS})
+target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TEST_DATA}")
+nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::train nlohmann_json::nlohmann_json)
 target_compile_definitions(nd_test_tool PRIVATE ND_TOOL="$<TARGET_FILE:nd_tool>")
 add_dependencies(nd_test_tool nd_tool)
 

@@ -94,6 +94,7 @@ public:
     Workspace& workspace() const;
 
 private:
+    friend struct detail::GraphAccess;
     struct State;
 
     State& state() const;

@@ -13,6 +13,11 @@ namespace nd {
 class Graph;
 class Layer;
 
+namespace detail {
+struct GraphAccess;
+class ModelWriter;
+}  // namespace detail
+
 /// The arguments of one run of a layer. It is valid during that run.
 class ND_API LayerCall {
 public:
@@ -64,11 +69,18 @@ protected:
     /// gradient. Throws `Error` if the name is taken or the dtype is not floating.
     NDArray addParameter(const std::string& name, const NDArray& initial);
 
+    /// The same for what collects no gradient, but is saved and loaded with the parameters.
+    NDArray addStatistic(const std::string& name, const NDArray& initial);
+
     /// Unless the call is for training, several threads may be in here at once.
     virtual NDArray compute(const LayerCall& call) = 0;
 
 private:
     friend class Graph;
+    friend struct detail::GraphAccess;
+
+    /// nd's own layers write their inference as nodes, and return the name of the result.
+    virtual std::string describe(detail::ModelWriter& /*model*/) const { return {}; }
 
     std::size_t inputCount_;
     std::map<std::string, NDArray> parameters_;

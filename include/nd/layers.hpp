@@ -1,29 +1,95 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <string>
 #include <vector>
 
+#include <nd/convolution.hpp>
 #include <nd/layer.hpp>
 #include <nd/random.hpp>
 
-// A layer that takes a generator splits a stream of its own from it. Without one, it gets the next
-// stream of a fixed sequence, so a program that builds its layers in a fixed order is repeatable.
+// A constructor throws `Error` for a size below 1 or a dtype that is not floating. Weights and
+// biases start as in PyTorch: uniform within ±1/sqrt(n), where n is the number of inputs to a unit,
+// or the width of a recurrent layer.
 
 namespace nd {
 
-/// `linear(x, weight, bias)` on the last axis. The parameters are "weight", of shape (inputs,
-/// outputs), and "bias". Both start uniform within ±1/sqrt(inputs).
-class ND_API Dense final : public Layer {
+/// A layer's own random numbers: a stream that is split from a generator. Without one, it is the
+/// next of a fixed sequence, so a program that builds its layers in a fixed order is repeatable.
+class ND_API LayerStream {
 public:
-    Dense(Index inputs, Index outputs, DType dtype = DType::Float32);
-    Dense(Index inputs, Index outputs, Generator& generator, DType dtype = DType::Float32);
+    LayerStream();
+    LayerStream(Generator& parent) : generator_(parent.split()) {}
+
+    Generator& generator() noexcept { return generator_; }
 
 private:
-    void initialize(std::int64_t inputs, std::int64_t outputs, Generator stream, DType dtype);
+    Generator generator_;
+};
+
+/// `linear(x, weight, bias)` on the last axis. The parameters are "weight", of shape (inputs,
+/// outputs), and "bias".
+class ND_API Dense final : public Layer {
+public:
+    Dense(Index inputs, Index outputs, LayerStream stream = {}, DType dtype = DType::Float32);
+
+private:
     NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
 
     NDArray weight_;
     NDArray bias_;
+};
+
+/// Looks up integers in "weight", of shape (count, width), which starts standard normal.
+class ND_API Embedding final : public Layer {
+public:
+    Embedding(Index count, Index width, LayerStream stream = {}, DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    NDArray weight_;
+};
+
+/// Gives each example, along the first axis, another shape. `Reshape{{-1}}` flattens it.
+class ND_API Reshape final : public Layer {
+public:
+    explicit Reshape(const Shape& example);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    Shape shape_{0};  // the first length is the batch's
+};
+
+/// The sum of two inputs, for a residual connection.
+class ND_API Add final : public Layer {
+public:
+    Add() noexcept : Layer(2) {}
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+};
+
+// Activations ---------------------------------------------------------------------------------
+
+/// The op of the same name. Softmax runs along the last axis.
+class ND_API Activation final : public Layer {
+public:
+    enum Kind : std::uint8_t { Relu, Sigmoid, Tanh, Gelu, Silu, Softmax };
+
+    explicit Activation(Kind kind);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    Kind kind_;
 };
 
 /// The randomized leaky rectifier of Xu et al. (2015): `x` where it is positive, else `x * slope`.
@@ -33,12 +99,13 @@ private:
 class ND_API RReLU final : public Layer {
 public:
     /// Throws `Error` unless the bounds are finite and `lower <= upper`.
-    explicit RReLU(double lower = 1.0 / 8, double upper = 1.0 / 3);
-    explicit RReLU(Generator& generator, double lower = 1.0 / 8, double upper = 1.0 / 3);
+    explicit RReLU(double lower = 1.0 / 8, double upper = 1.0 / 3)
+        : RReLU(LayerStream{}, lower, upper) {}
+    explicit RReLU(LayerStream stream, double lower = 1.0 / 8, double upper = 1.0 / 3);
 
 private:
-    RReLU(double lower, double upper, Generator stream);
     NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
     NDArray spareSlopes(const NDArray& x);
 
     double lower_;
@@ -46,6 +113,153 @@ private:
     Generator stream_;
     std::vector<NDArray> slopes_;  // one for each call that backward may still need, oldest next
     std::size_t nextSlopes_ = 0;
+};
+
+/// In training, zeroes each element at this rate, which lies in [0, 1), and scales the others up.
+class ND_API Dropout final : public Layer {
+public:
+    explicit Dropout(double rate, LayerStream stream = {});
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    double rate_;
+    Generator stream_;
+};
+
+// Images, of the shape (batch, channels, pixels...) -------------------------------------------
+
+/// `conv`, in as many dimensions as the window has. The parameters are "weight" and "bias".
+class ND_API Conv final : public Layer {
+public:
+    Conv(Index inputs, Index outputs, const Shape& window, const ConvOptions& options = {},
+         LayerStream stream = {}, DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    ConvOptions options_;
+    NDArray weight_;
+    NDArray bias_;
+};
+
+/// `maxPool` or `averagePool`, in as many dimensions as the size has.
+class ND_API Pool final : public Layer {
+public:
+    enum Kind : std::uint8_t { Max, Average };
+
+    Pool(Kind kind, const PoolOptions& options) noexcept : kind_(kind), options_(options) {}
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    Kind kind_;
+    PoolOptions options_;
+};
+
+// Normalization -------------------------------------------------------------------------------
+
+/// Normalizes each channel, which is axis 1, and applies "scale" and "shift". Training uses the
+/// batch's statistics, and moves "mean" and "variance" toward them by the momentum. Inference uses
+/// those two, which are parameters without a gradient.
+class ND_API BatchNorm final : public Layer {
+public:
+    explicit BatchNorm(Index channels, double momentum = 0.1, double epsilon = 1e-5,
+                       DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    double momentum_;
+    double epsilon_;
+    NDArray scale_;
+    NDArray shift_;
+    NDArray mean_;
+    NDArray variance_;
+};
+
+/// `layerNorm` with the parameters "scale" and "shift".
+class ND_API LayerNorm final : public Layer {
+public:
+    explicit LayerNorm(Index width, double epsilon = 1e-5, DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    double epsilon_;
+    NDArray scale_;
+    NDArray shift_;
+};
+
+// Sequences, of the shape (batch, steps, features) --------------------------------------------
+
+/// Whether a recurrent layer gives (batch, steps, width), or the (batch, width) of its last step.
+enum class Steps : std::uint8_t { All, Last };
+
+/// Starts each call from a state of zeros. The parameters are "input_weight" (inputs, 4 * width),
+/// "hidden_weight" (width, 4 * width) and "bias", with the gates in ONNX's order: input, output,
+/// forget, cell.
+class ND_API LSTM final : public Layer {
+public:
+    LSTM(Index inputs, Index width, Steps steps = Steps::All, LayerStream stream = {},
+         DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    Steps steps_;
+    NDArray inputWeight_;
+    NDArray hiddenWeight_;
+    NDArray bias_;
+};
+
+/// As `LSTM`, with the gates update, reset and candidate. The reset comes after the product with
+/// the state and its own "candidate_bias", as in PyTorch.
+class ND_API GRU final : public Layer {
+public:
+    GRU(Index inputs, Index width, Steps steps = Steps::All, LayerStream stream = {},
+        DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    Steps steps_;
+    NDArray inputWeight_;
+    NDArray hiddenWeight_;
+    NDArray bias_;
+    NDArray candidateBias_;
+};
+
+struct AttentionOptions {
+    bool causal = false;  ///< whether a step sees no later one
+    bool masked = false;  ///< whether a second input (batch, steps) is 0 at steps that none may see
+};
+
+/// The self-attention of Vaswani et al. (2017). "in_weight" (width, 3 * width) and "in_bias" give
+/// the queries, keys and values; "out_weight" and "out_bias" mix the heads.
+class ND_API MultiHeadAttention final : public Layer {
+public:
+    /// The number of heads must divide the width.
+    MultiHeadAttention(Index width, Index heads, AttentionOptions options = {},
+                       LayerStream stream = {}, DType dtype = DType::Float32);
+
+private:
+    NDArray compute(const LayerCall& call) override;
+    std::string describe(detail::ModelWriter& model) const override;
+
+    std::int64_t heads_;
+    AttentionOptions options_;
+    NDArray inWeight_;
+    NDArray inBias_;
+    NDArray outWeight_;
+    NDArray outBias_;
 };
 
 }  // namespace nd

@@ -1,10 +1,11 @@
 #pragma once
 
-// All of nd but <nd/train.hpp> and <nd/testing.hpp>.
+// All of nd but <nd/onnx.hpp>, <nd/train.hpp> and <nd/testing.hpp>.
 
 // IWYU pragma: begin_exports
 #include <nd/assembly.hpp>
 #include <nd/autograd.hpp>
+#include <nd/convolution.hpp>
 #include <nd/creation.hpp>
 #include <nd/dlpack.hpp>
 #include <nd/elementwise.hpp>
@@ -18,6 +19,7 @@
 #include <nd/ndarray.hpp>
 #include <nd/normalization.hpp>
 #include <nd/random.hpp>
+#include <nd/realtime.hpp>
 #include <nd/reduction.hpp>
 #include <nd/system_info.hpp>
 #include <nd/threads.hpp>

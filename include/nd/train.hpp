@@ -23,8 +23,8 @@ struct AdamOptions {
 /// The Adam optimizer of Kingma and Ba (2015), in one pass over each parameter.
 class ND_API Adam {
 public:
-    /// Each parameter must be contiguous, float32 or float64, and collect a gradient. The moments
-    /// are made on the heap.
+    /// Leaves out the parameters that collect no gradient, such as running statistics. There must
+    /// be others, which are contiguous, and float32 or float64. The moments are made on the heap.
     explicit Adam(const std::map<std::string, NDArray>& parameters, AdamOptions options = {});
 
     /// Updates each parameter that has collected a gradient, and starts that gradient from zero.
@@ -64,6 +64,11 @@ ND_API DataSplits loadDataSplits(const std::filesystem::path& folder);
 
 /// Dense 256, RReLU, Dense 128, RReLU, and Dense to the classes, on flattened examples.
 ND_API Graph mlp(Index features, Index classes, Generator& generator);
+
+/// Two 3 x 3 convolutions, of 32 and 64 channels, each with RReLU and 2 x 2 max pooling. Then
+/// dropout 0.25, Dense 128, RReLU, and Dense to the classes. An image is ([channels,] height,
+/// width).
+ND_API Graph cnn(const Shape& image, Index classes, Generator& generator);
 
 struct TrainerOptions {
     std::int64_t batchSize = 64;

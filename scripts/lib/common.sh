@@ -5,9 +5,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev libhwy-dev
-  libboost-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libdlpack-dev)
+  libboost-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libdlpack-dev
+  libonnx-dev libprotobuf-dev protobuf-compiler)
 data_packages=(dataset-fashion-mnist)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev librandom123-dev)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev librandom123-dev libonnx-testdata)
 bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -59,4 +60,23 @@ conda_environment() {
   rm -rf "$folder"
   micromamba create --quiet --yes --prefix "$folder" --override-channels -c conda-forge "$@" >&2
   echo "$*" >"$folder/.packages"
+}
+
+peers_folder=$PWD/build/peers
+models_folder=$PWD/build/models
+export PYTHONPATH=$PWD/tests/peers PYTHONDONTWRITEBYTECODE=1
+
+install_peers() {
+  conda_environment "$peers_folder" python=3.12 pytorch-cpu 'onnxruntime=*=*cpu*' \
+    'onnxruntime-cpp=*=*cpu*' onnx onnxscript timm
+}
+
+# Exports models from PyTorch and fetches pretrained ones, unless that is done.
+export_models() {
+  [[ ! $models_folder -nt bench/export_models.py ]] || return 0
+  install_peers
+  say "Exporting models to $models_folder"
+  rm -rf "$models_folder" "$models_folder.new"
+  "$peers_folder/bin/python" -W ignore bench/export_models.py "$models_folder.new" >&2
+  mv "$models_folder.new" "$models_folder"
 }

@@ -18,11 +18,15 @@ DType promoteTypes(DType a, DType b) noexcept {
     return high;
 }
 
-std::string toString(DType dtype) {
+const char* detail::nameOf(DType dtype) noexcept {
     static constexpr std::array names{"bool",  "uint8",   "int8",     "int16",   "int32",
                                       "int64", "float16", "bfloat16", "float32", "float64"};
     const auto index = static_cast<std::size_t>(dtype);
     return index < names.size() ? names[index] : "unknown";
+}
+
+std::string toString(DType dtype) {
+    return detail::nameOf(dtype);
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) {

@@ -7,6 +7,9 @@
 
 namespace nd::detail {
 
+/// `toString`, without the heap.
+const char* nameOf(DType dtype) noexcept;
+
 /// The three kinds of dtype, in the order in which promotion climbs them.
 enum class Kind : std::uint8_t { Bool, Integer, Floating };
 

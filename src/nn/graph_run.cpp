@@ -92,6 +92,9 @@ void Graph::runLayers(std::span<NDArray> values, bool training) const {
     const State& graph = state();
     const LayerWorkspaceManager& manager = training ? callersPlace() : graph.workspaces.manager();
     ScopeStack& scopes = ThreadState::get().scopes();
+    if (graph.model != nullptr) {
+        graph.model->run(values);
+    }
     for (std::size_t number = 0; number < graph.values.size(); ++number) {
         const State::Value& value = graph.values[number];
         if (value.layer == nullptr) {

@@ -7,15 +7,16 @@
 #include <nd/graph.hpp>
 
 #include "nn/graph_workspaces.hpp"
+#include "nn/loaded_model.hpp"
 
 namespace nd {
 
 /// Inputs and layers are numbered together, in the order in which they were added. A layer reads
 /// only earlier values, so that is also an order in which to run them.
-struct Graph::State {
+struct [[gnu::visibility("hidden")]] Graph::State {
     struct Value {
         std::string name;
-        std::shared_ptr<Layer> layer;  ///< null for an input
+        std::shared_ptr<Layer> layer;  ///< null for an input, or an output of the model
         std::vector<std::size_t> inputs;
         std::size_t lastUse = 0;  ///< the last layer that reads it, or its own number
         bool isOutput = false;
@@ -35,6 +36,16 @@ struct Graph::State {
     std::vector<std::size_t> outputs;
     bool outputsAreChosen = false;
     detail::GraphWorkspaces workspaces;
+    std::unique_ptr<detail::LoadedModel> model;  ///< may be null
+};
+
+/// The one door between graphs and programs.
+struct detail::GraphAccess {
+    static Graph around(std::shared_ptr<const infer::Program> program,
+                        std::optional<WorkspaceConfiguration> configuration);
+
+    /// The graph's inference, for inputs of these dtypes. Throws `Error` if it has no such form.
+    static std::shared_ptr<const infer::Program> programOf(const Graph& graph, ArrayList inputs);
 };
 
 }  // namespace nd

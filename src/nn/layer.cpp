@@ -29,6 +29,11 @@ NDArray Layer::forward(const NDArray& x, bool training) {
 }
 
 NDArray Layer::addParameter(const std::string& name, const NDArray& initial) {
+    addStatistic(name, initial);
+    return parameters_.at(name).setRequiresGrad();
+}
+
+NDArray Layer::addStatistic(const std::string& name, const NDArray& initial) {
     constexpr const char* op = "addParameter";
     if (name.empty() || parameters_.contains(name)) {
         fail("{}: the name \"{}\" is empty or taken", op, name);
@@ -39,7 +44,7 @@ NDArray Layer::addParameter(const std::string& name, const NDArray& initial) {
     NDArray parameter =
         allocateOnHeap(op, initial.shape(), initial.dtype(), bufferOf(op, initial).device());
     copyInto(op, initial, parameter);
-    parameters_.emplace(name, parameter.setRequiresGrad());
+    parameters_.emplace(name, parameter);
     return parameter;
 }
 

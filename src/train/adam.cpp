@@ -42,11 +42,18 @@ Adam::Adam(const std::map<std::string, NDArray>& parameters, AdamOptions options
     for (const auto& [name, parameter] : parameters) {
         const std::string context = fmt::format("{}: parameter \"{}\"", op, name);
         checkUsable(context.c_str(), parameter);
+        if (!parameter.requiresGrad()) {
+            continue;
+        }
         LeafNode::of(context.c_str(), parameter);
         if (parameter.dtype() != computeType(parameter.dtype()) || !parameter.isContiguous()) {
             fail("{} must be contiguous, and float32 or float64", context);
         }
         slots_.push_back({parameter, newMoment(parameter), newMoment(parameter)});
+    }
+    if (slots_.empty() && !parameters.empty()) {
+        fail("{}: parameter \"{}\" collects no gradient, nor does any other. Call setRequiresGrad",
+             op, parameters.begin()->first);
     }
 }
 

@@ -31,7 +31,7 @@ TEST(Dense, StartsUniformWithinItsBoundAndOnTheHeap) {
 
 TEST(Layers, RefuseSettingsThatCannotWork) {
     EXPECT_ERROR(Dense(0, 3), Error, "positive sizes");
-    EXPECT_ERROR(Dense(2, 3, DType::Int32), Error, "int32");
+    EXPECT_ERROR(Dense(2, 3, {}, DType::Int32), Error, "int32");
     EXPECT_ERROR(RReLU(0.5, 0.25), Error, "0.5 and 0.25");
     EXPECT_ERROR(RReLU(NAN, 0.25), Error, "finite");
 }

@@ -13,7 +13,7 @@
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
-#include "ops/checks.hpp"
+#include "support/checks.hpp"
 
 namespace nd::test {
 

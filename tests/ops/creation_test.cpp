@@ -5,7 +5,7 @@
 
 #include <nd/nd.hpp>
 
-#include "ops/checks.hpp"
+#include "support/checks.hpp"
 #include "support/thread_limit.hpp"
 
 namespace nd::test {

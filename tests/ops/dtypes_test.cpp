@@ -4,7 +4,7 @@
 
 #include <nd/nd.hpp>
 
-#include "ops/checks.hpp"
+#include "support/checks.hpp"
 
 namespace nd::test {
 namespace {

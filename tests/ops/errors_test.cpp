@@ -2,7 +2,7 @@
 
 #include <nd/nd.hpp>
 
-#include "ops/checks.hpp"
+#include "support/checks.hpp"
 
 #define EXPECT_REFUSED(call, text) EXPECT_ERROR(call, Error, text)
 

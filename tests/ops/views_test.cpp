@@ -7,8 +7,8 @@
 
 #include <nd/nd.hpp>
 
-#include "ops/checks.hpp"
 #include "ops/reference.hpp"
+#include "support/checks.hpp"
 
 namespace nd::test {
 namespace {

@@ -19,25 +19,28 @@ inline std::string idxFile(const std::vector<std::uint32_t>& shape, const std::s
     return bytes + elements;
 }
 
-/// A data set that is easy to learn: 2x2 images of four classes, each with one bright pixel.
+/// A data set that is easy to learn: square images of four classes, each with one bright pixel.
 class IdxFolder : public TempFolder {
 public:
-    IdxFolder() {
+    explicit IdxFolder(std::uint32_t side = 2) : side_(side) {
         write("train", 200);
         write("t10k", 40);
     }
 
 private:
     void write(const std::string& prefix, std::uint32_t count) const {
-        std::string images(std::size_t{4} * count, '\x10');
+        const std::size_t pixels = std::size_t{side_} * side_;
+        std::string images(pixels * count, '\x10');
         std::string labels;
         for (std::size_t i = 0; i < count; ++i) {
-            images[4 * i + i % 4] = '\xf0';
+            images[pixels * i + i % 4 * (pixels - 1) / 3] = '\xf0';
             labels += static_cast<char>(i % 4);
         }
-        writeFile(*this / (prefix + "-images-idx3-ubyte"), idxFile({count, 2, 2}, images));
+        writeFile(*this / (prefix + "-images-idx3-ubyte"), idxFile({count, side_, side_}, images));
         writeFile(*this / (prefix + "-labels-idx1-ubyte"), idxFile({count}, labels));
     }
+
+    std::uint32_t side_;
 };
 
 }  // namespace nd::test

@@ -9,6 +9,7 @@
 #include <nd/train.hpp>
 
 #include "support/idx_folder.hpp"
+#include "support/onnx_model.hpp"
 
 namespace nd {
 namespace {
@@ -54,6 +55,56 @@ TEST_F(CommandLine, PrintsResultsToStandardOutputAndPlainProgressToStandardError
                 ::testing::ContainsRegex("workspace +capacity +peak live(.|\n)*\ntrain "));
     EXPECT_THAT(outcome.err, HasSubstr("epoch 5/5  4/4 steps  loss "));
     EXPECT_THAT(outcome.err, Not(HasSubstr("\r")));
+}
+
+TEST_F(CommandLine, TrainsTheConvolutionalNetworkOnImagesThatAreLargeEnough) {
+    expectFailure(train("--model cnn"), 1, "at least 4 by 4, but is (2, 2)");
+    const test::IdxFolder larger{8};
+    const Outcome outcome =
+        run("train --model cnn --epochs 30 --lr-decay 1 --json --data " + larger.path().string());
+    EXPECT_EQ(nlohmann::json::parse(outcome.out).at("test_accuracy"), 1.0) << outcome.err;
+}
+
+class RunCommand : public CommandLine {
+protected:
+    void SetUp() override {
+        test::OnnxModel m;
+        m.node("Sub", {m.input("a", {"n"}), m.input("b", {"n"})});
+        test::writeFile(folder / "m.onnx", m.output("v0").proto.SerializeAsString());
+        save(folder / "a.npy", array({5.0f, 7.0f}));
+        save(folder / "b.npy", array({1.0f, 2.0f}));
+        save(folder / "long.npy", ones({3}));
+    }
+};
+
+TEST_F(RunCommand, WritesTheOutputsByNameInEitherMode) {
+    for (const std::string mode : {"", " --realtime"}) {
+        const Outcome outcome =
+            run("run --input b=b.npy m.onnx --input a=a.npy --output y.npz --repeat 5 "
+                "--memory-report r.html --json" +
+                mode);
+        const auto result = nlohmann::json::parse(outcome.out);
+        EXPECT_GT(result.at("run_us").get<double>(), 0);
+        EXPECT_EQ(result.at("workspace_bytes"), 64);
+        EXPECT_EQ(result.at("peak_live_bytes"), 64);
+        EXPECT_THAT(loadAll(folder / "y.npz").at("v0").toVector<float>(),
+                    ::testing::ElementsAre(4, 5));
+        EXPECT_THAT(test::readFile(folder / "r.html"), HasSubstr("Sub"));
+        std::filesystem::remove(folder / "y.npz");
+    }
+    EXPECT_THAT(run("run m.onnx --input a=a.npy --input b=b.npy").out,
+                HasSubstr("v0: float32 (2,)\n"));
+}
+
+TEST_F(RunCommand, NamesWhatIsWrong) {
+    expectFailure(run("run"), 2, "model");
+    expectFailure(run("run m.onnx --input a.npy"), 2, "is not NAME=FILE.npy");
+    expectFailure(run("run m.onnx --input a=a.npy --input a=b.npy"), 2, "with a new name");
+    expectFailure(run("run a.npy"), 1, "a.npy: it is no ONNX model");
+    expectFailure(run("run m.onnx --input a=a.npy"), 1, "--input b=FILE.npy is missing");
+    expectFailure(run("run m.onnx --input c=a.npy"), 1, R"(no input "c". It has "a", "b")");
+    expectFailure(run("run m.onnx --input a=a.npy --input b=long.npy"), 1,
+                  "the dimension \"n\" is 2");
 }
 
 TEST_F(CommandLine, JsonIsOneObjectAndNoProgress) {

@@ -162,7 +162,7 @@ TEST(Trainer, EachEpochSeesEachExampleOnceInANewOrder) {
 TEST(Trainer, DecaysTheRateFromOneEpochToTheNext) {
     // Under a nearly constant gradient, Adam moves a parameter by the learning rate at each step.
     Graph graph;
-    graph.addInput("x").addLayer("logits", Dense{1, 2, DType::Float64});
+    graph.addInput("x").addLayer("logits", Dense{1, 2, {}, DType::Float64});
     const NDArray bias = graph.parameters().at("logits.bias");
     Trainer trainer{graph, {zeros({2, 1}), array({0, 0})}, {1, 1e-6, 0.5}};
     for (const double rate : {1e-6, 1e-6, 5e-7, 5e-7, 2.5e-7}) {

@@ -13,10 +13,13 @@
 
 namespace {
 
+using nd::tool::CommonArguments;
+using nd::tool::RunArguments;
 using nd::tool::TrainArguments;
 
 constexpr int failure = 1;
 constexpr int wrongCall = 2;
+constexpr std::int64_t many = 1'000'000'000;
 
 /// Adds a flag for a decimal number. CLI11's own conversion would read "010" as 8, "-1" as a huge
 /// unsigned number, and "nan" as within any range.
@@ -51,12 +54,26 @@ CLI::Option* addPath(CLI::App& command, const std::string& flag, Target& target,
     return command.add_option_function<std::string>(flag, store, help);
 }
 
+void addCommonFlags(CLI::App& command, CommonArguments& a) {
+    addNumber(command, "--threads", a.threads, 1, 1024, "Compute threads (one for each CPU)");
+    const auto storeDevice = [&a](const std::string& name) {
+        a.device = name == "cuda" ? nd::Device::cuda() : nd::Device::cpu();
+    };
+    command.add_option_function<std::string>("--device", storeDevice, "Where to compute")
+        ->check(CLI::IsMember({"cpu", "cuda"}))
+        ->default_str("cpu");
+    addPath(command, "--memory-report", a.memoryReport, "Draw one cycle's arrays as a web page")
+        ->type_name("FILE.html");
+    command.add_flag("--json", a.json, "Print one JSON object, and no progress");
+}
+
 void addTrainFlags(CLI::App& command, TrainArguments& a) {
-    constexpr std::int64_t many = 1'000'000'000;
     addPath(command, "--data", a.data, "A folder of IDX files, gzipped or not")
         ->type_name("DIR")
         ->default_str(a.data);
-    command.add_option("--model", "The network")->check(CLI::IsMember({"mlp"}))->default_str("mlp");
+    command.add_option("--model", a.model, "The network")
+        ->check(CLI::IsMember({"mlp", "cnn"}))
+        ->default_str("mlp");
     addNumber<std::int64_t>(
         command, "--epochs", a.epochs, 0, many,
         fmt::format("Passes over the data ({}, unless --steps is given)", nd::tool::defaultEpochs));
@@ -73,17 +90,32 @@ void addTrainFlags(CLI::App& command, TrainArguments& a) {
     addNumber<std::uint64_t>(command, "--seed", a.trainer.seed, 0, UINT64_MAX,
                              "Of the weights, the slopes and the order of the examples")
         ->default_str("0");
-    addNumber(command, "--threads", a.threads, 1, 1024, "Compute threads (one for each CPU)");
-    const auto storeDevice = [&a](const std::string& name) {
-        a.device = name == "cuda" ? nd::Device::cuda() : nd::Device::cpu();
-    };
-    command.add_option_function<std::string>("--device", storeDevice, "Where to compute")
-        ->check(CLI::IsMember({"cpu", "cuda"}))
-        ->default_str("cpu");
     addPath(command, "--out", a.out, "Write DIR/model.safetensors")->type_name("DIR");
-    addPath(command, "--memory-report", a.memoryReport, "Draw a step's arrays as a web page")
-        ->type_name("FILE.html");
-    command.add_flag("--json", a.json, "Print one JSON object, and no progress");
+    addCommonFlags(command, a.common);
+}
+
+void addRunFlags(CLI::App& command, RunArguments& a) {
+    addPath(command, "model", a.model, "An ONNX file")->type_name("MODEL.onnx")->required();
+    const auto storeInputs = [&a](const std::vector<std::string>& texts) {
+        for (const std::string& text : texts) {
+            const std::size_t sign = text.find('=');
+            if (sign == std::string::npos || sign + 1 == text.size() ||
+                !a.inputs.emplace(text.substr(0, sign), text.substr(sign + 1)).second) {
+                throw CLI::ValidationError{
+                    "--input", fmt::format("\"{}\" is not NAME=FILE.npy with a new name", text)};
+            }
+        }
+    };
+    command
+        .add_option_function<std::vector<std::string>>("--input", storeInputs,
+                                                       "Once for each input")
+        ->type_name("NAME=FILE.npy")
+        ->allow_extra_args(false);
+    addPath(command, "--output", a.output, "Write the outputs, by name")->type_name("FILE.npz");
+    addNumber<std::int64_t>(command, "--repeat", a.repeat, 1, many, "Runs to time")
+        ->default_str("1");
+    command.add_flag("--realtime", a.realtime, "Run on one thread, with no heap call or lock");
+    addCommonFlags(command, a.common);
 }
 
 int run(int argc, char** argv) {
@@ -94,6 +126,10 @@ int run(int argc, char** argv) {
     TrainArguments trainArguments;
     CLI::App& train = *app.add_subcommand("train", "Train a classifier, and test it");
     addTrainFlags(train, trainArguments);
+
+    RunArguments runArguments;
+    CLI::App& runner = *app.add_subcommand("run", "Run an ONNX model");
+    addRunFlags(runner, runArguments);
 
     bool infoAsJson = false;
     CLI::App& info = *app.add_subcommand("info", "Show the version, the kernels and the devices");
@@ -106,6 +142,8 @@ int run(int argc, char** argv) {
     }
     if (train) {
         nd::tool::runTrain(trainArguments);
+    } else if (runner) {
+        nd::tool::runModel(runArguments);
     } else if (info) {
         nd::tool::runInfo(infoAsJson);
     } else {

@@ -1,15 +1,14 @@
-#include <nd/layers.hpp>
-
-#include <atomic>
+#include <array>
 #include <cmath>
 
 #include <nd/elementwise.hpp>
-#include <nd/matmul.hpp>
-#include <nd/workspace_manager.hpp>
+#include <nd/layers.hpp>
+#include <nd/normalization.hpp>
 
 #include "array/access.hpp"
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"
+#include "nn/model_writer.hpp"
 #include "ops/map.hpp"
 #include "ops/random.hpp"
 
@@ -19,44 +18,40 @@ using namespace detail;
 
 namespace {
 
-Generator nextDefaultStream() {
-    static std::atomic<std::uint64_t> used{0};
-    constexpr std::uint64_t seed = 0x6e64;  // any seed that users are unlikely to pick themselves
-    return Generator{seed, used++}.split();
-}
+struct ActivationRow {
+    const char* node;
+    NDArray (*compute)(const NDArray& x);
+};
+
+/// In the order of `Activation::Kind`.
+constexpr auto activations = std::to_array<ActivationRow>({
+    {"Relu", [](const NDArray& x) { return relu(x); }},
+    {"Sigmoid", [](const NDArray& x) { return sigmoid(x); }},
+    {"Tanh", [](const NDArray& x) { return tanh(x); }},
+    {"Gelu", [](const NDArray& x) { return gelu(x); }},
+    {"Sigmoid", [](const NDArray& x) { return silu(x); }},
+    {"Softmax", [](const NDArray& x) { return softmax(x); }},
+});
 
 }  // namespace
 
-Dense::Dense(Index inputs, Index outputs, DType dtype) {
-    initialize(inputs, outputs, nextDefaultStream(), dtype);
-}
-
-Dense::Dense(Index inputs, Index outputs, Generator& generator, DType dtype) {
-    initialize(inputs, outputs, generator.split(), dtype);
-}
-
-void Dense::initialize(std::int64_t inputs, std::int64_t outputs, Generator stream, DType dtype) {
-    if (inputs < 1 || outputs < 1 || !isFloating(dtype)) {
-        fail("Dense: it needs positive sizes and a floating dtype, but got {}, {} and {}", inputs,
-             outputs, dtype);
+Activation::Activation(Kind kind) : kind_(kind) {
+    if (kind >= activations.size()) {
+        fail("Activation: there is no kind {}", int{kind});
     }
-    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
-    const double bound = 1 / std::sqrt(static_cast<double>(inputs));
-    weight_ = addParameter("weight", stream.uniform({inputs, outputs}, -bound, bound, dtype));
-    bias_ = addParameter("bias", stream.uniform({outputs}, -bound, bound, dtype));
 }
 
-NDArray Dense::compute(const LayerCall& call) {
-    return linear(call.input(), weight_, bias_);
+NDArray Activation::compute(const LayerCall& call) {
+    return activations[kind_].compute(call.input());
 }
 
-RReLU::RReLU(double lower, double upper) : RReLU(lower, upper, nextDefaultStream()) {}
+std::string Activation::describe(ModelWriter& model) const {
+    const std::string y = model.node(activations[kind_].node, {model.input()});
+    return kind_ == Silu ? model.node("Mul", {model.input(), y}) : y;
+}
 
-RReLU::RReLU(Generator& generator, double lower, double upper)
-    : RReLU(lower, upper, generator.split()) {}
-
-RReLU::RReLU(double lower, double upper, Generator stream)
-    : lower_(lower), upper_(upper), stream_(stream) {
+RReLU::RReLU(LayerStream stream, double lower, double upper)
+    : lower_(lower), upper_(upper), stream_(stream.generator()) {
     if (!std::isfinite(lower) || !std::isfinite(upper) || lower > upper) {
         fail("RReLU: the bounds must be finite and in order, but are {} and {}", lower, upper);
     }
@@ -88,6 +83,34 @@ NDArray RReLU::spareSlopes(const NDArray& x) {
     }
     ++nextSlopes_;
     return viewOf(*oldest, Layout::compact(x.shape()));
+}
+
+std::string RReLU::describe(ModelWriter& model) const {
+    return model.node("LeakyRelu", {model.input()},
+                      {{"alpha", static_cast<float>((lower_ + upper_) / 2)}});
+}
+
+Dropout::Dropout(double rate, LayerStream stream) : rate_(rate), stream_(stream.generator()) {
+    if (std::isnan(rate) || rate < 0 || rate >= 1) {
+        fail("Dropout: the rate must lie in [0, 1), but is {}", rate);
+    }
+}
+
+NDArray Dropout::compute(const LayerCall& call) {
+    constexpr const char* op = "Dropout";
+    const NDArray& x = call.input();
+    checkUsable(op, x);
+    if (!call.training() || rate_ == 0) {
+        return x;
+    }
+    const NDArray factors = allocate(op, x.shape(), floatingType(x.dtype()), x.device());
+    fillUniform(op, stream_, factors, -rate_, 1 - rate_);
+    ifPositive(factors, 1 / (1 - rate_), 0, Out{factors});
+    return x * factors;
+}
+
+std::string Dropout::describe(ModelWriter& model) const {
+    return model.input();
 }
 
 }  // namespace nd

@@ -1,0 +1,268 @@
+#include "infer/call.hpp"
+
+#include <algorithm>
+
+#include "array/copy.hpp"
+#include "infer/frame.hpp"
+#include "infer/program.hpp"
+
+namespace nd::detail::infer {
+namespace {
+
+/// Whether one loop over the elements of `out` can also walk the term.
+bool runsAlong(const Term& term, const Tensor& out) {
+    const Tensor* const x = term.tensor;
+    return x == nullptr || (x->arrangement == out.arrangement && x->shape == out.shape) ||
+           x->size() == 1;
+}
+
+std::size_t inputsOf(MapOp op) {
+    if (op <= MapOp::Relu) {
+        return 1;
+    }
+    return op < MapOp::Where ? 2 : 3;
+}
+
+}  // namespace
+
+std::string_view Call::label() const noexcept {
+    return step_.label;
+}
+
+void Call::requireKind(const Tensor& x, Kinds kinds) const {
+    const unsigned kind = 1U << static_cast<unsigned>(kindOf(x.dtype));
+    require((static_cast<unsigned>(kinds) & kind) != 0, "it does not take {} there", x.dtype);
+}
+
+void Call::requireSameType(const Tensor& a, const Tensor& b) const {
+    require(a.dtype == b.dtype, "the inputs must have one dtype, but are {} and {}", a.dtype,
+            b.dtype);
+}
+
+void Call::requireShape(const char* what, const Tensor& x, const Shape& shape) const {
+    require(x.shape == shape, "{} must have the shape {}, but has {}", what, shape, x.shape);
+}
+
+void Call::requireRoom(std::size_t rank) const {
+    require(rank <= maxRank, "it needs {} dimensions, and the limit is {}", rank, maxRank);
+}
+
+// The limit leaves room to multiply a length by a window's size. A length of 0 counts as 1, since
+// the others still go into strides.
+std::size_t Call::checkedBytes(const Shape& shape, DType dtype) const {
+    constexpr std::int64_t mostElements = std::int64_t{1} << 40;
+    std::int64_t count = 1;
+    bool empty = false;
+    for (const std::int64_t length : shape) {
+        empty = empty || length == 0;
+        require(length >= 0 &&
+                    !__builtin_mul_overflow(count, std::max<std::int64_t>(length, 1), &count) &&
+                    count <= mostElements,
+                "the shape {} has a negative length, or more than 2^40 elements", shape);
+    }
+    return empty ? 0 : static_cast<std::size_t>(count) * itemSize(dtype);
+}
+
+std::size_t Call::axis(std::int64_t axis, std::size_t rank) const {
+    const auto count = static_cast<std::int64_t>(rank);
+    require(axis >= -count && axis < count, "axis {} is out of range for {} dimensions", axis,
+            rank);
+    return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
+}
+
+AxisSet Call::axes(Extents axes, std::size_t rank) const {
+    AxisSet set = 0;
+    for (const std::int64_t given : axes) {
+        const std::size_t one = axis(given, rank);
+        require(!contains(set, one), "axis {} is named twice", one);
+        set |= 1U << one;
+    }
+    return set;
+}
+
+Shape Call::broadcastShapes(const Shape& a, const Shape& b) const {
+    Shape shape = a.size() >= b.size() ? a : b;
+    const Shape& other = a.size() >= b.size() ? b : a;
+    for (std::size_t axis = 0; axis < other.size(); ++axis) {
+        std::int64_t& length = shape[shape.size() - other.size() + axis];
+        require(length == other[axis] || length == 1 || other[axis] == 1,
+                "the shapes {} and {} do not broadcast", a, b);
+        length = length == 1 ? other[axis] : length;
+    }
+    return shape;
+}
+
+std::size_t Call::inputCount() const noexcept {
+    return step_.inputs.size();
+}
+
+bool Call::has(std::size_t input) const noexcept {
+    return input < step_.inputs.size() && step_.inputs[input] != absent;
+}
+
+const Tensor& Call::in(std::size_t input) const noexcept {
+    return frame_[step_.inputs[input]];
+}
+
+const Tensor& Call::in(std::size_t input, Kinds kinds) const {
+    requireKind(in(input), kinds);
+    return in(input);
+}
+
+Extents Call::integers(std::size_t input) const {
+    const Tensor values = arranged(in(input, Kinds::Integers), DType::Int64);
+    return {values.as<const std::int64_t>(), static_cast<std::size_t>(values.size())};
+}
+
+Shape Call::shapeIn(std::size_t input) const {
+    const Extents lengths = integers(input);
+    requireRoom(lengths.size());
+    Shape shape;
+    for (const std::int64_t length : lengths) {
+        shape.append(length);
+    }
+    return shape;
+}
+
+std::int64_t Call::integer(std::size_t input) const {
+    const Extents values = integers(input);
+    require(values.size() == 1, "input {} must be one number, but has {}", input, values.size());
+    return values[0];
+}
+
+double Call::number(std::size_t input) const {
+    const Tensor& x = in(input);
+    require(x.size() == 1, "input {} must be one number, but has {}", input, x.size());
+    double value = 0;
+    backend().copy({}, x.strided(), {&value, DType::Float64});
+    return value;
+}
+
+bool Call::isArranged(const Tensor& x, Arrangement arrangement) const {
+    if (x.arrangement == arrangement || host_.isPlanned()) {
+        return x.arrangement == arrangement;
+    }
+    const Strides wanted = stridesFor(x.shape, arrangement);
+    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+        if (x.shape[axis] > 1 && x.strides[axis] != wanted[axis]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+Tensor Call::arranged(const Tensor& x, DType dtype, Arrangement arrangement) const {
+    if (x.dtype == dtype && isArranged(x, arrangement)) {
+        return {x.data, dtype, arrangement, x.shape, x.strides};
+    }
+    const Tensor result = make(nowhere, x.shape, dtype, arrangement);
+    copy(x, result);
+    return result;
+}
+
+Tensor Call::converted(const Tensor& x, DType dtype) const {
+    return x.dtype == dtype ? x : arranged(x, dtype);
+}
+
+std::size_t Call::outputCount() const noexcept {
+    return step_.outputs.size();
+}
+
+bool Call::wants(std::size_t output) const noexcept {
+    return output < step_.outputs.size() && step_.outputs[output] != absent;
+}
+
+Tensor Call::make(std::size_t output, const Shape& shape, DType dtype,
+                  Arrangement arrangement) const {
+    const std::size_t bytes = checkedBytes(shape, dtype);
+    Tensor tensor{nullptr, dtype, arrangement, shape, stridesFor(shape, arrangement)};
+    if (!wants(output)) {
+        tensor.data = host_.take(bytes);
+        return tensor;
+    }
+    const ValueId value = step_.outputs[output];
+    tensor.data = frame_.lastingPlace(value, bytes);
+    if (tensor.data == nullptr) {
+        tensor.data = host_.make(value, bytes);
+    }
+    frame_[value] = tensor;
+    return tensor;
+}
+
+void Call::share(std::size_t output, const Tensor& view) const {
+    if (wants(output)) {
+        host_.share(step_.outputs[output], step_.inputs[0]);
+        frame_.setView(step_.outputs[output], step_.inputs[0], view);
+    }
+}
+
+void Call::copy(const Tensor& x, const Tensor& out) const {
+    if (x.shape == out.shape) {
+        backend().copy(out.shape, x.strided(), out.strided());
+    } else {
+        backend().copy(out.shape, x.broadcast(out.shape).strided(), out.strided());
+    }
+}
+
+void Call::fill(const Tensor& out, double value) const {
+    auto single = static_cast<float>(out.dtype == DType::Float32 ? value : 0);
+    backend().copy(out.shape,
+                   out.dtype == DType::Float32
+                       ? Strided{&single, DType::Float32, zeroStrides.data()}
+                       : Strided{&value, DType::Float64, zeroStrides.data()},
+                   out.strided());
+}
+
+void Call::map(MapOp op, std::initializer_list<Term> terms, const Tensor& out) const {
+    DType dtype = out.dtype;
+    for (const Term& term : terms) {
+        dtype = term.tensor != nullptr ? term.tensor->dtype : dtype;
+    }
+    map(op, computeType(dtype), terms, out);
+}
+
+void Call::map(Pointwise function, const Tensor& x, const Tensor& out) const {
+    const std::size_t count = inputsOf(function.op);
+    if (count == 1) {
+        map(function.op, {x}, out);
+    } else if (count == 2) {
+        map(function.op, {x, function.second}, out);
+    } else {
+        map(function.op, {x, function.second, function.third}, out);
+    }
+}
+
+void Call::map(MapOp op, DType compute, std::initializer_list<Term> terms,
+               const Tensor& out) const {
+    static constexpr std::int64_t adjacent = 1;
+    const bool oneLoop =
+        out.arrangement != Arrangement::Loose &&
+        std::ranges::all_of(terms, [&](auto& term) { return runsAlong(term, out); });
+    std::array<Strided, 3> operands;
+    std::array<Strides, 3> strides;
+    std::array<float, 3> singles{};
+    std::size_t count = 0;
+    for (const Term& term : terms) {
+        const Tensor* const x = term.tensor;
+        if (x == nullptr && compute == DType::Float32) {
+            singles[count] = static_cast<float>(term.number);
+            operands[count] = {&singles[count], compute, zeroStrides.data()};
+        } else if (x == nullptr) {
+            operands[count] = {const_cast<double*>(&term.number), DType::Float64,
+                               zeroStrides.data()};
+        } else if (oneLoop) {
+            operands[count] = {x->data, x->dtype,
+                               x->shape == out.shape ? &adjacent : zeroStrides.data()};
+        } else {
+            strides[count] = x->broadcast(out.shape).strides;
+            operands[count] = {x->data, x->dtype, strides[count].data()};
+        }
+        ++count;
+    }
+    const std::int64_t size = out.size();
+    backend().map(op, compute, oneLoop ? Extents{&size, 1} : Extents{out.shape},
+                  std::span{operands}.first(count),
+                  oneLoop ? Strided{out.data, out.dtype, &adjacent} : out.strided());
+}
+
+}  // namespace nd::detail::infer

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <span>
+
+#include "infer/host.hpp"
+#include "infer/tensor.hpp"
+
+namespace nd::detail::infer {
+
+class Frame;
+struct Step;
+
+/// A set of dtypes, by kind.
+enum class Kinds : std::uint8_t { Bools = 1, Integers = 2, Floats = 4, Numbers = 6, All = 7 };
+
+/// An operand of `Call::map`: a tensor or a number.
+struct Term {
+    Term(const Tensor& operand) noexcept : tensor(&operand) {}
+    Term(double value) noexcept : number(value) {}
+
+    const Tensor* tensor = nullptr;
+    double number = 0;
+};
+
+/// One run of one step: what an operator reads, writes and computes with.
+class Call {
+public:
+    /// In place of an output's number, for a result that lasts only as long as the step.
+    static constexpr std::size_t nowhere = SIZE_MAX;
+
+    Call(const Step& step, Frame& frame, Host& host) noexcept
+        : step_(step), frame_(frame), host_(host) {}
+
+    const Backend& backend() const noexcept { return cpuBackend; }
+    Host& host() const noexcept { return host_; }
+
+    // Checks. Each ends the run with a message that names the step.
+
+    template <class... Args>
+    void require(bool condition, Format<Args...> format, const Args&... args) const {
+        if (!condition) [[unlikely]] {
+            host_.fail(label(), format, args...);
+        }
+    }
+
+    void requireKind(const Tensor& x, Kinds kinds) const;
+    void requireSameType(const Tensor& a, const Tensor& b) const;
+    void requireShape(const char* what, const Tensor& x, const Shape& shape) const;
+    void requireRoom(std::size_t rank) const;
+
+    /// The bytes of a compact tensor, which has no negative length and is not absurdly large.
+    std::size_t checkedBytes(const Shape& shape, DType dtype) const;
+
+    /// A negative axis counts from the end.
+    std::size_t axis(std::int64_t axis, std::size_t rank) const;
+    AxisSet axes(Extents axes, std::size_t rank) const;
+    Shape broadcastShapes(const Shape& a, const Shape& b) const;
+
+    // Inputs
+
+    std::size_t inputCount() const noexcept;
+    bool has(std::size_t input) const noexcept;
+    const Tensor& in(std::size_t input) const noexcept;
+    const Tensor& in(std::size_t input, Kinds kinds) const;
+
+    /// The elements of an input of integers.
+    Extents integers(std::size_t input) const;
+    Shape shapeIn(std::size_t input) const;
+
+    /// An input with one element, as int64 or float64.
+    std::int64_t integer(std::size_t input) const;
+    double number(std::size_t input) const;
+
+    /// `x` itself if it has this dtype and arrangement, or else a temporary copy.
+    Tensor arranged(const Tensor& x, DType dtype,
+                    Arrangement arrangement = Arrangement::RowMajor) const;
+    Tensor converted(const Tensor& x, DType dtype) const;
+    bool isArranged(const Tensor& x, Arrangement arrangement) const;
+
+    // Outputs
+
+    std::size_t outputCount() const noexcept;
+    bool wants(std::size_t output) const noexcept;
+
+    /// New elements for an output. They are temporary if it is not wanted.
+    Tensor make(std::size_t output, const Shape& shape, DType dtype,
+                Arrangement arrangement = Arrangement::RowMajor) const;
+
+    /// As `make`, and calls `write(tensor)` for the elements in the dtype `compute`.
+    template <class Write>
+    Tensor produce(std::size_t output, const Shape& shape, DType dtype, DType compute,
+                   const Write& write, Arrangement arrangement = Arrangement::RowMajor) const {
+        const Tensor out = make(output, shape, dtype, arrangement);
+        if (dtype == compute) {
+            write(out);
+        } else {
+            const Tensor wide = make(nowhere, shape, compute, arrangement);
+            write(wide);
+            copy(wide, out);
+        }
+        return out;
+    }
+
+    /// Makes a view of the first input an output.
+    void share(std::size_t output, const Tensor& view) const;
+
+    // Kernels. The operands must broadcast to the shape of `out`.
+
+    void copy(const Tensor& x, const Tensor& out) const;
+    void fill(const Tensor& out, double value) const;
+
+    /// Computes in the dtype of the last tensor among the terms.
+    void map(MapOp op, std::initializer_list<Term> terms, const Tensor& out) const;
+    void map(MapOp op, DType compute, std::initializer_list<Term> terms, const Tensor& out) const;
+    void map(Pointwise function, const Tensor& x, const Tensor& out) const;
+
+private:
+    std::string_view label() const noexcept;
+
+    const Step& step_;
+    Frame& frame_;
+    Host& host_;
+};
+
+/// What a step does. It is called from any number of threads at once.
+using Kernel = std::function<void(const Call& call)>;
+
+}  // namespace nd::detail::infer

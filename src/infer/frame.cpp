@@ -1,0 +1,131 @@
+#include "infer/frame.hpp"
+
+#include <algorithm>
+
+namespace nd::detail::infer {
+namespace {
+
+bool fits(const Shape& shape, const std::vector<DimensionSpec>& dimensions) {
+    return std::ranges::equal(shape, dimensions, [](std::int64_t length, const auto& dimension) {
+        return dimension.length.value_or(length) == length;
+    });
+}
+
+/// As "(batch, 3, ?)".
+Message describe(const std::vector<DimensionSpec>& dimensions) {
+    Message text{'('};
+    for (const DimensionSpec& dimension : dimensions) {
+        const Message before = text;
+        const char* const comma = &dimension == dimensions.data() ? "" : ", ";
+        if (dimension.length) {
+            setMessage(text, "", "{}{}{}", before.data(), comma, *dimension.length);
+        } else {
+            setMessage(text, "", "{}{}{}", before.data(), comma,
+                       dimension.name.empty() ? "?" : dimension.name.c_str());
+        }
+    }
+    setMessage(text, "", "{}{})", static_cast<const char*>(Message{text}.data()),
+               dimensions.size() == 1 ? "," : "");
+    return text;
+}
+
+}  // namespace
+
+Frame::Frame(const Program& program)
+    : program_(program),
+      tensors_(program.valueCount),
+      keeping_(program.valueCount),
+      lastShapes_(program.inputs.size()) {
+    std::size_t value = program.inputs.size();
+    for (const NDArray& constant : program.constants) {
+        keeping_[value].lasts = true;
+        tensors_[value++] = Tensor::of(constant);
+    }
+    std::uint32_t places = 0;
+    for (const Step& step : program.steps) {
+        for (const ValueId output : step.outputs) {
+            if (step.followsShapes && output != absent) {
+                keeping_[output].place = places++;
+            }
+        }
+    }
+    places_.resize(places);
+}
+
+void Frame::checkInputs(Host& host) const {
+    for (std::size_t i = 0; i < program_.inputs.size(); ++i) {
+        const InputSpec& input = program_.inputs[i];
+        if (tensors_[i].dtype != input.dtype) {
+            host.fail("", "input \"{}\" must be {}, but is {}", input.name, input.dtype,
+                      tensors_[i].dtype);
+        }
+        if (input.dimensions && !fits(tensors_[i].shape, *input.dimensions)) {
+            host.fail("", "input \"{}\" must have the shape {}, but has {}", input.name,
+                      static_cast<const char*>(describe(*input.dimensions).data()),
+                      tensors_[i].shape);
+        }
+    }
+    for (const auto& [input, axis, firstInput, firstAxis] : program_.ties) {
+        const std::int64_t length = tensors_[input].shape[axis];
+        const std::int64_t first = tensors_[firstInput].shape[firstAxis];
+        const InputSpec& spec = program_.inputs[input];
+        if (length != first && spec.dimensions) {
+            host.fail("", R"(the dimension "{}" is {} in input "{}", but {} in input "{}")",
+                      (*spec.dimensions)[axis].name, first, program_.inputs[firstInput].name,
+                      length, spec.name);
+        }
+    }
+}
+
+/// Returns whether the shapes are those of the last run, and that run came to its end.
+bool Frame::noteShapes() noexcept {
+    bool same = lastRunEnded_;
+    for (std::size_t i = 0; i < lastShapes_.size(); ++i) {
+        if (lastShapes_[i] != tensors_[i].shape) {
+            lastShapes_[i] = tensors_[i].shape;
+            same = false;
+        }
+    }
+    return same;
+}
+
+bool Frame::isSettled(const Step& step) const noexcept {
+    return step.followsShapes && std::ranges::all_of(step.outputs, [&](ValueId output) {
+               return output == absent || keeping_[output].lasts;
+           });
+}
+
+void Frame::run(Host& host) {
+    const bool sameShapes = noteShapes();
+    lastRunEnded_ = false;
+    std::size_t number = 0;
+    for (const Step& step : program_.steps) {
+        if (!sameShapes || !isSettled(step)) {
+            host.beginStep(number);
+            step.kernel({step, *this, host});
+        }
+        for (const ValueId value : step.lastUses) {
+            host.drop(value);
+        }
+        ++number;
+    }
+    lastRunEnded_ = true;
+}
+
+std::byte* Frame::lastingPlace(ValueId value, std::size_t bytes) noexcept {
+    Keeping& keeping = keeping_[value];
+    keeping.lasts = keeping.place != absent && bytes <= sizeof(Place);
+    return keeping.lasts ? places_[keeping.place].bytes.data() : nullptr;
+}
+
+void Frame::setView(ValueId value, ValueId source, const Tensor& view) noexcept {
+    keeping_[value].lasts = keeping_[source].lasts;
+    tensors_[value] = view;
+}
+
+std::size_t Frame::bytes() const noexcept {
+    return tensors_.size() * (sizeof(Tensor) + sizeof(Keeping)) + places_.size() * sizeof(Place) +
+           lastShapes_.size() * sizeof(Shape);
+}
+
+}  // namespace nd::detail::infer

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include <nd/shape.hpp>
+
+#include "backend/operands.hpp"
+#include "core/dtypes.hpp"
+#include "core/format.hpp"
+
+namespace nd::detail::infer {
+
+/// The number of a value in a program.
+using ValueId = std::uint32_t;
+inline constexpr ValueId absent = UINT32_MAX;
+
+/// The text of a failure, which needs no heap. It is cut if it is too long, and ends with a zero.
+using Message = std::array<char, 400>;
+
+/// A shape, on its way into a `Message`.
+struct ShapeText {
+    Extents lengths;
+};
+
+template <class T>
+decltype(auto) shown(const T& value) {
+    if constexpr (std::is_same_v<T, DType>) {
+        return nameOf(value);
+    } else if constexpr (std::is_convertible_v<const T&, Extents>) {
+        return ShapeText{value};
+    } else {
+        return (value);
+    }
+}
+
+template <class... Args>
+using Format = fmt::format_string<decltype(shown(std::declval<const Args&>()))...>;
+
+void writeMessage(Message& message, std::string_view label, fmt::string_view format,
+                  fmt::format_args arguments) noexcept;
+
+/// Puts the label, unless it is empty, before the text.
+template <class... Args>
+void setMessage(Message& message, std::string_view label, Format<Args...> format,
+                const Args&... args) noexcept {
+    [&](const auto&... values) {
+        writeMessage(message, label, format, fmt::make_format_args(values...));
+    }(shown(args)...);
+}
+
+/// The state that a recurrent step hands from one run to the next.
+struct CarriedState {
+    std::byte* last = nullptr;  ///< null in the first run
+    std::byte* next = nullptr;  ///< null if no state is carried
+};
+
+/// Gives a run its memory, and ends it if it fails. `Scratch::take` may be called any number of
+/// times, and its bytes last until the end of the step.
+///
+/// A host may end a run with `longjmp`, since throwing calls the heap. So the code of an operator
+/// keeps no local variable whose destructor matters.
+class Host : public Scratch {
+public:
+    /// Whether the memory is planned from one run for all others. Operators then copy and share by
+    /// arrangements alone, and take no short cut that depends on lengths.
+    virtual bool isPlanned() const = 0;
+
+    virtual void beginStep(std::size_t number) = 0;
+    virtual std::byte* make(ValueId value, std::size_t bytes) = 0;
+
+    /// Notes that `value` is a view of `source`.
+    virtual void share(ValueId value, ValueId source) = 0;
+
+    /// Notes that no later step reads the value.
+    virtual void drop(ValueId value) = 0;
+
+    virtual CarriedState carriedState(std::size_t /*bytes*/) { return {}; }
+
+    /// Does not return.
+    virtual void abandon(const Message& message) = 0;
+
+    template <class... Args>
+    [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view label, Format<Args...> format,
+                                                     const Args&... args) {
+        Message message;
+        setMessage(message, label, format, args...);
+        abandon(message);
+        __builtin_unreachable();
+    }
+
+protected:
+    ~Host() = default;
+};
+
+}  // namespace nd::detail::infer
+
+template <>
+struct fmt::formatter<nd::detail::infer::ShapeText> : fmt::formatter<fmt::string_view> {
+    fmt::format_context::iterator format(nd::detail::infer::ShapeText shape,
+                                         fmt::format_context& context) const;
+};

@@ -1,0 +1,102 @@
+#include "infer/memory_plan.hpp"
+
+#include "infer/workspace_runner.hpp"
+#include "workspace/heap_bytes.hpp"
+#include "workspace/planner/planner.hpp"
+
+namespace nd::detail::infer {
+namespace {
+
+std::size_t padded(std::size_t bytes) {
+    return roundUp(bytes, defaultAlignment);
+}
+
+class Surveyor final : public WorkspaceRunner {
+public:
+    Surveyor(const Program& program, bool carriesState)
+        : WorkspaceRunner(program),
+          carriesState_(carriesState),
+          steps_(static_cast<std::uint32_t>(program.steps.size())),
+          owners_(program.valueCount, absent),
+          holders_(program.valueCount),
+          lifetimes_(program.valueCount + steps_) {
+        plan_.sources.resize(program.valueCount, absent);
+        plan_.carried.resize(steps_);
+    }
+
+    bool isPlanned() const override { return true; }
+
+    void beginStep(std::size_t number) override {
+        step_ = static_cast<std::uint32_t>(number);
+        WorkspaceRunner::beginStep(number);
+    }
+
+    std::byte* take(std::size_t bytes) override {
+        Lifetime& scratch = lifetimes_[owners_.size() + step_];
+        scratch = {scratch.bytes + padded(bytes), step_, step_ + 1};
+        return WorkspaceRunner::take(bytes);
+    }
+
+    std::byte* make(ValueId value, std::size_t bytes) override {
+        lifetimes_[value] = {padded(bytes), step_, steps_ + 1};
+        owners_[value] = value;
+        holders_[value] = 1;
+        return WorkspaceRunner::make(value, bytes);
+    }
+
+    void share(ValueId value, ValueId source) override {
+        plan_.sources[value] = source;
+        owners_[value] = owners_[source];
+        if (owners_[value] != absent) {
+            ++holders_[owners_[value]];
+        }
+        WorkspaceRunner::share(value, source);
+    }
+
+    void drop(ValueId value) override {
+        if (const ValueId owner = owners_[value]; owner != absent && --holders_[owner] == 0) {
+            lifetimes_[owner].death = step_ + 1;
+        }
+        WorkspaceRunner::drop(value);
+    }
+
+    CarriedState carriedState(std::size_t bytes) override {
+        if (carriesState_) {
+            plan_.carried[step_] = {plan_.carriedBytes, bytes};
+            plan_.carriedBytes += padded(bytes);
+        }
+        return {};
+    }
+
+    MemoryPlan survey(ArrayList inputs) {
+        run(inputs, [&](std::size_t /*output*/, const NDArray& result) {
+            plan_.outputs.push_back({result.shape(), result.dtype()});
+        });
+        const Packing packing = pack(lifetimes_);
+        for (std::size_t i = 0; i < lifetimes_.size(); ++i) {
+            (i < owners_.size() ? plan_.values : plan_.scratch)
+                .push_back({packing.offsets[i], lifetimes_[i].bytes});
+        }
+        plan_.bytes = packing.capacity;
+        plan_.peakLiveBytes = peakLiveBytes(lifetimes_);
+        return std::move(plan_);
+    }
+
+private:
+    bool carriesState_;
+    std::uint32_t steps_;
+    std::uint32_t step_ = 0;
+    std::vector<ValueId> owners_;
+    std::vector<std::size_t> holders_;
+    std::vector<Lifetime> lifetimes_;  // of each value, and then of each step's scratch
+    MemoryPlan plan_;
+};
+
+}  // namespace
+
+MemoryPlan planMemory(const Program& program, ArrayList largest, bool carriesState) {
+    const SoloKernels solo;
+    return Surveyor{program, carriesState}.survey(largest);
+}
+
+}  // namespace nd::detail::infer

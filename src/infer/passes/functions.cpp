@@ -1,0 +1,121 @@
+#include <cmath>
+#include <numbers>
+
+#include "infer/operators/operators.hpp"
+#include "infer/passes/passes.hpp"
+
+namespace nd::detail::infer {
+namespace {
+
+bool isAbout(const Value* value, double expected) {
+    constexpr double tolerance = 1e-6;  // a few roundings of a float
+    return std::abs(value->scalar().value_or(0) - expected) <= tolerance * expected;
+}
+
+/// The other input of a commutative node, of which one input is this number.
+Value* besideNumber(const Node* node, double number) {
+    for (std::size_t i = 0; node != nullptr && i < 2; ++i) {
+        if (isAbout(node->inputs[i], number)) {
+            return node->inputs[1 - i];
+        }
+    }
+    return nullptr;
+}
+
+/// x, if the node is erf(x / sqrt(2)).
+Value* argumentOfErf(const Node& erf) {
+    const Node* const quotient = producerOf(erf.inputs[0], "Div");
+    if (quotient != nullptr && isAbout(quotient->inputs[1], std::numbers::sqrt2)) {
+        return quotient->inputs[0];
+    }
+    return besideNumber(producerOf(erf.inputs[0], "Mul"), 1 / std::numbers::sqrt2);
+}
+
+/// x * (1 + erf(x / sqrt(2))) / 2, with the three factors in any order.
+void recognizeGelu(const Node& erf) {
+    Value* const x = argumentOfErf(erf);
+    const Node* const sum = readerOf(&erf, "Add");
+    Node* last = readerOf(sum, "Mul");
+    if (x == nullptr || last == nullptr || besideNumber(sum, 1) != erf.output()) {
+        return;
+    }
+    const Value* const second = last->otherThan(sum->output());
+    if (besideNumber(producerOf(second, "Mul"), 0.5) != x) {
+        const Value* const product = last->output();
+        last = readerOf(last, "Mul");
+        const Value* const third = last != nullptr ? last->otherThan(product) : nullptr;
+        if (third == nullptr ||
+            !((second == x && isAbout(third, 0.5)) || (third == x && isAbout(second, 0.5)))) {
+            return;
+        }
+    }
+    Draft::replace(*last, "Gelu", {x}, pointwiseKernel({MapOp::Gelu}));
+}
+
+void recognizeSilu(const Node& sigmoid) {
+    Node* const product = readerOf(&sigmoid, "Mul");
+    if (product != nullptr && product->otherThan(sigmoid.output()) == sigmoid.inputs[0]) {
+        Draft::replace(*product, "Silu", {sigmoid.inputs[0]}, pointwiseKernel({MapOp::Silu}));
+    }
+}
+
+/// x, if the value is the mean of x along its last axis, with that axis kept.
+Value* averaged(const Value* value) {
+    const Node* const mean = producerOf(value, "ReduceMean");
+    if (mean == nullptr || !mean->flag("keepdims", true)) {
+        return nullptr;
+    }
+    const Value* const given = mean->input(1);
+    const bool isLast = given == nullptr
+                            ? mean->integers("axes") == std::vector<std::int64_t>{-1}
+                            : given->constant.size() == 1 && given->constant.item<double>() == -1;
+    return isLast ? mean->inputs[0] : nullptr;
+}
+
+bool isSquareOf(const Value* value, const Value* x) {
+    const Node* const power = producerOf(value, "Pow");
+    const Node* const product = producerOf(value, "Mul");
+    return (power != nullptr && power->inputs[0] == x && power->inputs[1]->scalar() == 2) ||
+           (product != nullptr && product->inputs[0] == x && product->inputs[1] == x);
+}
+
+/// (x - mean) / sqrt(variance + epsilon), and a constant scale and shift after it.
+void recognizeLayerNorm(Node& quotient) {
+    const Node* const centred = producerOf(quotient.inputs[0], "Sub");
+    const Node* const root = producerOf(quotient.inputs[1], "Sqrt");
+    const Node* const sum = root != nullptr ? producerOf(root->inputs[0], "Add") : nullptr;
+    if (centred == nullptr || sum == nullptr ||
+        averaged(centred->inputs[1]) != centred->inputs[0]) {
+        return;
+    }
+    const std::optional<double> epsilon = sum->inputs[1]->scalar();
+    if (!epsilon || !isSquareOf(averaged(sum->inputs[0]), centred->output())) {
+        return;
+    }
+    std::vector<Value*> inputs{centred->inputs[0]};
+    Node* last = &quotient;
+    for (const char* const type : {"Mul", "Add"}) {
+        Node* const next = readerOf(last, type);
+        Value* const parameter = next != nullptr ? next->otherThan(last->output()) : nullptr;
+        const bool joins = parameter != nullptr && parameter->constant.ndim() == 1;
+        inputs.push_back(joins ? parameter : nullptr);
+        last = joins ? next : last;
+    }
+    Draft::replace(*last, "LayerNormalization", inputs, layerNormKernel(-1, *epsilon));
+}
+
+}  // namespace
+
+void recognizeFunctions(Draft& draft) {
+    draft.forEachNode([](Node& node) {
+        if (node.is("Erf")) {
+            recognizeGelu(node);
+        } else if (node.is("Sigmoid")) {
+            recognizeSilu(node);
+        } else if (node.is("Div")) {
+            recognizeLayerNorm(node);
+        }
+    });
+}
+
+}  // namespace nd::detail::infer

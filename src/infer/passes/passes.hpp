@@ -1,0 +1,39 @@
+#pragma once
+
+#include "infer/draft.hpp"
+
+// What makes a model fast. Shapes are not known yet, so a fused node takes all that the nodes which
+// it stands for would have taken.
+
+namespace nd::detail::infer {
+
+/// Computes the nodes whose inputs are all constant, and drops those that do nothing.
+void foldConstants(Draft& draft);
+
+/// Finds GELU, SiLU and layer normalization where an exporter has spelled them out.
+void recognizeFunctions(Draft& draft);
+
+/// Joins two products with a softmax between them.
+void fuseAttention(Draft& draft);
+
+/// Packs the constant weights of convolutions and products. Batch normalization, scales, biases, a
+/// residual and an activation that follow one become part of it.
+void fuseFilters(Draft& draft);
+
+/// Stores constant weights of LSTM and GRU in the order in which the kernels read them.
+void transposeRecurrentWeights(Draft& draft);
+
+/// The node that computes a value, if it is of this type.
+inline Node* producerOf(const Value* value, std::string_view type) {
+    return value != nullptr && value->producer != nullptr && value->producer->is(type)
+               ? value->producer
+               : nullptr;
+}
+
+/// The node that alone reads the first output of another, if it is of this type.
+inline Node* readerOf(const Node* node, std::string_view type) {
+    Node* const reader = node != nullptr ? node->output()->onlyReader() : nullptr;
+    return reader != nullptr && reader->is(type) ? reader : nullptr;
+}
+
+}  // namespace nd::detail::infer

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <csetjmp>
+
+#include "infer/frame.hpp"
+#include "infer/memory_plan.hpp"
+
+namespace nd::detail::infer {
+
+/// Runs a program in memory that was planned for it. No call but the constructor uses the heap.
+class PlannedRunner final : public Host {
+public:
+    PlannedRunner(const Program& program, MemoryPlan plan)
+        : program_(program), plan_(std::move(plan)), frame_(program) {}
+
+    const MemoryPlan& plan() const noexcept { return plan_; }
+    Frame& frame() noexcept { return frame_; }
+
+    /// Says why the last call failed.
+    Message& message() noexcept { return message_; }
+
+    /// Whether the inputs, which the caller has put in the frame, fit the model.
+    bool checkInputs() noexcept;
+
+    /// `block` has the plan's bytes, and each part of `carried` its carried bytes.
+    bool run(std::byte* block, CarriedState carried) noexcept;
+
+    bool isPlanned() const override { return true; }
+    void beginStep(std::size_t number) override;
+    std::byte* take(std::size_t bytes) override;
+    std::byte* make(ValueId value, std::size_t bytes) override;
+    void share(ValueId value, ValueId source) override;
+    void drop(ValueId /*value*/) override {}
+    CarriedState carriedState(std::size_t bytes) override;
+    void abandon(const Message& message) override;
+
+private:
+    template <class Action>
+    bool attempt(const Action& action) noexcept;
+    void requirePlanned(bool fits);
+
+    const Program& program_;
+    MemoryPlan plan_;
+    Frame frame_;
+    std::byte* block_ = nullptr;
+    CarriedState carried_;
+    std::size_t step_ = 0;
+    std::size_t scratchUsed_ = 0;
+    Message message_{};
+    std::jmp_buf exit_{};
+};
+
+}  // namespace nd::detail::infer

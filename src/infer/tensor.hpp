@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <nd/ndarray.hpp>
+
+#include "backend/backend.hpp"
+#include "core/shapes.hpp"
+
+namespace nd::detail::infer {
+
+/// What is known of a tensor's strides whatever its lengths are. It follows from the operators that
+/// made the tensor, so decisions that rest on it are the same in every run.
+enum class Arrangement : std::uint8_t {
+    RowMajor,
+    ChannelsLast,  ///< compact, with axis 1 innermost; there are at least three axes
+    Loose,
+};
+
+Strides stridesFor(const Shape& shape, Arrangement arrangement);
+
+/// A view that owns nothing.
+struct Tensor {
+    std::byte* data = nullptr;
+    DType dtype = DType::Float32;
+    Arrangement arrangement = Arrangement::RowMajor;
+    Shape shape;
+    Strides strides;
+
+    static Tensor compact(const void* data, DType dtype, const Shape& shape);
+
+    /// A view for reading. Throws if the array is undefined or stale.
+    static Tensor of(const NDArray& array);
+
+    std::size_t rank() const noexcept { return shape.size(); }
+    std::int64_t size() const noexcept { return elementCount(shape); }
+    std::size_t bytes() const noexcept {
+        return static_cast<std::size_t>(size()) * itemSize(dtype);
+    }
+
+    /// The product of the lengths of the axes from `begin` up to `end`.
+    std::int64_t sizeOf(std::size_t begin, std::size_t end) const;
+    Lanes lanesAlong(std::size_t axis) const;
+
+    template <class T>
+    T* as() const noexcept {
+        return reinterpret_cast<T*>(data);
+    }
+    Strided strided() const noexcept { return {data, dtype, strides.data()}; }
+    Compact flat() const noexcept { return {data, dtype}; }
+
+    Tensor sliced(std::size_t axis, std::int64_t start, std::int64_t count,
+                  std::int64_t step = 1) const;
+    Tensor flipped(std::size_t axis) const {
+        return sliced(axis, shape[axis] - 1, shape[axis], -1);
+    }
+
+    /// One position along an axis, without that axis.
+    Tensor at(std::size_t axis, std::int64_t position) const;
+
+    /// With a new axis of length 1.
+    Tensor expanded(std::size_t axis) const;
+
+    /// Axis i of the result is axis `order[i]`.
+    Tensor permuted(const Axes& order) const;
+    Tensor swapped(std::size_t first, std::size_t second) const;
+
+    /// For a tensor that lies in row-major order, and a shape of its size.
+    Tensor reshaped(const Shape& other) const { return compact(data, dtype, other); }
+
+    /// For a shape to which it broadcasts.
+    Tensor broadcast(const Shape& target) const;
+};
+
+/// The lengths of the axes from `begin` up to `end`.
+Shape axesOf(const Shape& shape, std::size_t begin, std::size_t end);
+
+/// The lengths of the first, then of the second. There must be room for them.
+Shape joined(Shape first, const Shape& second);
+
+}  // namespace nd::detail::infer

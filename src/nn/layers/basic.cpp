@@ -1,0 +1,69 @@
+#include <nd/elementwise.hpp>
+#include <nd/indexing.hpp>
+#include <nd/matmul.hpp>
+#include <nd/views.hpp>
+
+#include "core/fail.hpp"
+#include "nn/layers/setup.hpp"
+#include "nn/model_writer.hpp"
+#include "ops/axes.hpp"
+
+namespace nd {
+
+using namespace detail;
+
+Dense::Dense(Index inputs, Index outputs, LayerStream stream, DType dtype) {
+    const LayerSetup setup{"Dense", {inputs, outputs}, dtype};
+    weight_ = addParameter("weight", setup.uniform(stream, {inputs, outputs}, inputs));
+    bias_ = addParameter("bias", setup.uniform(stream, {outputs}, inputs));
+}
+
+NDArray Dense::compute(const LayerCall& call) {
+    return linear(call.input(), weight_, bias_);
+}
+
+std::string Dense::describe(ModelWriter& model) const {
+    return model.linear(model.input(), weight_, bias_);
+}
+
+Embedding::Embedding(Index count, Index width, LayerStream stream, DType dtype) {
+    const LayerSetup setup{"Embedding", {count, width}, dtype};
+    weight_ = addParameter("weight", stream.generator().normal({count, width}, 0, 1, dtype));
+}
+
+NDArray Embedding::compute(const LayerCall& call) {
+    return take(weight_, call.input(), 0);
+}
+
+std::string Embedding::describe(ModelWriter& model) const {
+    return model.node("Gather", {model.constant(weight_), model.input()});
+}
+
+Reshape::Reshape(const Shape& example) {
+    for (const std::int64_t length : example) {
+        if (length == 0 || length < -1) {
+            fail("Reshape: each length must be positive or -1, but they are {}", example);
+        }
+        shape_.append(length);
+    }
+}
+
+NDArray Reshape::compute(const LayerCall& call) {
+    const NDArray& x = call.input();
+    checkUsable("Reshape", x);
+    return reshape(x, withLength(shape_, 0, x.shape()[checkedAxis("Reshape", 0, x.ndim())]));
+}
+
+std::string Reshape::describe(ModelWriter& model) const {
+    return model.node("Reshape", {model.input(), model.integers({shape_.begin(), shape_.end()})});
+}
+
+NDArray Add::compute(const LayerCall& call) {
+    return call.input(0) + call.input(1);
+}
+
+std::string Add::describe(ModelWriter& model) const {
+    return model.node("Add", {model.input(0), model.input(1)});
+}
+
+}  // namespace nd

@@ -1,0 +1,72 @@
+// Turning a graph of layers into a program.
+
+#include "nn/model_writer.hpp"
+
+#include <nd/creation.hpp>
+
+#include "core/fail.hpp"
+#include "nn/graph_state.hpp"
+
+namespace nd::detail {
+
+// No name of a user's starts with a zero byte.
+std::string ModelWriter::newName() {
+    return '\0' + std::to_string(model_.nodes.size() + model_.constants.size());
+}
+
+std::string ModelWriter::node(const char* type, std::vector<std::string> inputs,
+                              Attributes attributes, std::size_t output) {
+    std::vector<std::string> outputs(output);
+    outputs.push_back(newName());
+    model_.nodes.push_back({layer_, type, std::move(inputs), outputs, std::move(attributes)});
+    return outputs.back();
+}
+
+std::string ModelWriter::constant(const NDArray& array) {
+    return model_.constants.emplace(newName(), array.dup()).first->first;
+}
+
+std::string ModelWriter::integers(const std::vector<std::int64_t>& values) {
+    return constant(array(values));
+}
+
+std::string ModelWriter::linear(const std::string& x, const NDArray& weight, const NDArray& bias) {
+    return node("Add", {node("MatMul", {x, constant(weight)}), constant(bias)});
+}
+
+std::shared_ptr<const infer::Program> GraphAccess::programOf(const Graph& graph, ArrayList inputs) {
+    const Graph::State& state = graph.state();
+    if (state.model != nullptr) {
+        if (state.outputs != state.model->outputs() ||
+            state.inputs.size() != state.model->program()->inputs.size()) {
+            fail("RealtimeGraph: a loaded model must have the inputs and outputs of its file");
+        }
+        return state.model->program();
+    }
+    ModelSpec model{.opset = infer::newestOpset};
+    std::vector<std::string> names;
+    for (const Graph::State::Value& value : state.values) {
+        if (value.layer == nullptr) {
+            model.inputs.push_back({value.name, inputs[model.inputs.size()].dtype()});
+            names.push_back(value.name);
+            continue;
+        }
+        std::vector<std::string> operands;
+        operands.reserve(value.inputs.size());
+        for (const std::size_t input : value.inputs) {
+            operands.push_back(names[input]);
+        }
+        ModelWriter writer{model, value.name, std::move(operands)};
+        names.push_back(value.layer->describe(writer));
+        if (names.back().empty()) {
+            fail("RealtimeGraph: layer \"{}\" is not one of nd's own, so it could call the heap",
+                 value.name);
+        }
+    }
+    for (const std::size_t output : state.outputs) {
+        model.outputs.push_back(names[output]);
+    }
+    return infer::compile(std::move(model));
+}
+
+}  // namespace nd::detail

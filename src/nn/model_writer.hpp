@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <nd/detail/model_spec.hpp>
+
+namespace nd::detail {
+
+/// Collects the nodes in which a layer describes its inference. Values go by their names.
+class ModelWriter {
+public:
+    ModelWriter(ModelSpec& model, std::string layer, std::vector<std::string> inputs)
+        : model_(model), layer_(std::move(layer)), inputs_(std::move(inputs)) {}
+
+    const std::string& input(std::size_t index = 0) const { return inputs_.at(index); }
+
+    /// A node of the newest opset. Returns its output of the given number.
+    std::string node(const char* type, std::vector<std::string> inputs, Attributes attributes = {},
+                     std::size_t output = 0);
+
+    /// A copy of the array.
+    std::string constant(const NDArray& array);
+    std::string integers(const std::vector<std::int64_t>& values);
+
+    std::string linear(const std::string& x, const NDArray& weight, const NDArray& bias);
+
+private:
+    std::string newName();
+
+    ModelSpec& model_;
+    std::string layer_;
+    std::vector<std::string> inputs_;
+};
+
+}  // namespace nd::detail

@@ -1,0 +1,312 @@
+#include <nd/realtime.hpp>
+
+#include <algorithm>
+
+#include <nd/autograd.hpp>
+#include <nd/workspace_manager.hpp>
+
+#include "array/copy.hpp"
+#include "core/fail.hpp"
+#include "infer/planned_runner.hpp"
+#include "nn/graph_state.hpp"
+
+namespace nd {
+
+using namespace detail;
+using infer::Tensor;
+
+namespace {
+
+constexpr const char* op = "RealtimeGraph";
+
+const NDArray& checkedContiguous(const NDArray& array) {
+    checkUsable(op, array);
+    if (!array.isContiguous()) {
+        fail("{}: an array of the shape {} is not contiguous", op, array.shape());
+    }
+    return array;
+}
+
+std::size_t positionOf(const char* what, const std::vector<std::string>& names,
+                       const std::string& name) {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+        fail("{}: the graph has no {} \"{}\" to feed back", op, what, name);
+    }
+    return static_cast<std::size_t>(found - names.begin());
+}
+
+void copyCompactly(const Tensor& from, void* to) {
+    const Tensor target = Tensor::compact(to, from.dtype, from.shape);
+    cpuBackend.copy(from.shape, from.strided(), target.strided());
+}
+
+}  // namespace
+
+RealtimeInput::RealtimeInput(const NDArray& array)
+    : data(readData(op, checkedContiguous(array))), dtype(array.dtype()), shape(array.shape()) {}
+
+RealtimeOutput::RealtimeOutput(const NDArray& array)
+    : data(writeData(op, checkedContiguous(array))), dtype(array.dtype()), capacity(array.size()) {}
+
+/// The block holds the activations, and then three copies of the state: the first one, and two that
+/// take turns, so that a run which fails leaves the last one whole.
+class [[gnu::visibility("hidden")]] RealtimeGraph::State {
+public:
+    State(std::shared_ptr<const infer::Program> program, ArrayList largest,
+          const std::vector<std::string>& allInputs, const std::vector<std::string>& allOutputs,
+          const RealtimeOptions& options)
+        : program_(std::move(program)),
+          runner_(*program_, planMemory(*program_, largest, options.carryState)),
+          stateBytes_(plan().carriedBytes) {
+        for (const auto& [output, input] : options.feedback) {
+            addLoop(positionOf("output", allOutputs, output), positionOf("input", allInputs, input),
+                    largest);
+        }
+        for (std::size_t i = 0; i < allInputs.size(); ++i) {
+            if (std::ranges::count(loops_, i, &Loop::input) == 0) {
+                inputs_.push_back({i, largest[i].shape(), largest[i].dtype()});
+                inputNames.push_back(allInputs[i]);
+            }
+        }
+        for (std::size_t i = 0; i < allOutputs.size(); ++i) {
+            if (std::ranges::count(loops_, i, &Loop::output) == 0) {
+                outputs_.push_back({i, plan().outputs[i].shape, plan().outputs[i].dtype});
+                outputNames.push_back(allOutputs[i]);
+            }
+        }
+        allocateBlock(options.memoryLimit.value_or(SIZE_MAX));
+        for (const Loop& loop : loops_) {
+            copyCompactly(Tensor::of(largest[loop.input]), stateAt(0) + loop.offset);
+        }
+    }
+
+    RunStatus run(std::span<const RealtimeInput> inputs,
+                  std::span<const RealtimeOutput> outputs) noexcept {
+        const SoloKernels solo;
+        message()[0] = '\0';
+        if (inputs.size() != inputs_.size() || outputs.size() != outputs_.size()) {
+            return refuse(RunStatus::WrongArguments,
+                          "the graph has {} inputs and {} outputs, but the call has {} and {}",
+                          inputs_.size(), outputs_.size(), inputs.size(), outputs.size());
+        }
+        if (const RunStatus status = bind(inputs); status != RunStatus::Ok) {
+            return status;
+        }
+        const std::size_t next = current_ == 1 ? 2 : 1;
+        if (!runner_.run(block_, {current_ == 0 ? nullptr : stateAt(current_), stateAt(next)})) {
+            return RunStatus::Failed;
+        }
+        if (const RunStatus status = checkResults(outputs); status != RunStatus::Ok) {
+            return status;
+        }
+        for (const Loop& loop : loops_) {
+            copyCompactly(result(loop.output), stateAt(next) + loop.offset);
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            outputs_[i].shape = result(outputs_[i].number).shape;
+            copyCompactly(result(outputs_[i].number), outputs[i].data);
+        }
+        current_ = next;
+        return RunStatus::Ok;
+    }
+
+    struct Port {
+        std::size_t number;  ///< among all of the graph's
+        Shape shape;
+        DType dtype;
+    };
+
+    const Port& output(std::size_t i) const {
+        if (i >= outputs_.size()) {
+            fail("{}: there are {} outputs, so there is none at {}", op, outputs_.size(), i);
+        }
+        return outputs_[i];
+    }
+
+    void reset() noexcept { current_ = 0; }
+    infer::Message& message() noexcept { return runner_.message(); }
+    const infer::MemoryPlan& plan() const noexcept { return runner_.plan(); }
+    std::size_t memoryBytes() noexcept { return blockBytes() + runner_.frame().bytes(); }
+
+    std::vector<std::string> inputNames;
+    std::vector<std::string> outputNames;
+
+private:
+    struct Loop {
+        std::size_t output;
+        std::size_t input;
+        std::size_t offset;
+    };
+
+    std::size_t blockBytes() const noexcept { return plan().bytes + 3 * stateBytes_; }
+    std::byte* stateAt(std::size_t copy) const {
+        return block_ + plan().bytes + copy * stateBytes_;
+    }
+    const Tensor& result(std::size_t output) { return runner_.frame()[program_->outputs[output]]; }
+
+    void addLoop(std::size_t output, std::size_t input, ArrayList largest) {
+        const auto& [shape, dtype] = plan().outputs[output];
+        const std::string& name = program_->inputs[input].name;
+        if (shape != largest[input].shape() || dtype != largest[input].dtype()) {
+            fail("{}: input \"{}\" is {} of shape {}, but would be fed {} of shape {}", op, name,
+                 largest[input].dtype(), largest[input].shape(), dtype, shape);
+        }
+        if (std::ranges::count(loops_, input, &Loop::input) > 0) {
+            fail("{}: two outputs are fed back to input \"{}\"", op, name);
+        }
+        loops_.push_back({output, input, stateBytes_});
+        stateBytes_ += roundUp(Tensor::of(largest[input]).bytes(), defaultAlignment);
+    }
+
+    void allocateBlock(std::size_t limit) {
+        if (memoryBytes() > limit) {
+            fail<WorkspaceFullError>("{}: the graph needs {} bytes, and the limit is {}", op,
+                                     memoryBytes(), limit);
+        }
+        buffer_ = heapBuffer(op, blockBytes());
+        block_ = asBuffer(buffer_).write(op);
+        std::fill_n(block_, blockBytes(), std::byte{0});  // so that no run waits for a page
+    }
+
+    template <class... Args>
+    RunStatus refuse(RunStatus status, infer::Format<Args...> format,
+                     const Args&... args) noexcept {
+        infer::setMessage(message(), "", format, args...);
+        return status;
+    }
+
+    RunStatus bind(std::span<const RealtimeInput> inputs) noexcept {
+        infer::Frame& frame = runner_.frame();
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            const auto& [data, dtype, shape] = inputs[i];
+            const Shape& largest = inputs_[i].shape;
+            const bool hasForm = shape.size() == largest.size() &&
+                                 std::ranges::all_of(shape, [](std::int64_t n) { return n >= 0; });
+            if (!hasForm || !std::ranges::equal(shape, largest, std::less_equal{})) {
+                return refuse(hasForm ? RunStatus::InputTooLarge : RunStatus::WrongArguments,
+                              "input \"{}\" has the shape {}, but at most {} was prepared",
+                              inputNames[i], shape, largest);
+            }
+            if (data == nullptr && elementCount(shape) > 0) {
+                return refuse(RunStatus::WrongArguments, "input \"{}\" is null", inputNames[i]);
+            }
+            frame[static_cast<infer::ValueId>(inputs_[i].number)] =
+                Tensor::compact(data, dtype, shape);
+        }
+        for (const Loop& loop : loops_) {
+            const auto& [shape, dtype] = plan().outputs[loop.output];
+            frame[static_cast<infer::ValueId>(loop.input)] =
+                Tensor::compact(stateAt(current_) + loop.offset, dtype, shape);
+        }
+        return runner_.checkInputs() ? RunStatus::Ok : RunStatus::WrongArguments;
+    }
+
+    RunStatus checkResults(std::span<const RealtimeOutput> outputs) noexcept {
+        for (const Loop& loop : loops_) {
+            if (result(loop.output).shape != plan().outputs[loop.output].shape) {
+                return refuse(RunStatus::Failed, "the state \"{}\" would change its shape to {}",
+                              program_->inputs[loop.input].name, result(loop.output).shape);
+            }
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            const Tensor& value = result(outputs_[i].number);
+            const auto& [data, dtype, capacity] = outputs[i];
+            const std::int64_t room = data == nullptr ? 0 : capacity;
+            if (dtype != value.dtype || room < value.size()) {
+                return refuse(
+                    dtype != value.dtype ? RunStatus::WrongArguments : RunStatus::OutputTooSmall,
+                    "output \"{}\" is {} of shape {}, but its buffer has {} of {}", outputNames[i],
+                    value.dtype, value.shape, room, dtype);
+            }
+        }
+        return RunStatus::Ok;
+    }
+
+    std::shared_ptr<const infer::Program> program_;
+    infer::PlannedRunner runner_;
+    std::vector<Port> inputs_;
+    std::vector<Port> outputs_;
+    std::vector<Loop> loops_;
+    std::size_t stateBytes_;
+    Ref buffer_;
+    std::byte* block_ = nullptr;
+    std::size_t current_ = 0;
+};
+
+RealtimeGraph::RealtimeGraph(const Graph& graph, ArrayList largest,
+                             const RealtimeOptions& options) {
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    const NoGrad noGrad;
+    const std::vector<std::string> names = graph.inputNames();
+    if (largest.size() != names.size()) {
+        fail("{}: the graph has {} inputs, but there are {} examples", op, names.size(),
+             largest.size());
+    }
+    std::vector<NDArray> examples;
+    for (const NDArray& example : largest) {
+        examples.push_back(compactAs(op, example, example.dtype()));
+    }
+    std::shared_ptr<const infer::Program> program = GraphAccess::programOf(graph, examples);
+    if (!program->unbounded.empty()) {
+        fail("{}: the sizes have no bound, since {}", op, program->unbounded);
+    }
+    state_ =
+        std::make_unique<State>(std::move(program), examples, names, graph.outputNames(), options);
+}
+
+RealtimeGraph::RealtimeGraph(RealtimeGraph&& other) noexcept = default;
+RealtimeGraph& RealtimeGraph::operator=(RealtimeGraph&& other) noexcept = default;
+RealtimeGraph::~RealtimeGraph() = default;
+
+RealtimeGraph::State& RealtimeGraph::state() const {
+    if (state_ == nullptr) {
+        fail("{}: it was moved from", op);
+    }
+    return *state_;
+}
+
+RunStatus RealtimeGraph::run(std::span<const RealtimeInput> inputs,
+                             std::span<const RealtimeOutput> outputs) noexcept {
+    return state_ != nullptr ? state_->run(inputs, outputs) : RunStatus::WrongArguments;
+}
+
+const char* RealtimeGraph::message() const noexcept {
+    return state_ != nullptr ? state_->message().data() : "it was moved from";
+}
+
+void RealtimeGraph::reset() noexcept {
+    if (state_ != nullptr) {
+        state_->reset();
+    }
+}
+
+const std::vector<std::string>& RealtimeGraph::inputNames() const {
+    return state().inputNames;
+}
+
+const std::vector<std::string>& RealtimeGraph::outputNames() const {
+    return state().outputNames;
+}
+
+const Shape& RealtimeGraph::outputShape(std::size_t output) const {
+    return state().output(output).shape;
+}
+
+DType RealtimeGraph::outputType(std::size_t output) const {
+    return state().output(output).dtype;
+}
+
+std::size_t RealtimeGraph::memoryBytes() const {
+    return state().memoryBytes();
+}
+
+std::size_t RealtimeGraph::activationBytes() const {
+    return state().plan().bytes;
+}
+
+std::size_t RealtimeGraph::peakLiveBytes() const {
+    return state().plan().peakLiveBytes;
+}
+
+}  // namespace nd

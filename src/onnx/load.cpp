@@ -1,0 +1,192 @@
+// From ONNX's protocol buffer to a `ModelSpec`. What the nodes mean is the business of src/infer.
+
+#include <cerrno>
+#include <climits>
+#include <fstream>
+#include <system_error>
+
+#include <nd/creation.hpp>
+#include <nd/detail/model_spec.hpp>
+#include <nd/onnx.hpp>
+#include <nd/workspace_manager.hpp>
+
+#include "core/fail.hpp"
+#include "onnx/tensors.hpp"
+
+namespace nd::onnx {
+
+using namespace detail;
+
+namespace {
+
+namespace fs = std::filesystem;
+namespace proto = ::onnx;
+
+bool isDefaultDomain(const std::string& domain) {
+    return domain.empty() || domain == "ai.onnx";
+}
+
+void checkSize(std::uintmax_t bytes) {
+    if (bytes > INT_MAX) {
+        fail("it has {} bytes, and the limit is 2 GiB. Keep the weights as external data", bytes);
+    }
+}
+
+class Reader {
+public:
+    explicit Reader(std::optional<fs::path> folder) : folder_(std::move(folder)) {}
+
+    /// Frees each initializer of `model` once it is copied.
+    ModelSpec read(proto::ModelProto& model) && {
+        if (!model.has_graph() || model.graph().output_size() == 0) {
+            fail("it is no ONNX model, or its graph has no outputs");
+        }
+        for (const proto::OperatorSetIdProto& set : model.opset_import()) {
+            spec_.opset = isDefaultDomain(set.domain()) ? set.version() : spec_.opset;
+        }
+        proto::GraphProto& graph = *model.mutable_graph();
+        if (graph.sparse_initializer_size() > 0) {
+            spec_.unsupported.emplace_back("sparse initializers");
+        }
+        for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
+            if (!spec_.constants.emplace(tensor.name(), arrayOf(tensor)).second) {
+                fail("it has two initializers named \"{}\"", tensor.name());
+            }
+            proto::TensorProto{}.Swap(&tensor);
+        }
+        for (const proto::ValueInfoProto& input : graph.input()) {
+            if (!spec_.constants.contains(input.name())) {
+                addInput(input);
+            }
+        }
+        for (const proto::ValueInfoProto& output : graph.output()) {
+            spec_.outputs.push_back(output.name());
+        }
+        for (const proto::NodeProto& node : graph.node()) {
+            addNode(node);
+        }
+        return std::move(spec_);
+    }
+
+private:
+    std::optional<DType> dtypeOf(int number) {
+        const std::optional<DType> dtype = dtypeOfOnnx(number);
+        if (!dtype) {
+            spec_.unsupported.push_back("the dtype " + onnxTypeName(number));
+        }
+        return dtype;
+    }
+
+    NDArray arrayOf(const proto::TensorProto& tensor) {
+        return dtypeOf(tensor.data_type()) ? readTensor(tensor, folder_) : empty({1});
+    }
+
+    void addInput(const proto::ValueInfoProto& input) {
+        if (!input.type().has_tensor_type()) {
+            spec_.unsupported.push_back(
+                fmt::format("input \"{}\", which is no tensor", input.name()));
+            return;
+        }
+        const proto::TypeProto::Tensor& type = input.type().tensor_type();
+        InputSpec spec{input.name(), dtypeOf(type.elem_type()).value_or(DType::Float32)};
+        if (type.has_shape()) {
+            auto& dimensions = spec.dimensions.emplace();
+            for (const proto::TensorShapeProto::Dimension& dimension : type.shape().dim()) {
+                const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
+                dimensions.push_back({fixed ? std::optional{dimension.dim_value()} : std::nullopt,
+                                      dimension.dim_param() == "?" ? "" : dimension.dim_param()});
+            }
+            if (dimensions.size() > maxRank) {
+                spec_.unsupported.push_back(fmt::format(
+                    "input \"{}\", which has more than {} dimensions", input.name(), maxRank));
+            }
+        }
+        spec_.inputs.push_back(std::move(spec));
+    }
+
+    Attribute valueOf(const proto::AttributeProto& attribute) {
+        switch (attribute.type()) {
+            case proto::AttributeProto::INT:
+                return attribute.i();
+            case proto::AttributeProto::FLOAT:
+                return attribute.f();
+            case proto::AttributeProto::STRING:
+                return attribute.s();
+            case proto::AttributeProto::TENSOR:
+                return arrayOf(attribute.t());
+            case proto::AttributeProto::INTS:
+                return std::vector(attribute.ints().begin(), attribute.ints().end());
+            case proto::AttributeProto::FLOATS:
+                return std::vector(attribute.floats().begin(), attribute.floats().end());
+            case proto::AttributeProto::STRINGS:
+                return std::vector(attribute.strings().begin(), attribute.strings().end());
+            default:
+                return {};
+        }
+    }
+
+    void addNode(const proto::NodeProto& node) {
+        NodeSpec spec{
+            node.name(),
+            isDefaultDomain(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type(),
+            {node.input().begin(), node.input().end()},
+            {node.output().begin(), node.output().end()}};
+        for (const proto::AttributeProto& attribute : node.attribute()) {
+            if (!spec.attributes.emplace(attribute.name(), valueOf(attribute)).second) {
+                fail("node \"{}\" has the attribute {} twice", node.name(), attribute.name());
+            }
+        }
+        spec_.nodes.push_back(std::move(spec));
+    }
+
+    std::optional<fs::path> folder_;
+    ModelSpec spec_;
+};
+
+/// `parse(model)` fills in the message, and returns whether it could.
+template <class Parse>
+Graph compile(const Parse& parse, std::optional<fs::path> folder,
+              std::optional<WorkspaceConfiguration> configuration) {
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    proto::ModelProto model;
+    if (!parse(model)) {
+        fail("it is no ONNX model, or it is damaged or cut short");
+    }
+    return compileModel(Reader{std::move(folder)}.read(model), std::move(configuration));
+}
+
+}  // namespace
+
+Graph load(const fs::path& file, std::optional<WorkspaceConfiguration> configuration) try {
+    std::error_code error;
+    const std::uintmax_t bytes = fs::file_size(file, error);
+    std::ifstream stream;
+    if (!error) {
+        stream.open(file, std::ios::binary);
+        error.assign(stream ? 0 : errno, std::generic_category());
+    }
+    if (error) {
+        fail("cannot read it: {}", error.message());
+    }
+    checkSize(bytes);
+    return compile([&](proto::ModelProto& model) { return model.ParseFromIstream(&stream); },
+                   fs::absolute(file).parent_path(), std::move(configuration));
+} catch (Error& error) {
+    addContext(error, "onnx::load: " + file.string());
+    throw;
+}
+
+Graph parse(std::span<const std::byte> bytes,
+            std::optional<WorkspaceConfiguration> configuration) try {
+    checkSize(bytes.size());
+    return compile(
+        [&](proto::ModelProto& model) {
+            return model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+        },
+        std::nullopt, std::move(configuration));
+} catch (Error& error) {
+    addContext(error, "onnx::parse");
+    throw;
+}
+
+}  // namespace nd::onnx

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include <onnx.pb.h>
+
+#include <nd/ndarray.hpp>
+
+namespace nd::detail {
+
+/// The name of one of ONNX's element types, for messages.
+std::string onnxTypeName(int number);
+
+/// A tensor of one of nd's dtypes, in the current workspace. `folder` is where its external data
+/// may be. Throws `Error` if it is damaged, and before it allocates more than the data can fill.
+NDArray readTensor(const ::onnx::TensorProto& tensor,
+                   const std::optional<std::filesystem::path>& folder);
+
+}  // namespace nd::detail

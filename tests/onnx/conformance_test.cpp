@@ -1,0 +1,214 @@
+// Runs folders of cases in the layout of ONNX's test data: model.onnx, and test_data_set_N with
+// input_I.pb and output_I.pb.
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+#include <gmock/gmock.h>
+
+#include <nd/nd.hpp>
+
+#include "support/closeness.hpp"
+#include "support/onnx_model.hpp"
+#include "support/realtime_runs.hpp"
+#include "support/temp_folder.hpp"
+
+namespace nd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* promisedOperators = R"(
+    Abs Neg Sign Reciprocal Sqrt Exp Log Erf Sin Cos Tanh Floor Ceil Round IsNaN IsInf Add Sub Mul
+    Div Pow Mod Min Max Sum Mean Clip Where Cast CastLike Not And Or Xor Equal Less LessOrEqual
+    Greater GreaterOrEqual Relu LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Softplus
+    Softsign Gelu Mish Softmax LogSoftmax Identity Dropout Constant ConstantOfShape Shape Size Range
+    Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Concat Split Slice Pad Trilu Gather
+    GatherElements GatherND ScatterElements ScatterND ReduceSum ReduceMean ReduceMax ReduceMin
+    ReduceProd ReduceL2 ArgMax ArgMin CumSum TopK MatMul Gemm Conv ConvTranspose MaxPool AveragePool
+    GlobalAveragePool GlobalMaxPool BatchNormalization LayerNormalization InstanceNormalization
+    GroupNormalization LSTM GRU )";
+
+struct DataSet {
+    std::vector<NDArray> inputs;
+    std::vector<NDArray> outputs;
+    double tolerance;
+};
+
+struct Case {
+    explicit Case(fs::path path) : folder(std::move(path)) {
+        EXPECT_TRUE(model.ParseFromString(test::readFile(folder / "model.onnx")));
+    }
+
+    std::vector<NDArray> read(const fs::path& set, const std::string& stem,
+                              const std::vector<int>& types) const {
+        std::vector<NDArray> arrays;
+        for (const int type : types) {
+            ::onnx::TensorProto tensor;
+            EXPECT_TRUE(tensor.ParseFromString(
+                test::readFile(set / (stem + std::to_string(arrays.size()) + ".pb"))));
+            if (type == ::onnx::TensorProto::BFLOAT16) {
+                tensor.set_data_type(type);  // NumPy has no such dtype, so some files say uint16
+            }
+            arrays.push_back(test::fromProto(tensor));
+        }
+        return arrays;
+    }
+
+    std::vector<int> typesOf(const auto& values) const {
+        std::vector<int> types;
+        for (const ::onnx::ValueInfoProto& value : values) {
+            const auto isNamed = [&](const auto& tensor) { return tensor.name() == value.name(); };
+            if (std::ranges::none_of(model.graph().initializer(), isNamed)) {
+                types.push_back(value.type().tensor_type().elem_type());
+            }
+        }
+        return types;
+    }
+
+    std::vector<DataSet> dataSets() const {
+        // This case's expected values have four digits.
+        const bool rounded =
+            folder.filename() == "test_averagepool_2d_ceil_last_window_starts_on_pad";
+        std::vector<DataSet> sets;
+        for (fs::path set;
+             fs::exists(set = folder / ("test_data_set_" + std::to_string(sets.size())));) {
+            sets.push_back({read(set, "input_", typesOf(model.graph().input())),
+                            read(set, "output_", typesOf(model.graph().output())),
+                            rounded ? 1e-3 : 1e-4});
+        }
+        return sets;
+    }
+
+    /// Whether it has only the promised operators and nd's dtypes, and does not train.
+    bool isPromised() const {
+        const auto isOurs = [](int type) {
+            ::onnx::TensorProto tensor;
+            tensor.set_data_type(type);
+            return test::fromProto(tensor).defined();
+        };
+        std::istringstream list{promisedOperators};
+        const std::set<std::string> operators{std::istream_iterator<std::string>{list}, {}};
+        const auto isListed = [&](const ::onnx::NodeProto& node) {
+            return node.domain().empty() && operators.contains(node.op_type());
+        };
+        return std::ranges::all_of(model.graph().node(), isListed) &&
+               std::ranges::all_of(typesOf(model.graph().input()), isOurs) &&
+               std::ranges::all_of(typesOf(model.graph().output()), isOurs) &&
+               folder.filename().string().find("training") == std::string::npos;
+    }
+
+    fs::path folder;
+    ::onnx::ModelProto model;
+};
+
+void expectOutputs(const std::vector<NDArray>& actual, const DataSet& set, const char* how) {
+    const std::vector<NDArray>& expected = set.outputs;
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+        const DType dtype = expected[i].dtype();
+        // Two units in the last place of the 16-bit floats.
+        const double half = dtype == DType::Float16 ? 0x1p-9 : 0x1p-6;
+        const double tolerance = !isFloating(dtype)     ? 0
+                                 : itemSize(dtype) == 2 ? half
+                                                        : set.tolerance;
+        EXPECT_EQ(actual[i].dtype(), dtype) << how << ", output " << i;
+        EXPECT_TRUE(test::isClose(actual[i], expected[i], tolerance)) << how << ", output " << i;
+    }
+}
+
+void checkRun(const Graph& graph, const DataSet& set, const char* how) {
+    std::vector<NDArray> outputs(set.outputs.size());
+    graph.feedForward(set.inputs, outputs);
+    expectOutputs(outputs, set, how);
+}
+
+/// The first set is the largest.
+void checkRealtime(const Graph& graph, const std::vector<DataSet>& sets) {
+    RealtimeGraph model{graph, sets.front().inputs};
+    for (const DataSet& set : sets) {
+        for (int run = 0; run < 2; ++run) {
+            expectOutputs(test::runInRealTime(model, set.inputs, set.outputs), set, "real time");
+        }
+    }
+}
+
+/// Makes all inputs from one on constant, which is what gets them folded and packed.
+Graph withConstants(const Case& which, std::size_t from, DataSet& set) {
+    ::onnx::ModelProto model = which.model;
+    const std::vector<std::string> names = test::parse(model).inputNames();
+    for (std::size_t i = from; i < names.size(); ++i) {
+        *model.mutable_graph()->add_initializer() = test::toProto(set.inputs[i], names[i]);
+    }
+    set.inputs.resize(std::min(from, set.inputs.size()));
+    return test::parse(model);
+}
+
+void checkAllWays(const Case& which) {
+    const Graph graph = onnx::load(which.folder / "model.onnx");
+    const std::vector<DataSet> sets = which.dataSets();
+    ASSERT_FALSE(sets.empty());
+    for (int round = 0; round < 3; ++round) {
+        for (const DataSet& set : sets) {
+            checkRun(graph, set, "as it is");
+        }
+    }
+    if (sets.size() > 1) {
+        checkRealtime(graph, sets);
+        return;
+    }
+    DataSet set = sets.front();
+    const Graph packed = withConstants(which, 1, set);
+    checkRun(packed, set, "with constants");
+    try {
+        checkRealtime(packed, {set});
+    } catch (const Error& error) {
+        EXPECT_THAT(error.what(), ::testing::ContainsRegex(
+                                      R"(\((Range|ConstantOfShape)\) depends on the elements)"));
+    }
+    set = sets.front();
+    checkRun(withConstants(which, 0, set), set, "folded");
+}
+
+/// Returns the number of promised cases. Any other must be refused, or right.
+int checkFolder(const fs::path& root, bool keepsPromise = true) {
+    int promised = 0;
+    for (const fs::path& folder : std::set<fs::path>{fs::directory_iterator{root}, {}}) {
+        SCOPED_TRACE(folder.filename().string());
+        const Case which{folder};
+        const bool mustPass = keepsPromise && which.isPromised();
+        promised += mustPass ? 1 : 0;
+        try {
+            checkAllWays(which);
+        } catch (const Error& error) {
+            EXPECT_FALSE(mustPass) << error.what();
+        }
+    }
+    return promised;
+}
+
+TEST(Conformance, PassesEachNodeCaseOfItsOperatorsAndDtypes) {
+    EXPECT_GE(checkFolder(ND_ONNX_TEST_DATA "/node"), 576);
+}
+
+// These are at opset 6, where some operators have forms that nd refuses.
+TEST(Conformance, GivesNoWrongAnswerOnOldModels) {
+    for (const char* const suite : {"pytorch-converted", "pytorch-operator", "simple"}) {
+        checkFolder(fs::path{ND_ONNX_TEST_DATA} / suite, false);
+    }
+}
+
+TEST(Conformance, PassesTheCasesInAGivenFolder) {
+    const char* const folder = std::getenv("ND_ONNX_CASES");  // NOLINT(concurrency-mt-unsafe)
+    if (folder == nullptr) {
+        GTEST_SKIP() << "scripts/test-onnx makes such cases, and names them in ND_ONNX_CASES";
+    }
+    const int promised = checkFolder(folder);
+    EXPECT_GT(promised, 0);
+    std::cout << promised << " cases had to pass\n";
+}
+
+}  // namespace
+}  // namespace nd

@@ -1,0 +1,202 @@
+// The reference for an optimized model is the same model run node by node, whose operators the
+// conformance cases check.
+
+#include <thread>
+
+#include <gmock/gmock.h>
+
+#include <nd/nd.hpp>
+
+#include "sample_models.hpp"
+#include "support/checks.hpp"
+#include "support/closeness.hpp"
+#include "support/heap_probe.hpp"
+#include "support/temp_folder.hpp"
+#include "support/thread_limit.hpp"
+
+namespace nd {
+namespace {
+
+using test::isClose;
+using test::OnnxModel;
+using Integers = OnnxModel::Integers;
+using Arrays = std::map<std::string, NDArray>;
+
+/// With all weights as inputs and all values as outputs, nothing can be folded or fused.
+NDArray runUnoptimized(const OnnxModel& original, Arrays inputs) {
+    OnnxModel model = original;
+    model.proto.mutable_graph()->clear_initializer();
+    for (const ::onnx::TensorProto& tensor : original.proto.graph().initializer()) {
+        const NDArray& value = inputs[tensor.name()] = test::fromProto(tensor);
+        model.input(tensor.name(), std::vector<OnnxModel::Dimension>(value.ndim(), ""),
+                    value.dtype());
+    }
+    for (const ::onnx::NodeProto& node : original.proto.graph().node()) {
+        model.output(node.output(0));
+    }
+    return model.load().feedForward(inputs).at(original.proto.graph().output(0).name());
+}
+
+void expectSameOptimized(const OnnxModel& model, const Arrays& inputs) {
+    EXPECT_TRUE(isClose(model.load().feedForward(inputs).begin()->second,
+                        runUnoptimized(model, inputs), 1e-4));
+}
+
+TEST(Optimization, KeepsTheResultsAtEachLengthInAnyOrder) {
+    for (const auto& [name, model, shapeFor] : test::sampleModels()) {
+        const Graph graph = model.load();
+        for (const int length : {7, 7, 1, 90, 2, 7, 90}) {
+            const NDArray x =
+                Generator{static_cast<std::uint64_t>(length)}.normal(shapeFor(length));
+            EXPECT_TRUE(isClose(graph.feedForward(x), runUnoptimized(model, {{"x", x}}), 1e-4))
+                << name << " at " << length;
+        }
+    }
+}
+
+// The memory report names the step that made each array.
+TEST(Optimization, LeavesNoArrayToTheNodesThatItFuses) {
+    const std::vector<std::vector<std::string>> fused{
+        {"Gemm", "BatchNormalization", "Relu", "Tanh"},
+        {"BatchNormalization", "Relu", "Clip", "Sigmoid"},
+        {"Add"},
+        {"Shape", "Concat", "Softmax", "Div", "Erf", "ReduceMean", "Add", "Pow"}};
+    auto absent = fused.begin();
+    for (const auto& [name, model, shapeFor] : test::sampleModels()) {
+        const Graph graph = model.load();
+        MemoryReport report{graph.workspace()};
+        graph.feedForward(ones(shapeFor(9)));
+        const test::TempFolder folder;
+        report.save(folder / "report.html");
+        const std::string page = test::readFile(folder / "report.html");
+        EXPECT_THAT(page, ::testing::HasSubstr(", packed")) << name;
+        for (const std::string& type : *absent++) {
+            EXPECT_EQ(page.find(type), std::string::npos) << name << " has " << type;
+        }
+    }
+}
+
+TEST(Optimization, AResidualOrScaleMayBroadcastEitherWay) {
+    Generator random{1};
+    for (const char* const type : {"Add", "Mul"}) {
+        for (const Shape& other : {Shape{}, Shape{4}, Shape{4, 1}, Shape{4, 1, 1},
+                                   Shape{1, 4, 4, 4}, Shape{3, 4, 4, 4}, Shape{2, 1, 1, 1, 1}}) {
+            SCOPED_TRACE(type + toString(other));
+            for (const bool convolves : {false, true}) {
+                OnnxModel m;
+                const std::string y = m.node(
+                    convolves ? "Conv" : "MatMul",
+                    {m.input("x", {1, 4, 4, 4}),
+                     m.constant(random.normal(convolves ? Shape{4, 4, 1, 1} : Shape{4, 4}))});
+                m.output(m.node("Elu", {m.node(type, {m.constant(random.normal(other)), y})}));
+                expectSameOptimized(m, {{"x", random.normal({1, 4, 4, 4})}});
+            }
+        }
+    }
+}
+
+TEST(Optimization, AttentionTakesAnyAxisRankAndMask) {
+    struct Case {
+        Shape q, k, v, mask;
+        int axis;
+    };
+    Generator random{2};
+    for (const Case& c :
+         {Case{{2, 3, 5, 4}, {2, 3, 4, 6}, {2, 3, 6, 7}, {2, 1, 1, 6}, 3},
+          Case{{5, 4}, {3, 4, 6}, {2, 1, 6, 7}, {5, 1}, -1},
+          Case{{5, 4}, {4, 6}, {6, 7}, {5, 6}, 0}, Case{{1, 4}, {4, 6}, {6, 7}, {5, 6}, 1},
+          Case{{4}, {4, 6}, {6}, {6}, -1}, Case{{0, 4}, {4, 6}, {6, 7}, {6}, -1}}) {
+        SCOPED_TRACE(toString(c.q));
+        OnnxModel m;
+        Arrays inputs;
+        const auto input = [&](const char* name, const Shape& shape) {
+            inputs[name] = random.normal(shape);
+            return m.input(name, std::vector<OnnxModel::Dimension>(shape.size(), ""));
+        };
+        std::string y = m.node("MatMul", {input("q", c.q), input("k", c.k)});
+        y = m.node("Add", {input("mask", c.mask), m.node("Mul", {m.constant(full({}, 0.3f)), y})});
+        y = m.node("Softmax", {y}, {{"axis", c.axis}});
+        y = m.node("Where", {m.node("IsNaN", {y}), m.constant(zeros({})), y});
+        m.output(m.node("MatMul", {y, input("v", c.v)}));
+        inputs["mask"][0].assign(-std::numeric_limits<float>::infinity());
+        expectSameOptimized(m, inputs);
+    }
+}
+
+TEST(Optimization, LeavesALookalikeOfGeluAlone) {
+    OnnxModel m;
+    const auto number = [&](float value) { return m.constant(full({}, value)); };
+    const std::string erf = m.node("Erf", {m.node("Div", {m.input("x", {9}), number(1.5f)})});
+    m.output(m.node("Mul", {m.node("Mul", {"x", m.node("Add", {erf, number(1)})}), number(0.5f)}));
+    const NDArray x = linspace(-2, 2, 9);
+    EXPECT_TRUE(isClose(m.load().feedForward(x), x * (nd::erf(x / 1.5) + 1) / 2));
+}
+
+TEST(LoadedGraph, RunsWithoutTheHeapInLittleMoreThanTheLivePeak) {
+    const test::ThreadLimit one{1};
+    for (const auto& [name, model, shapeFor] : test::sampleModels()) {
+        const Graph graph = model.load();
+        const NDArray x = ones(shapeFor(64));
+        const NDArray y = graph.feedForward(x);
+        for (int i = 0; i < 3; ++i) {
+            graph.feedForwardInto({x}, {y});
+        }
+        const test::HeapCounter heap;
+        graph.feedForwardInto({x}, {y});
+        EXPECT_EQ(heap.calls(), 0) << name;
+        const WorkspaceStats stats = graph.workspace().stats();
+        EXPECT_LE(stats.capacity * 100, stats.peakLiveBytes * 105) << name;
+    }
+}
+
+TEST(LoadedGraph, GivesThreadsThatShareItTheSerialResult) {
+    for (const test::SampleModel& sample : test::sampleModels()) {
+        std::optional<Graph> graph;
+        std::thread{[&] { graph = sample.model.load(); }}.join();
+        const auto work = [&](int length) {
+            const NDArray x = Generator{3}.normal(sample.shapeFor(length));
+            const NDArray expected = sample.model.load().feedForward(x);
+            for (int i = 0; i < 20 && graph; ++i) {
+                EXPECT_TRUE(arrayEqual(graph->feedForward(x), expected)) << sample.name;
+            }
+        };
+        const std::jthread first{work, 5};
+        const std::jthread second{work, 33};
+    }
+}
+
+TEST(LoadedGraph, KeepsNothingForEachOfTwoThousandWidths) {
+    OnnxModel m;
+    m.output(m.node("Conv", {m.input("x", {1, 2, "n"}), m.constant(ones({4, 2, 3}))}));
+    const Graph graph = m.load();
+    const auto widest = [&] {
+        graph.workspace().trim();
+        for (int i = 0; i < 3; ++i) {
+            graph.feedForward(ones({1, 2, 2002}));
+        }
+        return graph.workspace().stats().capacity;
+    };
+    const std::size_t before = widest();
+    for (int width = 3; width < 2003; ++width) {
+        ASSERT_TRUE(
+            arrayEqual(graph.feedForward(ones({1, 2, width})), full({1, 4, width - 2}, 6.0f)));
+        ASSERT_LE(graph.workspace().stats().capacity, 2 * before);
+    }
+    EXPECT_EQ(widest(), before);
+}
+
+TEST(LoadedGraph, CanHaveLayersTrainedOnTopOfIt) {
+    OnnxModel m;
+    m.output(m.node("Neg", {m.input("x", {1, 2})}));
+    Graph graph = m.load();
+    graph.addLayer("head", Dense{2, 1});
+    graph.setOutputs({"head"});
+    NDArray x = array({{1.0f, 2.0f}});
+    graph.feedForward(x, true).backward();
+    EXPECT_VALUES(graph.parameters().at("head.weight").grad(), -1, -2);
+    EXPECT_ERROR(graph.feedForward(x.setRequiresGrad(), true), Error,
+                 "has no gradient, but input \"x\"");
+}
+
+}  // namespace
+}  // namespace nd

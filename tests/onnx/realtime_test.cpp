@@ -1,0 +1,232 @@
+#include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include <nd/nd.hpp>
+
+#include "sample_models.hpp"
+#include "support/checks.hpp"
+#include "support/closeness.hpp"
+#include "support/realtime_runs.hpp"
+#include "support/thread_limit.hpp"
+
+namespace {
+thread_local std::uint64_t locksTaken = 0;
+}
+
+#ifndef ND_SANITIZED
+// NOLINTNEXTLINE(readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+    static const auto real =
+        reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+    ++locksTaken;
+    return real(mutex);
+}
+#endif
+
+namespace nd {
+namespace {
+
+using test::isClose;
+using test::OnnxModel;
+using test::runInRealTime;
+using ::testing::HasSubstr;
+
+TEST(Realtime, AgreesWithTheGraphAtAnyLengthWithNoHeapCallOrLockOnANewThread) {
+    const test::ThreadLimit two{2};
+    for (const test::SampleModel& sample : test::sampleModels()) {
+        const Graph graph = sample.model.load();
+        RealtimeGraph model{sample.model.load(), {zeros(sample.shapeFor(512))}};
+        EXPECT_LE(model.activationBytes() * 100, model.peakLiveBytes() * 105);
+        for (const int length : {1, 64, 512, 37, 37, 2}) {
+            SCOPED_TRACE(sample.name + std::to_string(length));
+            const NDArray x = Generator{1}.normal(sample.shapeFor(length));
+            const NDArray expected = graph.feedForward(x);
+            const NDArray y = emptyLike(expected);
+            const RealtimeInput in{x};
+            const RealtimeOutput out{y};
+            std::thread{[&] {
+                const test::HeapCounter heap;
+                const std::uint64_t locks = locksTaken;
+                const RunStatus status = model.run({in}, {out});
+                EXPECT_EQ(heap.calls() + locksTaken - locks, 0);
+                EXPECT_EQ(status, RunStatus::Ok) << model.message();
+            }}.join();
+            EXPECT_TRUE(isClose(y, expected, 1e-4));
+        }
+    }
+}
+
+/// From here on, any system call but the one to exit kills the process.
+bool forbidSystemCalls() {
+    std::array<sock_filter, 4> rules{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_exit_group},
+                                      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
+                                      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_KILL}}};
+    const sock_fprog program{rules.size(), rules.data()};
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+TEST(Realtime, MakesNoSystemCall) {
+#ifdef ND_SANITIZED
+    GTEST_SKIP() << "the sanitizers make system calls of their own";
+#endif
+    constexpr int cannotForbid = 77;
+    for (const auto& [name, onnx, shapeFor] : test::sampleModels()) {
+        const NDArray x = ones(shapeFor(300));
+        RealtimeGraph model{onnx.load(), {x}};
+        const NDArray y = empty(model.outputShape(0));
+        const RealtimeInput in{x};
+        const RealtimeOutput out{y};
+        const RealtimeInput wrong{static_cast<const double*>(in.data), shapeFor(1)};
+        const pid_t child = fork();
+        if (child == 0) {
+            if (!forbidSystemCalls()) {
+                _exit(cannotForbid);
+            }
+            _exit(model.run({in}, {out}) == RunStatus::Ok &&
+                          model.run({wrong}, {out}) != RunStatus::Ok
+                      ? 0
+                      : 1);
+        }
+        int status = 0;
+        ASSERT_EQ(waitpid(child, &status, 0), child);
+        if (WIFEXITED(status) && WEXITSTATUS(status) == cannotForbid) {
+            GTEST_SKIP() << "this kernel has no seccomp filters";
+        }
+        EXPECT_EQ(status, 0) << name;
+    }
+}
+
+TEST(Realtime, AFailureIsAStatusAndAMessageWithNoHeapCall) {
+    OnnxModel m;
+    m.output(
+        m.node("Gather", {m.constant(array({5.0f, 6.0f})), m.input("i", {"n"}, DType::Int32)}));
+    RealtimeGraph model{m.load(), {zeros({512}, DType::Int32)}};
+    std::vector<int> in(513);
+    std::vector<float> out(513, -1);
+    const auto expect = [&](RunStatus expected, const char* text,
+                            std::initializer_list<RealtimeInput> inputs,
+                            const RealtimeOutput& output) {
+        const test::HeapCounter heap;
+        const RunStatus status = model.run(inputs, {output});
+        EXPECT_EQ(heap.calls(), 0) << text;
+        EXPECT_EQ(status, expected) << text;
+        EXPECT_THAT(model.message(), HasSubstr(text));
+        EXPECT_EQ(out[0], expected == RunStatus::Ok ? 5 : -1);
+    };
+    using enum RunStatus;
+    const RealtimeOutput room{out.data(), out.size()};
+    expect(InputTooLarge, "\"i\" has the shape (513,), but at most (512,)", {{in.data(), {513}}},
+           room);
+    expect(WrongArguments, "has the shape (2, 2)", {{in.data(), {2, 2}}}, room);
+    expect(WrongArguments, "has the shape (-1,)", {{in.data(), {-1}}}, room);
+    expect(WrongArguments, "\"i\" must be int32, but is float32", {{out.data(), {2}}}, room);
+    expect(WrongArguments, "1 inputs and 1 outputs, but the call has 0", {}, room);
+    expect(WrongArguments, "its buffer has 9 of int32", {{in.data(), {2}}}, {in.data(), 9});
+    expect(OutputTooSmall, "float32 of shape (4,), but its buffer has 3", {{in.data(), {4}}},
+           {out.data(), 3});
+    in[3] = 2;
+    expect(Failed, "(Gather): index 2 is out of range", {{in.data(), {4}}}, room);
+    expect(Ok, "", {{in.data(), {3}}}, room);
+    EXPECT_STREQ(model.message(), "");
+}
+
+TEST(Realtime, FeedsStateBackOrCarriesItAsIfTheBlocksWereOneSignal) {
+    const Graph graph = test::streamingLstm().load();
+    const NDArray signal = Generator{4}.normal({614, 1, 1});
+    const NDArray h = full({1, 1, 8}, 0.25f);
+    const NDArray c = full({1, 1, 8}, -0.5f);
+    const NDArray expected = graph.feedForward({{"x", signal}, {"h", h}, {"c", c}}).at("y");
+    const NDArray largest = zeros({512, 1, 1});
+    RealtimeGraph fed{graph, {largest, h, c}, {.feedback = {{"hn", "h"}, {"cn", "c"}}}};
+    RealtimeGraph carrying{graph, {largest, h, c}, {.carryState = true}};
+    EXPECT_THAT(fed.inputNames(), ::testing::ElementsAre("x"));
+    EXPECT_THAT(fed.outputNames(), ::testing::ElementsAre("y"));
+    for (int round = 0; round < 2; ++round) {
+        int start = 0;
+        for (const int length : {1, 64, 0, 512, 37}) {
+            const Slice block{start, start + length};
+            const NDArray y = expected[block];
+            EXPECT_TRUE(isClose(runInRealTime(fed, {signal[block]}, {y})[0], y));
+            EXPECT_TRUE(isClose(runInRealTime(carrying, {signal[block], h, c}, {y, h, c})[0], y));
+            // A run that fails leaves the state alone.
+            EXPECT_EQ(fed.run({RealtimeInput{largest}}, {RealtimeOutput{h}}),
+                      RunStatus::OutputTooSmall);
+            start += length;
+        }
+        fed.reset();
+        carrying.reset();
+    }
+}
+
+TEST(Realtime, RefusesFeedbackThatCannotWork) {
+    const Graph graph = test::streamingLstm().load();
+    const auto prepare = [&](const std::map<std::string, std::string>& feedback) {
+        return RealtimeGraph{
+            graph, {zeros({4, 1, 1}), zeros({1, 1, 8}), zeros({1, 1, 8})}, {feedback}};
+    };
+    EXPECT_ERROR(prepare({{"hx", "h"}}), Error, "no output \"hx\"");
+    EXPECT_ERROR(prepare({{"hn", "x"}}), Error,
+                 "input \"x\" is float32 of shape (4, 1, 1), but would be fed");
+    EXPECT_ERROR(prepare({{"hn", "h"}, {"cn", "h"}}), Error,
+                 "two outputs are fed back to input \"h\"");
+    EXPECT_ERROR((RealtimeGraph{graph, {zeros({4, 1, 1})}}), Error,
+                 "3 inputs, but there are 1 examples");
+}
+
+TEST(Realtime, RunsInExactlyTheMemoryThatItAsksFor) {
+    const test::SampleModel sample = test::sampleModels().at(1);
+    const Graph graph = sample.model.load();
+    const NDArray x = ones(sample.shapeFor(40));
+    const std::size_t need = RealtimeGraph{graph, {x}}.memoryBytes();
+    RealtimeGraph model{graph, {x}, {.memoryLimit = need}};
+    const NDArray expected = graph.feedForward(x);
+    EXPECT_TRUE(isClose(runInRealTime(model, {x}, {expected})[0], expected));
+    EXPECT_ERROR((RealtimeGraph{graph, {x}, {.memoryLimit = need - 1}}), WorkspaceFullError,
+                 "needs " + std::to_string(need) + " bytes");
+}
+
+TEST(Realtime, RefusesAModelWhoseSizesDependOnElements) {
+    OnnxModel m;
+    m.output(m.node("Expand", {m.constant(ones({1})), m.input("n", {1}, DType::Int64)}));
+    const Graph graph = m.load();
+    const NDArray three = array({std::int64_t{3}});
+    EXPECT_VALUES(graph.feedForward(three), 1, 1, 1);
+    EXPECT_VALUES(graph.feedForward(three - 1), 1, 1);
+    EXPECT_ERROR((RealtimeGraph{graph, {three}}), Error,
+                 "(Expand) depends on the elements of \"n\"");
+}
+
+TEST(Realtime, ReportsAValueThatGrowsAsTheInputShrinks) {
+    OnnxModel m;
+    const std::string rest = m.node(
+        "Sub", {m.constant(array({std::int64_t{200}})), m.node("Shape", {m.input("x", {"n"})})});
+    m.output(m.node("ReduceSum", {m.node("ConstantOfShape", {rest})}));
+    std::vector<float> data(100);
+    RealtimeGraph model{m.load(), {zeros({100})}};
+    EXPECT_EQ(model.run({{data.data(), {1}}}, {{data.data(), 1}}), RunStatus::Failed);
+    EXPECT_THAT(model.message(), HasSubstr("(ConstantOfShape): it needs more memory"));
+}
+
+TEST(Realtime, FlushesSubnormalNumbersDuringARunOnly) {
+    OnnxModel m;
+    m.output(m.node("Mul", {m.input("x", {1}), "x"}));
+    const Graph graph = m.load();
+    const NDArray tiny = array({1e-20f});
+    RealtimeGraph model{graph, {tiny}};
+    EXPECT_VALUES(runInRealTime(model, {tiny}, {tiny})[0], 0);
+    EXPECT_GT(graph.feedForward(tiny).item<double>(), 0);
+}
+
+}  // namespace
+}  // namespace nd

@@ -1,0 +1,152 @@
+"""Makes cases for the forms of operators that ONNX's test data of opset 17 lacks.
+
+usage: operator_cases.py FOLDER
+"""
+
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from cases import write_data_sets
+from onnx import TensorProto, helper
+
+random = np.random.default_rng(1)
+numbers = itertools.count()
+
+
+def floats(*shape, dtype=np.float32):
+    return random.standard_normal(shape).astype(dtype)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def case(op, opset, inputs, outputs=1, by_reference=False, **attributes):
+    """by_reference is for forms in which ONNX Runtime 1.24 departs from ONNX's reference."""
+    given = {f"x{i}": np.asarray(value) for i, value in enumerate(inputs)}
+    results = [f"y{i}" for i in range(outputs)]
+    graph = helper.make_graph(
+        [helper.make_node(op, list(given), results, **attributes)],
+        op,
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in given.items()
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in results],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    folder = Path(sys.argv[1]) / f"{op}_{opset}_{next(numbers)}"
+    folder.mkdir(parents=True)
+    onnx.save(onnx.shape_inference.infer_shapes(model), folder / "model.onnx")
+    write_data_sets(folder, [given], by_reference)
+
+
+def elementwise():
+    x = floats(3, 50) * 3
+    case("Mish", 18, [x])
+    case("Gelu", 20, [x])
+    case("Gelu", 20, [x], approximate="tanh")
+    case("Gelu", 20, [x.astype(np.float16)], approximate="tanh")
+    case("IsInf", 20, [np.array([np.inf, -np.inf, 1], np.float16)], detect_negative=0)
+    case("Cast", 19, [x], to=TensorProto.INT32, saturate=1)
+    case("CastLike", 21, [x, np.zeros(0, np.float16)])
+    case("Clip", 6, [x], min=-1.0, max=2.0)
+    a, b = ints(7, -7, 7, -7, 0), ints(2, 2, -2, -2, 3)
+    case("Div", 14, [a, b])
+    case("Mod", 13, [a, b])
+    case("Mod", 13, [a, b], fmod=1)
+    case("Clip", 13, [a * 2**55, np.int64(1 - 2**56)])
+    for exponent in 2, 3, 4:
+        case("Pow", 15, [x, np.float32(exponent)])
+
+
+def reductions():
+    x = floats(3, 4, 5, 2)
+    for name in "Mean", "Max", "Min", "Prod", "L2", "Sum":
+        op = f"Reduce{name}"
+        case(op, 11, [x], axes=[0, -2], keepdims=0)
+        case(op, 18, [x, ints(3, 1)])
+        case(op, 18, [x[0]], keepdims=0)
+        case(op, 18, [np.abs(x), ints()], noop_with_empty_axes=1)
+        case(op, 18, [(x * 3).astype(np.int32), ints(1)])
+    case("ReduceMax", 20, [floats(2, 0, 3), ints(1)])
+    case("TopK", 24, [x, ints(2)], 2, axis=1, largest=0)
+    for axis in 0, 1, -1:
+        case("Softmax", 11, [x], axis=axis)
+        case("LogSoftmax", 11, [x], axis=axis)
+
+
+def movement():
+    x = floats(3, 4, 7)
+    for mode in "constant", "reflect", "edge", "wrap":
+        case("Pad", 19, [x, ints(2, 1, 3, 0), np.float32(5), ints(-1, 0)], mode=mode)
+    case("Pad", 21, [x, ints(0, -1, 2, 1, 1, -3)])
+    case("Pad", 19, [x, ints(0, 0, 9, 0, 0, 16)], by_reference=True, mode="wrap")
+    case("Split", 18, [x], 3, axis=2, num_outputs=3)
+    case("Split", 11, [x], 2, axis=-2, split=[1, 3])
+    case("Slice", 9, [x], starts=[1, -3], ends=[9, -1], axes=[0, 2])
+    case("Slice", 13, [x, ints(-1, 9), ints(-(2**63), -9), ints(2, 1), ints(-3, -1)])
+    case("Squeeze", 11, [floats(1, 3, 1)], axes=[-1])
+    case("Squeeze", 25, [floats(1, 3, 1)])
+    case("Unsqueeze", 11, [x], axes=[-1, 1])
+    case("Shape", 25, [x], start=2, end=1)
+    case("Tile", 13, [x, ints(3, 1, 5)])
+    case("GatherND", 13, [x, random.integers(-4, 4, (3, 2, 1))], batch_dims=1)
+    for reduction in "add", "mul", "max", "min":
+        picks = random.integers(-4, 4, (2, 6, 7))
+        case("ScatterElements", 18, [x, picks, floats(2, 6, 7)], axis=1, reduction=reduction)
+        case("ScatterND", 18, [x, ints([0, 1], [2, -1], [0, 1]), floats(3, 7)], reduction=reduction)
+
+
+def normalization():
+    x = floats(2, 6, 3, 5)
+    case("GroupNormalization", 21, [x, floats(6), floats(6)], num_groups=2)
+    case("InstanceNormalization", 22, [x, floats(6), floats(6)])
+    case("LayerNormalization", 17, [x, floats(3, 5)], 3, axis=2)
+    case("BatchNormalization", 15, [floats(4, 6), *(floats(6) for _ in range(3)), floats(6) ** 2])
+
+
+def windows():
+    for rank, pad in itertools.product((1, 2, 3), ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")):
+        x = floats(2, 4, *(7, 8, 6)[:rank])
+        size = [3, 2, 3][:rank]
+        common = {"auto_pad": pad, "strides": [2, 1, 2][:rank]}
+        if pad == "NOTSET":
+            common |= {"pads": [1, 0, 2][:rank] + [0, 1, 1][:rank], "dilations": [2] * rank}
+        case("Conv", 22, [x, floats(6, 2, *size), floats(6)], group=2, **common)
+        case("Conv", 11, [x, floats(4, 1, *size)], group=4, **common)
+        case("ConvTranspose", 22, [x, floats(4, 3, *size), floats(6)], group=2, **common)
+        for ceil in (0, 1) if pad == "NOTSET" else (0,):
+            pooling = common | {"kernel_shape": size, "ceil_mode": ceil}
+            case("MaxPool", 22, [x], 2, storage_order=ceil, **pooling)
+            case("AveragePool", 19, [x], **pooling)
+            case("AveragePool", 22, [x], by_reference=True, count_include_pad=1, **pooling)
+    case("Conv", 22, [floats(1, 16, 9, 6), floats(32, 16, 3, 3)], pads=[0, 1, 2, 1])
+
+
+def recurrent():
+    for (op, gates), direction in itertools.product(
+        (("LSTM", 4), ("GRU", 3)), ("forward", "reverse", "bidirectional")
+    ):
+        d, lstm = 2 if direction == "bidirectional" else 1, op == "LSTM"
+        inputs = [floats(5, 3, 2), floats(d, gates * 9, 2), floats(d, gates * 9, 9) / 3]
+        inputs += [floats(d, gates * 18), np.array([5, 2, 2], np.int32), floats(d, 3, 9)]
+        common = {"outputs": 3 if lstm else 2, "direction": direction, "hidden_size": 9}
+        functions = ["HardSigmoid", "ScaledTanh", "Softsign"][: gates - 1] * d
+        constants = {"activation_alpha": [0.3, 1.5] * d, "activation_beta": [0.4, 0.7] * d}
+        case(op, 22, inputs, **common)
+        case(op, 14, inputs, activations=functions, **constants, **common)
+        case(op, 14, inputs, clip=0.5, **common)
+        if lstm:
+            case(op, 14, [*inputs, floats(d, 3, 9), floats(d, 27)], **common)
+            case(op, 14, inputs, input_forget=1, **common)
+        else:
+            case(op, 14, inputs, linear_before_reset=1, **common)
+
+
+if __name__ == "__main__":
+    for family in elementwise, reductions, movement, normalization, windows, recurrent:
+        family()

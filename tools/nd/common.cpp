@@ -1,0 +1,36 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include <nd/creation.hpp>
+#include <nd/error.hpp>
+#include <nd/threads.hpp>
+
+#include "commands.hpp"
+
+namespace nd::tool {
+
+namespace fs = std::filesystem;
+
+void checkWritable(const char* flag, const fs::path& file) {
+    const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
+    if (access((folder / ".").c_str(), W_OK) != 0) {
+        throw Error{fmt::format("{}: cannot write to the folder {}: {}", flag, folder.string(),
+                                std::generic_category().message(errno))};
+    }
+    if (fs::is_directory(file)) {
+        throw Error{fmt::format("{}: {} is a folder", flag, file.string())};
+    }
+}
+
+void CommonArguments::apply() const {
+    static_cast<void>(empty({0}, device));  // says why, if the device is absent
+    if (threads) {
+        setNumThreads(*threads);
+    }
+}
+
+}  // namespace nd::tool

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <nd/nd.hpp>
+#include <nd/onnx.hpp>
+
+#include "commands.hpp"
+#include "median_time.hpp"
+
+namespace nd::tool {
+namespace {
+
+struct Outcome {
+    std::vector<NDArray> outputs;
+    double microseconds = 0;
+    std::size_t workspaceBytes = 0;
+    std::size_t peakLiveBytes = 0;
+};
+
+std::string quoted(const std::vector<std::string>& names) {
+    return names.empty() ? "none" : fmt::format("\"{}\"", fmt::join(names, "\", \""));
+}
+
+std::vector<NDArray> readInputs(const Graph& graph, const RunArguments& arguments) {
+    const std::vector<std::string> names = graph.inputNames();
+    for (const auto& [name, file] : arguments.inputs) {
+        if (std::ranges::count(names, name) == 0) {
+            throw Error{fmt::format("--input: the model has no input \"{}\". It has {}", name,
+                                    quoted(names))};
+        }
+    }
+    std::vector<NDArray> inputs;
+    for (const std::string& name : names) {
+        if (!arguments.inputs.contains(name)) {
+            throw Error{fmt::format("--input {}=FILE.npy is missing. The model's inputs are {}",
+                                    name, quoted(names))};
+        }
+        inputs.push_back(asContiguous(load(arguments.inputs.at(name))));
+    }
+    return inputs;
+}
+
+Outcome runInWorkspace(const Graph& graph, const std::vector<NDArray>& inputs,
+                       std::int64_t repeat) {
+    Outcome outcome{std::vector<NDArray>(graph.outputNames().size())};
+    MedianTime times;
+    for (std::int64_t i = 0; i < repeat; ++i) {
+        times.measure([&] { graph.feedForward(inputs, outcome.outputs); });
+    }
+    const WorkspaceStats memory = graph.workspace().stats();
+    return {outcome.outputs, times.microseconds(), memory.capacity, memory.peakLiveBytes};
+}
+
+Outcome runInRealTime(const Graph& graph, const std::vector<NDArray>& inputs, std::int64_t repeat) {
+    RealtimeGraph model{graph, inputs};
+    std::vector<NDArray> outputs;
+    for (std::size_t i = 0; i < model.outputNames().size(); ++i) {
+        outputs.push_back(empty(model.outputShape(i), model.outputType(i)));
+    }
+    const std::vector<RealtimeInput> in(inputs.begin(), inputs.end());
+    const std::vector<RealtimeOutput> out(outputs.begin(), outputs.end());
+    MedianTime times;
+    for (std::int64_t i = 0; i < repeat; ++i) {
+        times.measure([&] {
+            if (model.run(in, out) != RunStatus::Ok) {
+                throw Error{model.message()};
+            }
+        });
+    }
+    return {outputs, times.microseconds(), model.activationBytes(), model.peakLiveBytes()};
+}
+
+void print(const Outcome& outcome, const std::vector<std::string>& names, bool json) {
+    if (json) {
+        const nlohmann::ordered_json object{{"run_us", outcome.microseconds},
+                                            {"workspace_bytes", outcome.workspaceBytes},
+                                            {"peak_live_bytes", outcome.peakLiveBytes}};
+        fmt::print("{}\n", object.dump());
+        return;
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        const NDArray& output = outcome.outputs[i];
+        fmt::print("{}: {} {}\n", names[i], toString(output.dtype()), toString(output.shape()));
+    }
+    fmt::print("median run {:.1f} us, in {} bytes for a live peak of {}\n", outcome.microseconds,
+               outcome.workspaceBytes, outcome.peakLiveBytes);
+}
+
+}  // namespace
+
+void runModel(const RunArguments& arguments) {
+    arguments.common.apply();
+    if (arguments.output) {
+        checkWritable("--output", *arguments.output);
+    }
+    const Graph graph = onnx::load(arguments.model);
+    const std::vector<NDArray> inputs = readInputs(graph, arguments);
+
+    std::optional<MemoryReport> report;
+    if (arguments.common.memoryReport) {
+        checkWritable("--memory-report", *arguments.common.memoryReport);
+        report.emplace(graph.workspace());
+    }
+    const Outcome outcome =
+        (arguments.realtime ? runInRealTime : runInWorkspace)(graph, inputs, arguments.repeat);
+
+    const std::vector<std::string> names = graph.outputNames();
+    if (arguments.output) {
+        std::map<std::string, NDArray> named;
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            named.emplace(names[i], outcome.outputs[i]);
+        }
+        saveAll(*arguments.output, named);
+    }
+    if (report) {
+        // The picture is of a steady cycle, in a workspace even if the timed runs were not.
+        runInWorkspace(graph, inputs, 3);
+        report->save(arguments.common.memoryReport.value_or(""));
+    }
+    print(outcome, names, arguments.common.json);
+}
+
+}  // namespace nd::tool
