@@ -76,6 +76,11 @@ struct RandomCall {
     double deviation = 1;       ///< Normal
     std::int64_t first = 0;     ///< Integers: values lie in [first, first + choices)
     std::uint64_t choices = 1;  ///< Integers
+
+    /// Null, or for Uniform, compact arrays like `out`. The values are then a rectifier's slopes:
+    /// each becomes 1 where `x` is positive, and `y` is `x` times them.
+    const void* x = nullptr;
+    void* y = nullptr;
 };
 
 /// One Adam step on compact arrays of one dtype, float32 or float64:

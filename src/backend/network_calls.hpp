@@ -111,8 +111,16 @@ struct PoolCall {
     Window window;
     void* in = nullptr;
     void* out = nullptr;
-    std::int64_t* positions = nullptr;  ///< null, or as `out`: the pixel of the first maximum
-    bool backward = false;  ///< computes the gradient `in` from `out`, and for Max `positions`
+    /// Null, or as `out`: the pixel of the first maximum, or -1. It needs `hasPositions(window)`.
+    std::int64_t* positions = nullptr;
+
+    /// Computes the gradient `in` from `out`, and for Max from `positions`. It needs an `inner` of
+    /// 1, and windows that all meet the input.
+    bool backward = false;
+
+    static constexpr bool hasPositions(const Window& window) {
+        return window.inPixels() <= INT32_MAX;
+    }
 };
 
 /// The gates are in ONNX's order: input, output, forget and cell; or update, reset and candidate.

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
 #include "cpu/gemm.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/row_map.hpp"
 #include "cpu/team.hpp"
 #include "cpu/window.hpp"
 
@@ -38,22 +38,6 @@ void forEachRun(const Window& window, Interval pixels, std::int64_t tap, const V
                       (plane * height.in + line) * width.in + begin * width.stride + x,
                       end - begin});
         }
-    }
-}
-
-/// Rows of images are too short to repay a call of memcpy. The last piece overlaps the others.
-template <class T>
-void copyRun(const T* from, std::int64_t step, std::int64_t count, T* to) {
-    constexpr std::int64_t piece = elementsIn<T>(16);
-    if (step != 1 || count < piece) {
-        for (std::int64_t i = 0; i < count; ++i) {
-            to[i] = from[i * step];
-        }
-        return;
-    }
-    for (std::int64_t i = 0; i < count; i += piece) {
-        const std::int64_t at = std::min(i, count - piece);
-        std::memcpy(to + at, from + at, piece * sizeof(T));
     }
 }
 
@@ -124,17 +108,53 @@ private:
 
     static void multiply(const Product<T>& product) { gemm(chooseGemmMethod(product), product); }
 
-    /// Calls `visit(pixels of the image, elements of the matrix, count)` for all that correspond.
-    template <class Visit>
+    /// Calls `visit(pixels of the image, elements of the matrix, count)` for all that correspond,
+    /// and zeroes the elements that stand for padding.
+    ///
+    /// Where rows of the input and the output are equally long, a tap only shifts the image. One
+    /// long run then covers all rows, and the padding within it is blanked before or after.
+    template <bool BlanksFirst, class Visit>
     void pair(std::int64_t plane, Interval pixels, T* matrix, const Visit& visit) const {
         T* const image = in(plane);
+        const bool steps = shape_.window.axes.back().stride != 1;
         for (std::int64_t tap = 0; tap < taps_; ++tap) {
-            forEachRun(shape_.window, pixels, tap, [&](Run run) {
+            const auto forEachChannel = [&](const auto& body) {
                 for (std::int64_t c = 0; c < shape_.inputs; ++c) {
-                    visit(image + c * inPixels_ + run.in,
-                          matrix + (c * taps_ + tap) * stretch_ + run.out, run.count);
+                    body(image + c * inPixels_, matrix + (c * taps_ + tap) * stretch_);
+                }
+            };
+            const auto blankPadding = [&] {
+                std::int64_t done = 0;
+                const auto blankUpTo = [&](Run run) {
+                    for (; done < run.out; ++done) {
+                        forEachChannel([done](T* /*from*/, T* row) { row[done] = 0; });
+                    }
+                    done += run.count;
+                };
+                forEachRun(shape_.window, pixels, tap, blankUpTo);
+                blankUpTo({pixels.size(), 0, 0});
+            };
+            if (BlanksFirst) {
+                blankPadding();
+            }
+            Run joined{};
+            const auto flush = [&] {
+                forEachChannel([&](T* from, T* row) {
+                    visit(from + joined.in, row + joined.out, joined.count);
+                });
+            };
+            forEachRun(shape_.window, pixels, tap, [&](Run run) {
+                if (!steps && joined.count > 0 && run.in - joined.in == run.out - joined.out) {
+                    joined.count = run.out + run.count - joined.out;
+                } else {
+                    flush();
+                    joined = run;
                 }
             });
+            flush();
+            if (!BlanksFirst) {
+                blankPadding();
+            }
         }
     }
 
@@ -143,27 +163,33 @@ private:
             return {in(plane) + pixels.begin, inPixels_, 1};
         }
         const std::int64_t step = shape_.window.axes.back().stride;
-        std::fill_n(matrix, matrixSize(), T{0});
-        pair(plane, pixels, matrix,
-             [step](const T* from, T* to, std::int64_t count) { copyRun(from, step, count, to); });
+        pair<false>(plane, pixels, matrix, [step](const T* from, T* to, std::int64_t count) {
+            if (step == 1) {
+                copyRun(from, count, to);
+            }
+            for (std::int64_t i = 0; step != 1 && i < count; ++i) {
+                to[i] = from[i * step];
+            }
+        });
         return {matrix, stretch_, 1};
     }
 
     void computeOutput(std::int64_t plane, Interval pixels, T* matrix) const {
         T* const first = out(plane) + pixels.begin;
         const T* const bias = static_cast<const T*>(call_.bias);
-        for (std::int64_t c = 0; bias != nullptr && c < shape_.outputs; ++c) {
-            std::fill_n(first + c * outPixels_, pixels.size(),
-                        bias[plane % shape_.groups * shape_.outputs + c]);
-        }
+
         multiply({.rows = shape_.outputs,
                   .columns = pixels.size(),
                   .depth = depth_,
                   .a = weights(plane),
                   .b = unfold(plane, pixels, matrix),
                   .out = first,
-                  .outStride = outPixels_,
-                  .accumulate = bias != nullptr});
+                  .outStride = outPixels_});
+        for (std::int64_t c = 0; bias != nullptr && c < shape_.outputs; ++c) {
+            T value = bias[plane % shape_.groups * shape_.outputs + c];
+            const Plane row = RowsOf<T>{first + c * outPixels_};
+            add_({1, pixels.size()}, row, row, everywhere(value));
+        }
     }
 
     void computeInputGradient(std::int64_t plane, T* matrix) const {
@@ -177,12 +203,16 @@ private:
                       .b = {out(plane) + first, outPixels_, 1},
                       .out = matrix,
                       .outStride = stretch_});
-            pair(plane, stretchAt(first), matrix,
-                 [step](T* __restrict to, const T* __restrict from, std::int64_t count) {
-                     for (std::int64_t i = 0; i < count; ++i) {
-                         to[i * step] += from[i];
-                     }
-                 });
+            pair<true>(
+                plane, stretchAt(first), matrix, [&](T* to, const T* from, std::int64_t count) {
+                    const bool inVectors = step == 1 && count >= 32;
+                    if (inVectors) {
+                        add_({1, count}, RowsOf<T>{to}, RowsOf<T>{to}, RowsOf<const T>{from});
+                    }
+                    for (std::int64_t i = 0; !inVectors && i < count; ++i) {
+                        to[i * step] += from[i];
+                    }
+                });
         }
     }
 
@@ -229,6 +259,7 @@ private:
     std::int64_t inPixels_;
     std::int64_t outPixels_;
     std::int64_t stretch_;
+    RowMap<T> add_{MapOp::Add};
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "cpu/filter.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "cpu/kernels.hpp"
 #include "cpu/row_map.hpp"
@@ -23,28 +22,28 @@ Panels panelsOf(const FilterShape& shape) {
 /// Copies what each pixel's window covers of one group into a row of `patches`.
 void gatherPatches(const FilterCall& call, std::int64_t group, Interval pixels, float* patches) {
     const FilterShape& shape = call.shape;
-    const std::int64_t taps = shape.window.taps();
+    const std::int64_t depth = shape.window.taps() * shape.inputs;
     const std::int64_t channels = shape.groups * shape.inputs;
-    const std::int64_t step = shape.window.axes.back().dilation * channels;
-    const std::size_t bytes = static_cast<std::size_t>(shape.inputs) * sizeof(float);
+    const std::int64_t tapStep = shape.window.axes.back().dilation * channels;
+    const std::int64_t pixelStep = shape.window.axes.back().stride * channels;
     WindowCursor cursor{shape.window, pixels.begin};
-    for (std::int64_t i = 0; i < pixels.size(); ++i, cursor.advance()) {
-        float* const patch = patches + i * taps * shape.inputs;
-        if (cursor.tapsInInput() < taps) {
-            std::fill_n(patch, taps * shape.inputs, 0.0f);
+    cursor.forEachStretch(pixels.size(), [&](std::int64_t done, std::int64_t count) {
+        if (cursor.tapsInInput() < shape.window.taps()) {
+            std::fill_n(patches + done * depth, count * depth, 0.0f);
         }
-        cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t count) {
-            const float* const from = call.in + pixel * channels + group * shape.inputs;
-            float* const to = patch + tap * shape.inputs;
-            if (step == shape.inputs) {
-                std::memcpy(to, from, static_cast<std::size_t>(count) * bytes);
-                return;
-            }
-            for (std::int64_t t = 0; t < count; ++t) {
-                std::memcpy(to + t * shape.inputs, from + t * step, bytes);
+        cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t taps) {
+            const std::int64_t joined = tapStep == shape.inputs ? taps : 1;
+            const std::int64_t length = joined * shape.inputs;
+            for (std::int64_t t = 0; t < taps; t += joined) {
+                const float* const from =
+                    call.in + pixel * channels + t * tapStep + group * shape.inputs;
+                float* const to = patches + done * depth + (tap + t) * shape.inputs;
+                for (std::int64_t i = 0; i < count; ++i) {
+                    copyRun(from + i * pixelStep, length, to + i * depth);
+                }
             }
         });
-    }
+    });
 }
 
 /// Computes some channels of each group for a block of pixels. `patches` is null if the input

@@ -19,79 +19,60 @@ namespace {
 
 constexpr hn::ScalableTag<float> d;
 
-/// The taps of one pixel that meet the input, as offsets into the input and the weights.
-struct TapList {
-    struct Tap {
-        std::int64_t in;
-        std::int64_t weights;
-    };
-    std::array<Tap, 64> taps;
-    std::size_t count = 0;
-};
-
-/// out = start + the taps' terms, for `Vectors` whole vectors from channel `c` on.
-template <std::size_t Vectors>
-HWY_INLINE void addTaps(const FilterCall& call, const TapList& list, std::int64_t c,
-                        const float* start, float* out) {
-    std::array<hn::Vec<decltype(d)>, Vectors> sums;
-    for (std::size_t v = 0; v < Vectors; ++v) {
-        sums[v] = hn::LoadU(d, start + c + v * hn::Lanes(d));
+/// One vector of channels, from `c` on, for `Pixels` neighbours, which are `skip` after the cursor.
+template <std::int64_t Pixels>
+HWY_INLINE void filterVector(const FilterCall& call, const WindowCursor& cursor, std::int64_t skip,
+                             std::int64_t c, std::int64_t count, float* out) {
+    const std::int64_t channels = call.shape.groups;
+    const std::int64_t tapStep = call.shape.window.axes.back().dilation * channels;
+    const std::int64_t pixelStep = call.shape.window.axes.back().stride * channels;
+    std::array<hn::Vec<decltype(d)>, Pixels> sums;
+    HWY_UNROLL(6)
+    for (auto& sum : sums) {
+        sum = loadUpTo(d, call.bias + c, count);
     }
-    for (std::size_t t = 0; t < list.count; ++t) {
-        const float* const in = call.in + list.taps[t].in + c;
-        const float* const weights = call.packed + list.taps[t].weights + c;
-        for (std::size_t v = 0; v < Vectors; ++v) {
-            sums[v] = hn::MulAdd(hn::LoadU(d, in + v * hn::Lanes(d)),
-                                 hn::LoadU(d, weights + v * hn::Lanes(d)), sums[v]);
+    cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t taps) HWY_ATTR {
+        const float* const in = call.in + pixel * channels + skip * pixelStep + c;
+        for (std::int64_t t = 0; t < taps; ++t) {
+            const auto weights = loadUpTo(d, call.packed + (tap + t) * channels + c, count);
+            HWY_UNROLL(6)
+            for (std::int64_t i = 0; i < Pixels; ++i) {
+                sums[i] = hn::MulAdd(loadUpTo(d, in + t * tapStep + i * pixelStep, count), weights,
+                                     sums[i]);
+            }
         }
-    }
-    for (std::size_t v = 0; v < Vectors; ++v) {
-        hn::StoreU(sums[v], d, out + c + v * hn::Lanes(d));
+    });
+    HWY_UNROLL(6)
+    for (std::int64_t i = 0; i < Pixels; ++i) {
+        storeUpTo(sums[i], d, out + (skip + i) * channels + c, count);
     }
 }
 
-HWY_NOINLINE void addTapsToChannels(const FilterCall& call, const TapList& list, const float* start,
-                                    float* out) {
+template <std::int64_t Pixels>
+HWY_NOINLINE HWY_FLATTEN void filterChannels(const FilterCall& call, const WindowCursor& cursor,
+                                             std::int64_t skip, float* out) {
     const std::int64_t channels = call.shape.groups;
-    const std::int64_t width = widthOf(d);
     std::int64_t c = 0;
-    for (; c + 4 * width <= channels; c += 4 * width) {
-        addTaps<4>(call, list, c, start, out);
+    for (; c + widthOf(d) <= channels; c += widthOf(d)) {
+        filterVector<Pixels>(call, cursor, skip, c, widthOf(d), out);
     }
-    for (; c + width <= channels; c += width) {
-        addTaps<1>(call, list, c, start, out);
-    }
-    if (const std::int64_t left = channels - c; left > 0) {
-        auto sum = loadFirst(d, start + c, left);
-        for (std::size_t t = 0; t < list.count; ++t) {
-            sum = hn::MulAdd(loadFirst(d, call.in + list.taps[t].in + c, left),
-                             loadFirst(d, call.packed + list.taps[t].weights + c, left), sum);
-        }
-        storeFirst(sum, d, out + c, left);
+    if (c < channels) {
+        filterVector<Pixels>(call, cursor, skip, c, channels - c, out);
     }
 }
 
 void filterPixels(const FilterCall& call, Interval pixels) {
-    const std::int64_t channels = call.shape.groups;
-    const std::int64_t dilation = call.shape.window.axes.back().dilation;
+    constexpr std::int64_t together = 6;
     WindowCursor cursor{call.shape.window, pixels.begin};
-    TapList list;
-    for (std::int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, cursor.advance()) {
-        float* const out = call.out + pixel * channels;
-        const float* start = call.bias;
-        list.count = 0;
-        cursor.forEachRow([&](std::int64_t tap, std::int64_t in, std::int64_t count) {
-            for (std::int64_t t = 0; t < count; ++t) {
-                if (list.count == list.taps.size()) {
-                    addTapsToChannels(call, list, start, out);
-                    start = out;
-                    list.count = 0;
-                }
-                list.taps[list.count++] = {(in + t * dilation) * channels, (tap + t) * channels};
-            }
-        });
-        addTapsToChannels(call, list, start, out);
-    }
+    cursor.forEachStretch(pixels.size(), [&](std::int64_t done, std::int64_t count) {
+        float* const out = call.out + (pixels.begin + done) * call.shape.groups;
+        // The last group overlaps the one before it.
+        const std::int64_t step = count >= together ? together : 1;
+        for (std::int64_t i = 0; i < count; i += step) {
+            (step == 1 ? filterChannels<1>
+                       : filterChannels<together>)(call, cursor, std::min(i, count - step), out);
+        }
+    });
 }
 
 }  // namespace
@@ -105,7 +86,7 @@ HWY_EXPORT(filterPixels);
 
 void filterDepthwise(const FilterCall& call) {
     const std::int64_t channels = call.shape.groups;
-    const std::int64_t block = partsOf(elementsIn<float>(8 << 10), channels);  // for the L1 cache
+    const std::int64_t block = partsOf(elementsIn<float>(32 << 10), channels);  // stays in cache
     const std::int64_t grain = partsOf(memoryGrain, channels * call.shape.window.taps());
     parallelFor(call.images * call.shape.window.outPixels(), grain,
                 [&](std::int64_t begin, std::int64_t end) {

@@ -140,25 +140,84 @@ HWY_NOINLINE std::int64_t multiplyAcrossPanels(const Product<float>& product) {
     for (; j + width <= product.columns; j += width) {
         Product<float> tile = product.withColumns({j, j + width});
         tile.b = {product.b.data + j * product.depth, panelWidth<float>, 1};
-        computeTile<Rows, widestTile(Rows), false>(tile, {}, panelWidth<float> * product.depth);
+        computeTile<Rows, widestTile(Rows), Errand::None>(tile, {},
+                                                          panelWidth<float> * product.depth);
     }
     return j;
 }
 
+/// The same for one row and at most one vector of columns, whose sums are split by depth.
+HWY_NOINLINE void multiplyRowByVector(const Product<float>& tile) {
+    const hn::ScalableTag<float> d;
+    const auto addTo = [&](Vector<float>& sum, std::int64_t k) HWY_ATTR {
+        sum = hn::MulAdd(hn::Set(d, *tile.a.at(0, k)),
+                         hn::LoadU(d, tile.b.data + k * panelWidth<float>), sum);
+    };
+    std::array sums{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    std::int64_t k = 0;
+    for (; k + 4 <= tile.depth; k += 4) {
+        HWY_UNROLL(4)
+        for (std::size_t i = 0; i < sums.size(); ++i) {
+            addTo(sums[i], k + static_cast<std::int64_t>(i));
+        }
+    }
+    for (; k < tile.depth; ++k) {
+        addTo(sums[0], k);
+    }
+    auto sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+    sum = tile.bias != nullptr ? hn::Add(sum, loadUpTo(d, tile.bias, tile.columns)) : sum;
+    storeUpTo(sum, d, tile.out, tile.columns);
+}
+
+/// Multiplies all rows by one panel. Weights seldom fit in cache, so meanwhile the tiles fetch the
+/// `next` panel of the same depth.
+template <std::int64_t Vectors>
+HWY_NOINLINE void multiplyByPanel(const Product<float>& strip, const float* next) {
+    constexpr std::int64_t height = Vectors == 1 ? 8 : gemmTileRows;
+    const std::int64_t rest = strip.rows % height;
+    const std::int64_t tiles =
+        strip.rows / height - (rest > 0 && rest < 3 && strip.rows > height ? 1 : 0);
+    const std::int64_t step = partsOf(panelWidth<float>, std::max<std::int64_t>(tiles, 1));
+    for (std::int64_t i = 0; i < tiles; ++i) {
+        float* const share =
+            const_cast<float*>(next) + std::min(i * step, panelWidth<float> - step) * strip.depth;
+        computeTile<height, Vectors, Errand::Prefetch>(
+            strip.withRows({i * height, (i + 1) * height}), {share, step});
+    }
+    sweepTiles(strip, {tiles * height, strip.rows}, {0, strip.columns}, strip.b, panelWidth<float>,
+               0);
+}
+
 void multiplyOnPanels(const Product<float>& product) {
     constexpr std::int64_t width = panelWidth<float>;
+    constexpr std::array kernels{multiplyByPanel<1>, multiplyByPanel<2>,
+                                 multiplyByPanel<std::min<std::int64_t>(3, tileVectors)>,
+                                 multiplyByPanel<tileVectors>};
+    if (product.rows == 1 && product.columns <= lanesOf<float>) {
+        multiplyRowByVector(product);
+        return;
+    }
     std::int64_t first = 0;
     if (product.rows <= 2) {
         first =
             product.rows == 1 ? multiplyAcrossPanels<1>(product) : multiplyAcrossPanels<2>(product);
     }
-    const std::int64_t depth = evenBlock(product.depth, deepestPanel<float>);
+    constexpr std::int64_t deepest = 256;  // speed varies by under 5% from 96 to 768
+    const std::int64_t depth = evenBlock(product.depth, deepest);
+    const auto panelAt = [&](std::int64_t k, std::int64_t j) {
+        return product.b.data + j * product.depth + k * width;
+    };
     for (std::int64_t k = 0; k < product.depth; k += depth) {
         const Product<float> block = product.withDepth({k, std::min(k + depth, product.depth)});
         for (std::int64_t j = first; j < product.columns; j += width) {
-            const Matrix<float> panel{product.b.data + j * product.depth + k * width, width, 1};
-            sweepTiles(block, {0, block.rows}, {j, std::min(j + width, block.columns)}, panel,
-                       width, 0);
+            Product<float> strip = block.withColumns({j, std::min(j + width, product.columns)});
+            strip.b = {panelAt(k, j), width, 1};
+            // What follows the last panel is most often the next product's first.
+            const bool endsBlock = j + width >= product.columns;
+            const float* const next = !endsBlock                  ? panelAt(k, j + width)
+                                      : k + depth < product.depth ? panelAt(k + depth, first)
+                                                                  : panelAt(product.depth, j);
+            kernels[static_cast<std::size_t>((strip.columns - 1) / lanesOf<float>)](strip, next);
         }
     }
 }

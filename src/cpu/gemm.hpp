@@ -45,7 +45,7 @@ void gemm(GemmMethod method, const Product<double>& product);
 std::int64_t gemmPanelWidth();
 
 /// A product whose `b` is packed already, as (panels, depth, `gemmPanelWidth()`). It starts at
-/// `b.data`, and its last panel is padded to the full width.
+/// `b.data`, and its last panel is padded to the full width. It does not accumulate.
 void gemmOnPanels(const Product<float>& product);
 
 /// The number of threads that so many products would repay.

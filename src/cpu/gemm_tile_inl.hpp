@@ -88,28 +88,38 @@ HWY_NOINLINE void finishEdge(const Product<T>& tile, std::int64_t first, const T
     }
 }
 
-/// Where a tile leaves a copy of its part of `b` for other tiles to use.
+/// What a tile does on the side, with each term.
+enum class Errand : std::uint8_t {
+    None,
+    Copy,     ///< leaves a copy of its part of `b` for other tiles to use
+    Prefetch  ///< brings a share of the next panel into the level-2 cache
+};
+
 template <class T>
-struct PanelCopy {
+struct NextPanel {
     T* panel = nullptr;
-    std::int64_t ahead = 0;  ///< a column of `b`, counted from the tile's first, to prefetch
+    /// For a copy, a column of `b` to prefetch, counted from the tile's first. Otherwise the step
+    /// through `panel`.
+    std::int64_t ahead = 0;
 };
 
 /// Adds term `k` to each of a tile's sums. Each panel's worth of `b` is `gap` after the last.
-template <bool Copies, std::size_t Rows, std::size_t Vectors, class T>
+template <Errand Side, std::size_t Rows, std::size_t Vectors, class T>
 HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t gap,
-                        PanelCopy<T> copy, std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
+                        NextPanel<T> next, std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
     const hn::ScalableTag<T> d;
     std::array<Vector<T>, Vectors> right;
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
         right[v] = hn::LoadU(d, b.at(k, 0) + v / tileVectors * gap + v % tileVectors * lanesOf<T>);
-        if constexpr (Copies) {
-            hn::Store(right[v], d, copy.panel + k * panelWidth<T> + v * lanesOf<T>);
+        if constexpr (Side == Errand::Copy) {
+            hn::Store(right[v], d, next.panel + k * panelWidth<T> + v * lanesOf<T>);
         }
     }
-    if constexpr (Copies) {
-        hwy::Prefetch(b.at(k, 0) + copy.ahead);
+    if constexpr (Side == Errand::Copy) {
+        hwy::Prefetch(b.at(k, 0) + next.ahead);
+    } else if constexpr (Side == Errand::Prefetch) {
+        __builtin_prefetch(next.panel + k * next.ahead, 0, 2);
     }
     HWY_UNROLL(8)
     for (std::int64_t r = 0; r < std::int64_t{Rows}; ++r) {
@@ -123,8 +133,8 @@ HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t g
 
 /// Computes a product that fits in registers. Each row of `b` must have `Vectors` whole vectors of
 /// adjacent elements, even if the output ends inside the last.
-template <std::int64_t Rows, std::int64_t Vectors, bool Copies, class T>
-HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy,
+template <std::int64_t Rows, std::int64_t Vectors, Errand Side, class T>
+HWY_INLINE void computeTile(const Product<T>& tile, NextPanel<T> next,
                             std::int64_t gap = panelWidth<T>) {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t lanes = lanesOf<T>;
@@ -141,11 +151,11 @@ HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy,
     if constexpr (Rows == gemmTileRows && Vectors == tileVectors && lanes > 1) {
         HWY_UNROLL(4)
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Copies>(a, b, k, gap, copy, sums);
+            addTerm<Side>(a, b, k, gap, next, sums);
         }
     } else {
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Copies>(a, b, k, gap, copy, sums);
+            addTerm<Side>(a, b, k, gap, next, sums);
         }
     }
 
@@ -164,13 +174,13 @@ HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy,
 
 template <std::int64_t Rows, std::int64_t Vectors, class T>
 void multiplyTile(const Product<T>& tile) {
-    computeTile<Rows, Vectors, false>(tile, PanelCopy<T>{});
+    computeTile<Rows, Vectors, Errand::None>(tile, NextPanel<T>{});
 }
 
 /// Computes a full tile and packs its panel on the way, so that arithmetic hides the wait for `b`.
 template <class T>
-HWY_NOINLINE void multiplyTileAndPack(const Product<T>& tile, PanelCopy<T> copy) {
-    computeTile<gemmTileRows, tileVectors, true>(tile, copy);
+HWY_NOINLINE void multiplyTileAndPack(const Product<T>& tile, NextPanel<T> next) {
+    computeTile<gemmTileRows, tileVectors, Errand::Copy>(tile, next);
 }
 
 template <class T>

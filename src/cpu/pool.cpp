@@ -1,183 +1,255 @@
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "cpu/block.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/team.hpp"
 #include "cpu/window.hpp"
 
-namespace nd::detail::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/pool.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/cache_control.h>
+
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace nd::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Pools a few channels side by side, so that they share the work of finding the taps. They are
-/// `Adjacent` in memory, or else each is a plane.
-template <class T, bool Adjacent>
-class Pooler {
+/// So many planes share the work of finding the taps.
+constexpr std::int64_t planesTogether = 8;
+
+template <class T>
+T shareOfEach(const PoolCall& call, const WindowCursor& cursor) {
+    return 1 / static_cast<T>(call.kind == Pooling::Mean ? cursor.tapsInInput()
+                                                         : cursor.tapsInPaddedInput());
+}
+
+/// Pools one stretch of pixels. A vector holds channels of a pixel, or if the image is `Planar`,
+/// pixels of a channel.
+template <class T, bool Planar>
+class Stretch {
+    static constexpr hn::ScalableTag<T> d{};
+    static constexpr hn::RebindToSigned<hn::ScalableTag<T>> di{};
+    using V = hn::Vec<hn::ScalableTag<T>>;
+    using Integer = hwy::MakeSigned<T>;
+
 public:
-    /// Planes may all fall into one set of the level-1 cache, which has eight ways.
-    static constexpr std::int64_t width = Adjacent ? 64 : 8;
+    Stretch(const PoolCall& call, const WindowCursor& cursor)
+        : call_(call), cursor_(cursor), across_(call.window.axes.back()) {}
 
-    /// Takes the channels from `first` on, of the given image.
-    Pooler(const PoolCall& call, std::int64_t image, std::int64_t first)
-        : call_(call),
-          count_(std::min(width, (Adjacent ? call.inner : call.outer) - first)),
-          inPlane_(call.window.inPixels()),
-          outPlane_(call.window.outPixels()),
-          in_(static_cast<T*>(call.in) + image * inPlane_ * call.inner + first * step(inPlane_)),
-          outStart_(image * outPlane_ * call.inner + first * step(outPlane_)) {}
-
-    void run(Interval pixels) {
-        if (call_.backward) {
-            clearInput();
-        }
-        WindowCursor cursor{call_.window, pixels.begin};
-        for (std::int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, cursor.advance()) {
-            const std::int64_t at = outStart_ + pixel * call_.inner;
-            T* const out = static_cast<T*>(call_.out) + at;
-            if (call_.kind != Pooling::Max) {
-                call_.backward ? spreadMean(cursor, out) : mean(cursor, out);
-            } else if (call_.backward) {
-                spreadMaximum(out, call_.positions + at);
-            } else if (call_.positions != nullptr) {
-                locate(cursor, out, call_.positions + at);
-            } else {
-                maximum(cursor, out);
+    HWY_INLINE void run(Interval images, std::int64_t first, std::int64_t pixels) const {
+        const std::int64_t inner = call_.inner;
+        const std::int64_t length = Planar ? pixels : inner;
+        for (std::int64_t i = 0; i < length; i += widthOf(d)) {
+            const std::int64_t count = std::min(widthOf(d), length - i);
+            const auto lanes =
+                hn::Min(hn::Iota(di, 0), hn::Set(di, static_cast<Integer>(count - 1)));
+            const Lane lane{count, scaled(lanes, across_.stride)};
+            for (std::int64_t image = images.begin; image < images.end; ++image) {
+                const T* const in =
+                    static_cast<T*>(call_.in) + image * call_.window.inPixels() * inner;
+                const std::int64_t out = (image * call_.window.outPixels() + first) * inner + i;
+                for (std::int64_t pixel = 0; pixel < (Planar ? 1 : pixels); ++pixel) {
+                    poolVector(lane, in + (Planar ? 0 : i), (Planar ? i : pixel) * across_.stride,
+                               out + pixel * inner);
+                }
             }
         }
     }
 
 private:
-    using Values = std::array<T, width>;
+    struct Lane {
+        std::int64_t count;
+        hn::Vec<decltype(di)> offsets;  ///< of the pixels, if they are what a vector holds
+    };
 
-    static std::int64_t step(std::int64_t plane) { return Adjacent ? 1 : plane; }
+    // Not all targets multiply 64-bit integers.
+    static HWY_INLINE auto scaled(hn::Vec<decltype(di)> lanes, std::int64_t factor) {
+        auto sum = hn::Zero(di);
+        for (; factor > 0; factor /= 2, lanes = hn::Add(lanes, lanes)) {
+            sum = factor % 2 == 1 ? hn::Add(sum, lanes) : sum;
+        }
+        return sum;
+    }
 
-    /// Calls `visit(pixel, channel, element)` for all that the window covers.
+    // A gather takes several times as long as the loads for the usual strides.
+    HWY_INLINE V loadPixels(const Lane& lane, const T* from) const {
+        if (across_.stride == 1) {
+            return loadUpTo(d, from, lane.count);
+        }
+#if HWY_TARGET != HWY_SCALAR
+        if (const std::int64_t span = 2 * lane.count - 1; across_.stride == 2) {
+            const V upper = span > widthOf(d) ? loadFirst(d, from + widthOf(d), span - widthOf(d))
+                                              : hn::Zero(d);
+            return hn::ConcatEven(d, upper, loadUpTo(d, from, span));
+        }
+#endif
+        return hn::GatherIndex(d, from, lane.offsets);
+    }
+
+    /// Calls `visit(values, pixel)` for each tap. The windows are `shift` pixels after the
+    /// cursor's.
     template <class Visit>
-    void forEachInput(const WindowCursor& cursor, const Visit& visit) const {
-        const std::int64_t dilation = call_.window.axes.back().dilation;
-        cursor.forEachRow([&](std::int64_t /*tap*/, std::int64_t pixel, std::int64_t taps) {
-            for (; taps > 0; --taps, pixel += dilation) {
-                T* const in = in_ + pixel * call_.inner;
-                for (std::int64_t c = 0; c < count_; ++c) {
-                    visit(pixel, c, in[c * step(inPlane_)]);
+    HWY_INLINE void forEachTap(const Lane& lane, const T* in, std::int64_t shift,
+                               const Visit& visit) const {
+        cursor_.forEachRow(
+            [&](std::int64_t /*tap*/, std::int64_t pixel, std::int64_t taps) HWY_ATTR {
+                for (pixel += shift; taps > 0; --taps, pixel += across_.dilation) {
+                    if constexpr (Planar) {
+                        hwy::Prefetch(in + pixel + ahead_);
+                        visit(loadPixels(lane, in + pixel), pixel);
+                    } else {
+                        visit(loadUpTo(d, in + pixel * call_.inner, lane.count), pixel);
+                    }
                 }
+            });
+    }
+
+    static HWY_INLINE auto beats(V value, V best) {
+        return hn::Or(hn::Gt(value, best), hn::AndNot(hn::IsNaN(best), hn::IsNaN(value)));
+    }
+
+    HWY_INLINE void poolVector(const Lane& lane, const T* in, std::int64_t shift,
+                               std::int64_t out) const {
+        V result = hn::Set(d, call_.kind == Pooling::Max ? -std::numeric_limits<T>::infinity() : 0);
+        if (call_.kind != Pooling::Max) {
+            forEachTap(lane, in, shift, [&](V value, std::int64_t /*pixel*/) HWY_ATTR {
+                result = hn::Add(result, value);
+            });
+            result = hn::Mul(result, hn::Set(d, share_));
+        } else if (call_.positions == nullptr) {
+            forEachTap(lane, in, shift, [&](V value, std::int64_t /*pixel*/) HWY_ATTR {
+                result =
+                    hn::IfThenElse(hn::Or(hn::Gt(value, result), hn::IsNaN(value)), value, result);
+            });
+        } else {
+            auto where = hn::Set(di, -1);
+            bool isFirst = true;
+            forEachTap(lane, in, shift, [&](V value, std::int64_t pixel) HWY_ATTR {
+                const auto here = hn::Add(hn::Set(di, static_cast<Integer>(pixel)),
+                                          Planar ? lane.offsets : hn::Zero(di));
+                const auto better = beats(value, result);
+                where = std::exchange(isFirst, false)
+                            ? here
+                            : hn::IfThenElse(hn::RebindMask(di, better), here, where);
+                result = hn::IfThenElse(better, value, result);
+            });
+            storePositions(where, call_.positions + out, lane.count);
+        }
+        storeUpTo(result, d, static_cast<T*>(call_.out) + out, lane.count);
+    }
+
+    static HWY_INLINE void storePositions(hn::Vec<decltype(di)> where, std::int64_t* to,
+                                          std::int64_t count) {
+        if constexpr (sizeof(Integer) == sizeof(*to)) {
+            storeUpTo(where, di, to, count);
+        } else {
+#if HWY_TARGET == HWY_SCALAR
+            *to = hn::GetLane(where);
+#else
+            const hn::Half<hn::ScalableTag<Integer>> half;
+            const hn::ScalableTag<std::int64_t> wide;
+            storeUpTo(hn::PromoteTo(wide, hn::LowerHalf(half, where)), wide, to, count);
+            if (count > widthOf(wide)) {
+                storeUpTo(hn::PromoteTo(wide, hn::UpperHalf(half, where)), wide, to + widthOf(wide),
+                          count - widthOf(wide));
             }
-        });
-    }
-
-    template <class U>
-    void store(const std::array<U, width>& values, U* out) const {
-        for (std::int64_t c = 0; c < count_; ++c) {
-            out[c * step(outPlane_)] = values[c];
-        }
-    }
-
-    T shareOf(const WindowCursor& cursor) const {
-        return 1 / static_cast<T>(call_.kind == Pooling::Mean ? cursor.tapsInInput()
-                                                              : cursor.tapsInPaddedInput());
-    }
-
-    Values maxima(const WindowCursor& cursor) const {
-        Values best;
-        best.fill(-std::numeric_limits<T>::infinity());
-        Values nans{};  // kept apart, since a plain maximum is one instruction with no branch
-        forEachInput(cursor, [&](std::int64_t /*pixel*/, std::int64_t c, T value) {
-            best[c] = std::max(best[c], value);
-            nans[c] += value != value ? value : T{0};
-        });
-        for (std::int64_t c = 0; c < width; ++c) {
-            best[c] = nans[c] == 0 ? best[c] : nans[c];
-        }
-        return best;
-    }
-
-    void maximum(const WindowCursor& cursor, T* out) const { store(maxima(cursor), out); }
-
-    // Random data would mispredict a branch at every other tap, so the choice is arithmetic.
-    void locate(const WindowCursor& cursor, T* out, std::int64_t* positions) const {
-        const Values best = maxima(cursor);
-        std::array<std::uint64_t, width> first;
-        first.fill(UINT64_MAX);
-        forEachInput(cursor, [&](std::int64_t pixel, std::int64_t c, T value) {
-            const std::uint64_t isBest =
-                !(value < best[c]) & (best[c] == best[c] || value != value);
-            first[c] = std::min(first[c], static_cast<std::uint64_t>(pixel) | (isBest - 1));
-        });
-        store(best, out);
-        store(first, reinterpret_cast<std::uint64_t*>(positions));
-    }
-
-    void mean(const WindowCursor& cursor, T* out) const {
-        Values sums{};
-        forEachInput(cursor,
-                     [&](std::int64_t /*pixel*/, std::int64_t c, T value) { sums[c] += value; });
-        const T share = shareOf(cursor);
-        for (T& sum : sums) {
-            sum *= share;
-        }
-        store(sums, out);
-    }
-
-    void clearInput() const {
-        for (std::int64_t i = 0; i < (Adjacent ? inPlane_ : 1); ++i) {
-            std::fill_n(in_ + i * call_.inner, count_ * step(inPlane_), T{0});
-        }
-    }
-
-    void spreadMean(const WindowCursor& cursor, const T* out) const {
-        const T share = shareOf(cursor);
-        forEachInput(cursor, [&](std::int64_t /*pixel*/, std::int64_t c, T& value) {
-            value += out[c * step(outPlane_)] * share;
-        });
-    }
-
-    void spreadMaximum(const T* out, const std::int64_t* positions) const {
-        for (std::int64_t c = 0; c < count_; ++c) {
-            if (const std::int64_t pixel = positions[c * step(outPlane_)]; pixel >= 0) {
-                in_[pixel * call_.inner + c * step(inPlane_)] += out[c * step(outPlane_)];
-            }
+#endif
         }
     }
 
     const PoolCall& call_;
-    std::int64_t count_;
-    std::int64_t inPlane_;
-    std::int64_t outPlane_;
-    T* in_;
-    std::int64_t outStart_;
+    const WindowCursor& cursor_;
+    const WindowAxis& across_;
+    std::int64_t ahead_ =
+        planesTogether * call_.window.inPixels();  // too many streams for the CPU to see
+    T share_ = call_.kind == Pooling::Max ? 0 : shareOfEach<T>(call_, cursor_);
 };
 
-template <class T, bool Adjacent>
-void poolAs(const PoolCall& call) {
-    constexpr std::int64_t width = Pooler<T, Adjacent>::width;
+template <class T, bool Planar>
+HWY_FLATTEN void poolForward(const PoolCall& call, Interval images, Interval pixels) {
+    WindowCursor cursor{call.window, pixels.begin};
+    cursor.forEachStretch(pixels.size(), [&](std::int64_t done, std::int64_t count) HWY_ATTR {
+        Stretch<T, Planar>{call, cursor}.run(images, pixels.begin + done, count);
+    });
+}
+
+template <class T>
+void poolBackward(const PoolCall& call, std::int64_t image) {
     const std::int64_t pixels = call.window.outPixels();
-    const std::int64_t bundles = partsOf(Adjacent ? call.inner : call.outer, width);
+    T* const in = static_cast<T*>(call.in) + image * call.window.inPixels();
+    const T* const out = static_cast<T*>(call.out) + image * pixels;
+    std::fill_n(in, call.window.inPixels(), T{0});
+    if (call.kind == Pooling::Max) {
+        const std::int64_t* const positions = call.positions + image * pixels;
+        for (std::int64_t i = 0; i < pixels; ++i) {
+            in[positions[i]] += out[i];
+        }
+        return;
+    }
+    const WindowAxis& across = call.window.axes.back();
+    WindowCursor cursor{call.window, 0};
+    cursor.forEachStretch(pixels, [&](std::int64_t done, std::int64_t count) {
+        const T share = shareOfEach<T>(call, cursor);
+        cursor.forEachRow([&](std::int64_t /*tap*/, std::int64_t pixel, std::int64_t taps) {
+            for (; taps > 0; --taps, pixel += across.dilation) {
+                for (std::int64_t i = 0; i < count; ++i) {
+                    in[pixel + i * across.stride] += out[done + i] * share;
+                }
+            }
+        });
+    });
+}
+
+template <class T>
+void poolAs(const PoolCall& call, Interval images, Interval pixels) {
+    if (!call.backward) {
+        (call.inner == 1 ? poolForward<T, true> : poolForward<T, false>)(call, images, pixels);
+        return;
+    }
+    for (std::int64_t image = images.begin; image < images.end; ++image) {
+        poolBackward<T>(call, image);
+    }
+}
+
+void poolPart(const PoolCall& call, Interval images, Interval pixels) {
+    (call.dtype == DType::Float32 ? poolAs<float> : poolAs<double>)(call, images, pixels);
+}
+
+}  // namespace
+}  // namespace nd::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nd::detail::cpu {
+
+HWY_EXPORT(poolPart);
+
+void pool(const PoolCall& call) {
+    if (call.inner == 0) {
+        return;
+    }
     // Windows may overlap, so the gradient of an image is one thread's.
-    constexpr std::int64_t stretch = 1024;
-    const std::int64_t parts = call.backward ? 1 : partsOf(pixels, stretch);
+    const std::int64_t bundle = call.inner == 1 ? HWY_NAMESPACE::planesTogether : 1;
+    const std::int64_t pixels = call.window.outPixels();
+    const std::int64_t parts =
+        call.backward ? 1 : std::min(pixels, partsOf(pixels * bundle * call.inner, 8192));
     const std::int64_t grain =
-        memoryGrain / (width * (pixels / parts + 1)) / call.window.taps() + 1;
+        memoryGrain / (bundle * call.inner * (pixels / parts)) / call.window.taps() + 1;
     parallelFor(
-        (Adjacent ? call.outer : 1) * bundles * parts, grain,
-        [&](std::int64_t begin, std::int64_t end) {
+        partsOf(call.outer, bundle) * parts, grain, [&](std::int64_t begin, std::int64_t end) {
             for (std::int64_t i = begin; i < end; ++i) {
-                Pooler<T, Adjacent>{call, i / parts / bundles, i / parts % bundles * width}.run(
-                    partOf(pixels, 1, i % parts, parts));
+                const Interval images{i / parts * bundle,
+                                      std::min((i / parts + 1) * bundle, call.outer)};
+                HWY_DYNAMIC_DISPATCH(poolPart)(call, images, partOf(pixels, 1, i % parts, parts));
             }
         });
 }
 
-}  // namespace
-
-void pool(const PoolCall& call) {
-    const bool single = call.dtype == DType::Float32;
-    if (call.inner == 1) {
-        (single ? poolAs<float, false> : poolAs<double, false>)(call);
-    } else {
-        (single ? poolAs<float, true> : poolAs<double, true>)(call);
-    }
-}
-
 }  // namespace nd::detail::cpu
+#endif

@@ -13,6 +13,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/random.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -81,6 +82,22 @@ void toNormal(const RandomCall& call, const Bits<T>* bits, std::int64_t count, T
 }
 
 template <class T>
+void rectify(const T* x, std::int64_t count, T* slopes, T* y) {
+    const hn::ScalableTag<T> d;
+    for (std::int64_t i = 0; i < count; i += widthOf(d)) {
+        // The next chunk arrives while its bits are made.
+        for (const T* const array : {x, static_cast<const T*>(slopes), static_cast<const T*>(y)}) {
+            hwy::Prefetch(array + i + count);
+        }
+        const auto in = loadUpTo(d, x + i, count - i);
+        const auto slope = hn::IfThenElse(hn::Gt(in, hn::Zero(d)), hn::Set(d, 1),
+                                          loadUpTo(d, slopes + i, count - i));
+        storeUpTo(slope, d, slopes + i, count - i);
+        storeUpTo(hn::Mul(in, slope), d, y + i, count - i);
+    }
+}
+
+template <class T>
 void fillFloats(const RandomCall& call, std::int64_t begin, std::int64_t end) {
     constexpr std::int64_t perBlock = elementsIn<T>(16);
     constexpr std::int64_t chunk = chunkBlocks * perBlock;
@@ -101,6 +118,10 @@ void fillFloats(const RandomCall& call, std::int64_t begin, std::int64_t end) {
         } else {
             toValues(call, bits.data(), count, last.data());
             std::copy_n(last.data(), count, out);
+        }
+        if (call.x != nullptr) {
+            rectify(static_cast<const T*>(call.x) + first, count, out,
+                    static_cast<T*>(call.y) + first);
         }
     }
 }

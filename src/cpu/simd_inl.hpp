@@ -78,6 +78,21 @@ HWY_INLINE void storeFirst([[maybe_unused]] hn::Vec<D> values, [[maybe_unused]] 
 #endif
 }
 
+/// A whole vector if `count` is enough for one, and otherwise `loadFirst`.
+template <class D>
+HWY_INLINE hn::Vec<D> loadUpTo(D d, const hn::TFromD<D>* from, std::int64_t count) {
+    return HWY_LIKELY(count >= widthOf(d)) ? hn::LoadU(d, from) : loadFirst(d, from, count);
+}
+
+template <class D>
+HWY_INLINE void storeUpTo(hn::Vec<D> values, D d, hn::TFromD<D>* to, std::int64_t count) {
+    if (HWY_LIKELY(count >= widthOf(d))) {
+        hn::StoreU(values, d, to);
+    } else {
+        storeFirst(values, d, to, count);
+    }
+}
+
 }  // namespace nd::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -30,14 +30,13 @@ constexpr std::int64_t termsPerSum = 32;
 constexpr std::int64_t stripColumns = 256;
 
 // Rows up to this length are transposed and worked on as columns, which needs neither reductions
-// across a vector nor partial vectors.
+// across a vector nor partial vectors. One or two rows do not repay that.
 constexpr std::int64_t longestShortRow = 32;
 constexpr std::int64_t shortRowsAtOnce = 64;
 
 template <class T, SoftmaxKind kind>
 class Softmax {
     using D = hn::ScalableTag<T>;
-    static_assert(2 * hn::MaxLanes(D{}) <= longestShortRow, "a long row must hold two vectors");
     using V = hn::Vec<D>;
     static constexpr D d{};
     static constexpr bool isLog = kind == SoftmaxKind::Log;
@@ -90,14 +89,14 @@ public:
         HWY_ALIGN Strip totals;
         HWY_ALIGN Strip excesses;
         for (std::int64_t j = 0; j < count; j += width) {
-            hn::Store(load(in + j, count - j), d, &maxima[j]);
+            hn::Store(loadUpTo(d, in + j, count - j), d, &maxima[j]);
             for (Strip* strip : {&sums, &totals, &excesses}) {
                 hn::Store(hn::Zero(d), d, &(*strip)[j]);
             }
         }
         for (std::int64_t i = 1; i < length; ++i) {
             for (std::int64_t j = 0; j < count; j += width) {
-                const V x = load(in + i * stride + j, count - j);
+                const V x = loadUpTo(d, in + i * stride + j, count - j);
                 hn::Store(hn::Max(hn::Load(d, &maxima[j]), x), d, &maxima[j]);
             }
         }
@@ -116,9 +115,9 @@ public:
         const T* kept = isLog ? in : out;
         for (std::int64_t i = 0; i < length; ++i) {
             for (std::int64_t j = 0; j < count; j += width) {
-                const V result = finish(load(kept + i * stride + j, count - j),
+                const V result = finish(loadUpTo(d, kept + i * stride + j, count - j),
                                         hn::Load(d, &maxima[j]), hn::Load(d, &norms[j]));
-                store(result, out + i * stride + j, count - j);
+                storeUpTo(result, d, out + i * stride + j, count - j);
             }
         }
     }
@@ -162,27 +161,19 @@ private:
         return isLog ? Math<T>::log(sum) : hn::Div(hn::Set(d, 1), sum);
     }
 
-    static HWY_INLINE V load(const T* from, std::int64_t left) {
-        return HWY_LIKELY(left >= widthOf(d)) ? hn::LoadU(d, from) : loadFirst(d, from, left);
-    }
-
-    static HWY_INLINE void store(V values, T* to, std::int64_t left) {
-        if (HWY_LIKELY(left >= widthOf(d))) {
-            hn::StoreU(values, d, to);
-        } else {
-            storeFirst(values, d, to, left);
-        }
-    }
-
     // `kept` is the term and `norm` 1 / sum, or for Log they are x and log(sum).
     static HWY_INLINE V finish(V kept, V maximum, V norm) {
         return isLog ? hn::Sub(hn::Sub(kept, maximum), norm) : hn::Mul(kept, norm);
     }
 
-    // Takes two vectors or more. Two chains hide the latency, and the last loads overlap the
-    // others.
+    // Two chains hide the latency, and the last loads overlap the others.
     static HWY_INLINE V maximumOf(const T* in, std::int64_t length) {
         const std::int64_t width = widthOf(d);
+        if (length < 2 * width) {
+            return hn::MaxOfLanes(
+                d, length < width ? loadFirstOr(hn::Set(d, *in), d, in, length)
+                                  : hn::Max(hn::LoadU(d, in), hn::LoadU(d, in + length - width)));
+        }
         V first = hn::LoadU(d, in + length - 2 * width);
         V second = hn::LoadU(d, in + length - width);
         for (std::int64_t i = 0; i + 2 * width < length; i += 2 * width) {
@@ -195,10 +186,11 @@ private:
     static HWY_INLINE void addTerms(const T* in, T* out, std::int64_t count, const Strip& maxima,
                                     Strip& sums) {
         for (std::int64_t j = 0; j < count; j += widthOf(d)) {
-            const V term = Math<T>::exp(hn::Sub(load(in + j, count - j), hn::Load(d, &maxima[j])));
+            const V term =
+                Math<T>::exp(hn::Sub(loadUpTo(d, in + j, count - j), hn::Load(d, &maxima[j])));
             hn::Store(hn::Add(hn::Load(d, &sums[j]), term), d, &sums[j]);
             if constexpr (!isLog) {
-                store(term, out + j, count - j);
+                storeUpTo(term, d, out + j, count - j);
             }
         }
     }
@@ -247,7 +239,7 @@ void run(Lanes lanes, void* inData, void* outData) {
     const std::int64_t strips = (inner + stripColumns - 1) / stripColumns;
     const std::int64_t grain = softmaxGrain / (length * std::min(inner, stripColumns)) + 1;
     parallelFor(lanes.outer * strips, grain, [&](std::int64_t begin, std::int64_t end) {
-        if (inner == 1 && length <= longestShortRow) {
+        if (inner == 1 && length <= longestShortRow && lanes.outer > 2) {
             Kernels::shortRows(in + begin * length, out + begin * length, length, end - begin);
         } else if (inner == 1) {
             for (std::int64_t i = begin; i < end; ++i) {

@@ -3,18 +3,24 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "backend/network_calls.hpp"
 #include "cpu/arithmetic.hpp"
 
 namespace nd::detail::cpu {
 
+/// `partsOf`, without a division for the usual step.
+inline std::int64_t stepsFor(std::int64_t distance, std::int64_t step) {
+    return step == 1 ? distance : partsOf(distance, step);
+}
+
 /// The steps i of [0, count) for which `start + i * step` lies in [0, limit).
 inline Interval stepsWithin(std::int64_t start, std::int64_t step, std::int64_t count,
                             std::int64_t limit) {
-    const std::int64_t begin = start >= 0 ? 0 : std::min(partsOf(-start, step), count);
+    const std::int64_t begin = start >= 0 ? 0 : std::min(stepsFor(-start, step), count);
     const bool allFit = start + (count - 1) * step < limit;
-    return {begin, allFit ? count : std::max(partsOf(limit - start, step), begin)};
+    return {begin, allFit ? count : std::max(stepsFor(limit - start, step), begin)};
 }
 
 /// Visits the output pixels of one image after another, and knows which taps meet the input.
@@ -29,15 +35,16 @@ public:
         image_ = pixel;
     }
 
-    void advance() {
-        for (std::size_t axis = Window::rank; axis-- > 0;) {
-            if (position_[axis] + 1 < axes_[axis].out) {
-                moveTo(axis, position_[axis] + 1);
-                return;
-            }
-            moveTo(axis, 0);
+    /// Moves over `pixels`. Calls `visit(done, count)` at the start of each stretch of one row in
+    /// which the same taps meet the input and the padding.
+    template <class Visit>
+    [[gnu::always_inline]] void forEachStretch(std::int64_t pixels, const Visit& visit) {
+        for (std::int64_t done = 0; done < pixels;) {
+            const std::int64_t count = std::min(stretch(), pixels - done);
+            visit(done, count);
+            advance(count);
+            done += count;
         }
-        ++image_;
     }
 
     std::int64_t tapsInInput() const { return taps_[0].size() * taps_[1].size() * taps_[2].size(); }
@@ -69,6 +76,30 @@ public:
     }
 
 private:
+    std::int64_t stretch() const {
+        const WindowAxis& a = axes_[2];
+        const Interval taps = taps_[2];
+        if (taps.size() == 0) {
+            return 1;
+        }
+        // How far the window can move before a tap leaves or enters.
+        std::int64_t room =
+            std::min(a.in - inputAt(2, taps.end - 1), a.in + a.after - inputAt(2, a.size - 1));
+        room = taps.begin > 0 ? std::min(room, -inputAt(2, taps.begin - 1)) : room;
+        return std::clamp<std::int64_t>(stepsFor(room, a.stride), 1, a.out - position_[2]);
+    }
+
+    void advance(std::int64_t count) {
+        for (std::size_t axis = Window::rank; axis-- > 0; count = 1) {
+            if (position_[axis] + count < axes_[axis].out) {
+                moveTo(axis, position_[axis] + count);
+                return;
+            }
+            moveTo(axis, 0);
+        }
+        ++image_;
+    }
+
     std::int64_t inputAt(std::size_t axis, std::int64_t tap) const {
         return origin_[axis] + tap * axes_[axis].dilation;
     }
@@ -86,6 +117,24 @@ private:
     std::array<Interval, Window::rank> taps_{};
     std::int64_t image_ = 0;
 };
+
+/// Most runs are too short to repay a call of memcpy. The last piece overlaps the others.
+template <class T>
+[[gnu::always_inline]] inline void copyRun(const T* from, std::int64_t count, T* to) {
+    constexpr std::int64_t piece = elementsIn<T>(16);
+    if (count > 8 * piece) {
+        std::copy_n(from, count, to);
+    } else if (count >= piece) {
+        for (std::int64_t i = 0; i < count; i += piece) {
+            const std::int64_t at = std::min(i, count - piece);
+            std::memcpy(to + at, from + at, piece * sizeof(T));
+        }
+    } else if (count > 0) {
+        to[0] = from[0];
+        to[count / 2] = from[count / 2];
+        to[count - 1] = from[count - 1];
+    }
+}
 
 /// Whether each output pixel reads the same pixel of the input, and no other.
 inline bool isPointwise(const Window& window) {

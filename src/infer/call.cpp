@@ -142,7 +142,8 @@ bool Call::isArranged(const Tensor& x, Arrangement arrangement) const {
     if (x.arrangement == arrangement || host_.isPlanned()) {
         return x.arrangement == arrangement;
     }
-    const Strides wanted = stridesFor(x.shape, arrangement);
+    Strides wanted;
+    setStrides(x.shape, arrangement, wanted);
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
         if (x.shape[axis] > 1 && x.strides[axis] != wanted[axis]) {
             return false;
@@ -175,7 +176,8 @@ bool Call::wants(std::size_t output) const noexcept {
 Tensor Call::make(std::size_t output, const Shape& shape, DType dtype,
                   Arrangement arrangement) const {
     const std::size_t bytes = checkedBytes(shape, dtype);
-    Tensor tensor{nullptr, dtype, arrangement, shape, stridesFor(shape, arrangement)};
+    Tensor tensor{nullptr, dtype, arrangement, shape};
+    setStrides(shape, arrangement, tensor.strides);
     if (!wants(output)) {
         tensor.data = host_.take(bytes);
         return tensor;

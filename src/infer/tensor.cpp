@@ -32,8 +32,7 @@ Arrangement afterPermuting(Arrangement before, const Axes& order) {
 
 }  // namespace
 
-Strides stridesFor(const Shape& shape, Arrangement arrangement) {
-    Strides strides;
+void setStrides(const Shape& shape, Arrangement arrangement, Strides& strides) {
     setCompactStrides(shape, strides);
     if (arrangement == Arrangement::ChannelsLast) {
         strides[1] = 1;
@@ -41,7 +40,6 @@ Strides stridesFor(const Shape& shape, Arrangement arrangement) {
             strides[axis] *= std::max<std::int64_t>(shape[1], 1);
         }
     }
-    return strides;
 }
 
 Tensor Tensor::compact(const void* data, DType dtype, const Shape& shape) {

@@ -18,7 +18,8 @@ enum class Arrangement : std::uint8_t {
     Loose,
 };
 
-Strides stridesFor(const Shape& shape, Arrangement arrangement);
+/// `strides` starts empty, as for `setCompactStrides`.
+void setStrides(const Shape& shape, Arrangement arrangement, Strides& strides);
 
 /// A view that owns nothing.
 struct Tensor {

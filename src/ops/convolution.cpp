@@ -112,6 +112,9 @@ NDArray pool(const char* op, Pooling kind, const NDArray& x, const PoolOptions& 
                  options.size);
         }
     }
+    if (kind == Pooling::Max && tracks(x) && !PoolCall::hasPositions(window)) {
+        fail("{}: a gradient needs fewer than 2^31 pixels, but the shape is {}", op, x.shape());
+    }
     const DType dtype = floatingType(x.dtype());
     const NDArray in = compactAs(op, x, computeType(dtype));
     NDArray y = allocate(op, outputShape(x, x.shape()[1], window), in.dtype(), x.device());

@@ -8,6 +8,7 @@
 #include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "ops/axes.hpp"
+#include "ops/tape.hpp"
 
 namespace nd {
 
@@ -49,6 +50,15 @@ double roundedTo(DType dtype, double value) noexcept {
     }
 }
 
+RandomCall uniformCall(const char* op, DType dtype, double low, double high) {
+    checkFloating(op, dtype);
+    const RandomCall call{.low = roundedTo(dtype, low), .high = roundedTo(dtype, high)};
+    if (low > high || !std::isfinite(roundedTo(computeType(dtype), call.high - call.low))) {
+        fail("{}: [{}, {}) is not a range of {}", op, low, high, dtype);
+    }
+    return call;
+}
+
 constexpr RandomCall anyInt64{
     .distribution = Distribution::Integers, .first = INT64_MIN, .choices = UINT64_MAX};
 
@@ -57,11 +67,7 @@ constexpr RandomCall anyInt64{
 void detail::fillUniform(const char* op, Generator& generator, const NDArray& target, double low,
                          double high) {
     const DType dtype = target.dtype();
-    checkFloating(op, dtype);
-    const RandomCall call{.low = roundedTo(dtype, low), .high = roundedTo(dtype, high)};
-    if (low > high || !std::isfinite(roundedTo(computeType(dtype), call.high - call.low))) {
-        fail("{}: [{}, {}) is not a range of {}", op, low, high, dtype);
-    }
+    const RandomCall call = uniformCall(op, dtype, low, high);
     if (dtype == computeType(dtype)) {
         drawInto(op, generator, target, call);
         return;
@@ -71,6 +77,23 @@ void detail::fillUniform(const char* op, Generator& generator, const NDArray& ta
     copyInto(op, wide, target);
     // What rounds up to the end goes to the start, which gets only half its share by rounding.
     where(target < call.high, target, call.low, Out{target});
+}
+
+// With a slope of 1 where x is positive, backward is one product and needs no x.
+NDArray detail::randomizedRelu(const char* op, Generator& generator, const NDArray& x,
+                               const NDArray& slopes, double low, double high) {
+    RandomCall call = uniformCall(op, slopes.dtype(), low, high);
+    const NDArray in = compactAs(op, x, slopes.dtype());
+    NDArray y = allocateLike(op, in);
+    call.x = readData(op, in);
+    call.y = writeData(op, y);
+    drawInto(op, generator, slopes, call);
+    if (tracks(x)) {
+        y = withGradient(op, std::move(y), {x}, {slopes}, [](const Backward& backward) {
+            backward.give(0, OpNode::of(backward).takeGradient() * backward.saved(0));
+        });
+    }
+    return convert(op, y, floatingType(x.dtype()));
 }
 
 Generator Generator::split() {

@@ -98,6 +98,9 @@ public:
     const NDArray& gradient() const noexcept { return gradient_; }
     std::span<const Ref> inputs() const noexcept { return inputs_; }
 
+    /// For a backward function that needs the gradient once, and may then reuse its memory.
+    NDArray takeGradient() noexcept { return std::move(gradient_); }
+
     /// Throws if there is no such array, or if it is stale or has changed.
     const NDArray& saved(std::size_t index) const;
 

@@ -71,8 +71,7 @@ TEST(Adam, AStepBetweenForwardAndBackwardIsAnError) {
 }
 
 TEST(Adam, NamesWhatItCannotWorkWith) {
-    EXPECT_ERROR(Adam({{"w", ones({1})}}), Error,
-                 R"(parameter "w": the array collects no gradient)");
+    EXPECT_ERROR(Adam({{"w", ones({1})}}), Error, R"(parameter "w" collects no gradient)");
     EXPECT_ERROR(Adam({{"h", ones({1}, DType::Float16).setRequiresGrad()}}), Error,
                  "float32 or float64");
     EXPECT_ERROR(Adam({}, {.learningRate = -1}), Error, "learning rate");

@@ -69,6 +69,8 @@ Kernel pool(const Node& node) {
             columnMajor = node.flag("storage_order")](const Call& call) {
         const Tensor& x = call.in(0, kind == Pooling::Max ? Kinds::Numbers : Kinds::Floats);
         const Window window = spec.over(call, x.shape, spec.sizes());
+        call.require(!call.wants(1) || PoolCall::hasPositions(window),
+                     "indices need fewer than 2^31 pixels");
         const Shape shape = imageShape(x.shape, x.shape[1], window);
         const bool channelsLast = x.arrangement == Arrangement::ChannelsLast && !call.wants(1);
         const Arrangement arrangement = channelsLast ? x.arrangement : Arrangement::RowMajor;

@@ -156,7 +156,7 @@ Kernel scatterElements(const Node& node) {
         const std::size_t axis = call.axis(given, x.rank());
         const Tensor indices = elementIndices(call, x, axis);
         call.requireShape("the updates", call.in(2), indices.shape);
-        const Strides strides = stridesFor(x.shape, Arrangement::RowMajor);
+        const Strides strides = compactStrides(x.shape);
         const Tensor numbers = call.make(nowhere, indices.shape, DType::Int64);
         for (std::int64_t i = 0, count = numbers.size(); i < count; ++i) {
             const std::int64_t index =

@@ -63,17 +63,13 @@ NDArray RReLU::compute(const LayerCall& call) {
     if (!call.training()) {
         return leakyRelu(x, (lower_ + upper_) / 2);
     }
-    // With a slope of 1 where x is positive the layer is one product, and backward needs no x.
-    const NDArray slopes = spareSlopes(x);
-    fillUniform("RReLU", stream_, slopes, lower_, upper_);
-    ifPositive(x, 1, slopes, Out{slopes});
-    return x * slopes;
+    return randomizedRelu("RReLU", stream_, x, spareSlopes(x), lower_, upper_);
 }
 
 // The slopes are on the heap, so that backward can read them whatever scopes have ended meanwhile.
 NDArray RReLU::spareSlopes(const NDArray& x) {
     constexpr const char* op = "RReLU";
-    const DType dtype = floatingType(x.dtype());
+    const DType dtype = computeType(floatingType(x.dtype()));
     nextSlopes_ = nextSlopes_ < slopes_.size() ? nextSlopes_ : 0;
     auto oldest = slopes_.begin() + static_cast<std::ptrdiff_t>(nextSlopes_);
     if (oldest == slopes_.end() || bufferOf(op, *oldest).isShared()) {
