@@ -54,4 +54,4 @@ add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
 
 # scripts/test-packages builds this one from outside. Here it is only declared, for the linter.
 add_executable(nd_consumer EXCLUDE_FROM_ALL packaging/consumer.cpp)
-target_link_libraries(nd_consumer PRIVATE nd::train)
+target_link_libraries(nd_consumer PRIVATE nd::onnx nd::train)

@@ -11,5 +11,5 @@ else()
 endif()
 
 add_executable(consumer consumer.cpp)
-target_link_libraries(consumer PRIVATE nd::nd nd::train)
+target_link_libraries(consumer PRIVATE nd::nd nd::onnx nd::train)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)

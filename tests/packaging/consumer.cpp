@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include <nd/nd.hpp>
+#include <nd/onnx.hpp>
 #include <nd/train.hpp>
 
 namespace {
@@ -25,6 +26,15 @@ bool staleArrayThrows() {
     return false;
 }
 
+bool emptyModelThrows() {
+    try {
+        nd::onnx::parse({});
+    } catch (const nd::Error&) {
+        return true;
+    }
+    return false;
+}
+
 }  // namespace
 
 int main() {
@@ -34,5 +44,5 @@ int main() {
     const nd::NDArray x = nd::array({{1.0f, 2.0f}, {3.0f, 4.0f}});
     const bool right = nd::sum(graph.feedForward(nd::matmul(x, x))).item<int>() == 108;
     std::cout << "nd " << nd::systemInfo().version << '\n';
-    return right && staleArrayThrows() ? 0 : 1;
+    return right && staleArrayThrows() && emptyModelThrows() ? 0 : 1;
 }
