@@ -16,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from cases import Arrays, write_data_sets
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
+
+from cases import Arrays, write_data_sets
 
 
 class Recurrent(nn.Module):
@@ -93,7 +94,9 @@ def noise(shape: Sequence[int]) -> Arrays:
 
 def export(folder: Path, model: nn.Module, shape: Sequence[int], axis: int, dynamo: bool) -> None:
     folder.mkdir(parents=True)
-    shapes = [[*shape[:axis], length, *shape[axis + 1 :]] for length in (shape[axis] + 2, shape[axis])]
+    shapes = [
+        [*shape[:axis], length, *shape[axis + 1 :]] for length in (shape[axis] + 2, shape[axis])
+    ]
     # The newer exporter unrolls a recurrent layer, and so fixes its length.
     fixed = dynamo and isinstance(model, Recurrent)
     torch.onnx.export(

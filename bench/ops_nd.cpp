@@ -7,9 +7,9 @@ namespace bench {
 namespace {
 
 void runTraining(benchmark::State& state, const nd::Graph& graph, nd::Generator& random) {
-    nd::train::Trainer trainer{graph,
-                               {random.integers({examples, 28, 28}, 0, 256, nd::DType::UInt8),
-                                random.integers({examples}, 0, 10)}};
+    nd::train::Trainer trainer{
+        graph, nd::train::Dataset{random.integers({examples, 28, 28}, 0, 256, nd::DType::UInt8),
+                                  random.integers({examples}, 0, 10)}};
     repeat(state, [&] { return trainer.step(); });
 }
 

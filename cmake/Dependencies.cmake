@@ -7,6 +7,10 @@ find_package(fmt 8 CONFIG REQUIRED)
 find_package(hwy 1.0 CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+if(ND_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
 
 # Finds a library by its files, for those whose own CMake package is absent or asks for more than
 # nd uses: Debian's oneDNN wants the OpenCL headers, and its libzip three command-line tools.

@@ -34,7 +34,7 @@ int main() {
     nd::Generator random{1};
     const nd::Graph graph = makeNetwork(random);
 
-    nd::train::Adam adam{graph.parameters(), {.learningRate = 0.01}};
+    nd::train::Optimizer adam{graph.parameters(), {.learningRate = 0.01}};
     for (int step = 0; step < 1000; ++step) {
         nd::WorkspaceScope scope{"step"};
         nd::NDArray x = random.uniform({64, 1}, -3, 3);

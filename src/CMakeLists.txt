@@ -27,7 +27,7 @@ nd_add_layer(ops)
 nd_add_layer(io ZLIB::ZLIB nlohmann_json::nlohmann_json nd_external::zip nd_external::dlpack)
 nd_add_layer(infer)
 nd_add_layer(nn)
-nd_add_layer(train)
+nd_add_layer(train ZLIB::ZLIB Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 target_compile_definitions(nd_backend PRIVATE ND_VERSION="${PROJECT_VERSION}")
 # Contraction would let a loop's body and its tail round differently.

@@ -43,11 +43,28 @@ nd_add_tests(ops nd_test_clean_slate)
 nd_add_tests(io nd_test_clean_slate nd_external::dlpack)
 nd_add_tests(nn nd_test_clean_slate)
 nd_add_tests(train nd_test_clean_slate nd::train)
+target_compile_definitions(nd_test_train PRIVATE ND_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/train/fixtures")
 nd_add_tests(onnx nd_test_clean_slate ${onnx_support} ${CMAKE_DL_LIBS})
 target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TEST_DATA}")
 nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::train nlohmann_json::nlohmann_json)
 target_compile_definitions(nd_test_tool PRIVATE ND_TOOL="$<TARGET_FILE:nd_tool>")
 add_dependencies(nd_test_tool nd_tool)
+
+# Open MPI is not built for the sanitizers, which report its leaks.
+if(TARGET nd_mpi AND NOT ND_SANITIZE)
+  add_executable(nd_test_ranks ranks/ranks_test.cpp)
+  target_link_libraries(nd_test_ranks PRIVATE nd_test_support nd_test_clean_slate nd::train)
+  add_dependencies(nd_test_ranks nd_mpi)
+  add_dependencies(nd_test_tool nd_mpi)
+  set(launcher ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none
+    --mca btl self,vader --mca btl_vader_single_copy_mechanism none -n)
+  foreach(ranks 2 3)
+    add_test(NAME ranks_${ranks} COMMAND ${launcher} ${ranks} $<TARGET_FILE:nd_test_ranks> --gtest_brief=1)
+    set_tests_properties(ranks_${ranks} PROPERTIES TIMEOUT 300)
+  endforeach()
+  list(JOIN launcher " " launcher)
+  target_compile_definitions(nd_test_tool PRIVATE ND_LAUNCHER="${launcher}")
+endif()
 
 add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_docs.cmake)

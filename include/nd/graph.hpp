@@ -90,6 +90,9 @@ public:
     /// and shapes all match and the values are floating.
     void loadParameters(const std::map<std::string, NDArray>& values);
 
+    /// Those of the layers that draw random numbers, by the layer's name.
+    std::map<std::string, Generator*> generators() const;
+
     /// The calling thread's inference workspace. Throws `WorkspaceError` if the graph uses none.
     Workspace& workspace() const;
 

@@ -10,6 +10,7 @@
 
 namespace nd {
 
+class Generator;
 class Graph;
 class Layer;
 
@@ -74,6 +75,10 @@ protected:
 
     /// Unless the call is for training, several threads may be in here at once.
     virtual NDArray compute(const LayerCall& call) = 0;
+
+    /// A layer that draws random numbers returns its generator. A `Trainer` then gives it a stream
+    /// for each step and rank, so that a resumed run draws the same.
+    virtual Generator* generator() noexcept { return nullptr; }
 
 private:
     friend class Graph;

@@ -106,6 +106,7 @@ public:
 private:
     NDArray compute(const LayerCall& call) override;
     std::string describe(detail::ModelWriter& model) const override;
+    Generator* generator() noexcept override { return &stream_; }
     NDArray spareSlopes(const NDArray& x);
 
     double lower_;
@@ -123,6 +124,7 @@ public:
 private:
     NDArray compute(const LayerCall& call) override;
     std::string describe(detail::ModelWriter& model) const override;
+    Generator* generator() noexcept override { return &stream_; }
 
     double rate_;
     Generator stream_;

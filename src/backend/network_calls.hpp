@@ -43,7 +43,7 @@ struct WindowAxis {
 };
 
 /// A window that slides over an image. An image of fewer dimensions uses the last axes. There is at
-/// least one input and one output pixel.
+/// least one output pixel.
 struct Window {
     static constexpr std::size_t rank = 3;
     std::array<WindowAxis, rank> axes{};

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "core/fail.hpp"
+#include "core/fixed_threads.hpp"
 
 namespace nd {
 namespace {
@@ -13,23 +15,64 @@ namespace {
 // libgomp ends the process when it cannot start a thread, so absurd counts are refused here.
 constexpr int mostThreads = 1024;
 
-std::atomic<int>& threadLimit() noexcept {
-    static std::atomic<int> limit{std::clamp(omp_get_max_threads(), 1, mostThreads)};
-    return limit;
+/// One word, so that it needs no lock that a `fork` could catch held.
+struct alignas(8) Budget {
+    std::int32_t left;  ///< the setting, less the workers that started since; it may be negative
+    std::uint32_t setting;  ///< counts the calls of `setNumThreads`
+};
+
+std::atomic<Budget>& budget() noexcept {
+    static std::atomic<Budget> shared{{std::clamp(omp_get_max_threads(), 1, mostThreads), 0}};
+    return shared;
 }
+
+/// Returns the budget from before the change.
+template <class Change>
+Budget update(const Change& change) noexcept {
+    Budget before = budget().load();
+    while (!budget().compare_exchange_weak(before, change(before))) {
+    }
+    return before;
+}
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local int fixedCount = 0;
 
 }  // namespace
 
-void setNumThreads(int count) {
-    if (count < 1 || count > mostThreads) {
-        detail::fail("setNumThreads: the count must be from 1 to {}, but is {}", mostThreads,
-                     count);
+int detail::checkedThreads(const char* op, long long count, int least) {
+    if (count < least || count > mostThreads) {
+        fail("{}: the count must be from {} to {}, but is {}", op, least, mostThreads, count);
     }
-    threadLimit().store(count, std::memory_order_relaxed);
+    return static_cast<int>(count);
+}
+
+void setNumThreads(int count) {
+    detail::checkedThreads("setNumThreads", count);
+    update([count](Budget old) { return Budget{count, old.setting + 1}; });
 }
 
 int numThreads() noexcept {
-    return threadLimit().load(std::memory_order_relaxed);
+    return fixedCount != 0 ? fixedCount
+                           : std::max(budget().load(std::memory_order_relaxed).left, 1);
+}
+
+WorkerGroup::WorkerGroup(int workers)
+    : workers_(detail::checkedThreads("WorkerGroup", workers, 0)),
+      setting_(update([workers](Budget old) {
+                   return Budget{old.left - workers, old.setting};
+               }).setting) {}
+
+WorkerGroup::~WorkerGroup() {
+    update([this](Budget old) {
+        return Budget{old.left + (old.setting == setting_ ? workers_ : 0), old.setting};
+    });
+}
+
+detail::FixedThreads::FixedThreads(int count) noexcept
+    : before_(std::exchange(fixedCount, count)) {}
+
+detail::FixedThreads::~FixedThreads() {
+    fixedCount = before_;
 }
 
 }  // namespace nd

@@ -70,9 +70,10 @@ void Frame::checkInputs(Host& host) const {
         const std::int64_t first = tensors_[firstInput].shape[firstAxis];
         const InputSpec& spec = program_.inputs[input];
         if (length != first && spec.dimensions) {
-            host.fail("", R"(the dimension "{}" is {} in input "{}", but {} in input "{}")",
+            host.fail("",
+                      R"(the dimension "{}" is {} in input "{}", but {} in input "{}", at axis {})",
                       (*spec.dimensions)[axis].name, first, program_.inputs[firstInput].name,
-                      length, spec.name);
+                      length, spec.name, axis);
         }
     }
 }

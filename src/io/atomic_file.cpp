@@ -61,16 +61,32 @@ AtomicFile::~AtomicFile() {
     }
 }
 
-void AtomicFile::write(std::span<const std::byte> bytes) {
+void writeAt(const Descriptor& file, std::uint64_t position, std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
         const auto count =
-            pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(position_));
+            pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(position));
         if (count >= 0) {
             bytes = bytes.subspan(static_cast<std::size_t>(count));
-            position_ += static_cast<std::uint64_t>(count);
-            size_ = std::max(size_, position_);
+            position += static_cast<std::uint64_t>(count);
         } else if (errno != EINTR) {
             failSystem("write the file");
+        }
+    }
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+    writeAt(file_, position_, bytes);
+    position_ += bytes.size();
+    size_ = bytes.empty() ? size_ : std::max(size_, position_);
+}
+
+void AtomicFile::removeLeftovers(const std::filesystem::path& folder) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry{folder, error}; !error && entry != end(entry);
+         entry.increment(error)) {
+        if (const std::string name = entry->path().filename();
+            name.starts_with(".nd-") && name.ends_with(".tmp")) {
+            unlink(entry->path().c_str());
         }
     }
 }

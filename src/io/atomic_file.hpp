@@ -10,6 +10,9 @@
 
 namespace nd::detail {
 
+/// Writes all of the bytes, or throws the cause.
+void writeAt(const Descriptor& file, std::uint64_t position, std::span<const std::byte> bytes);
+
 /// A file that appears whole or not at all. It is written under a hidden name in the same folder,
 /// and removed unless `commit` succeeds.
 ///
@@ -32,6 +35,9 @@ public:
 
     /// Flushes the file to the disk, and gives it its name.
     void commit();
+
+    /// Removes what killed processes left in a folder to which no one is writing.
+    static void removeLeftovers(const std::filesystem::path& folder);
 
 private:
     std::filesystem::path target_;

@@ -139,6 +139,16 @@ std::map<std::string, NDArray> Graph::parameters() const {
     return all;
 }
 
+std::map<std::string, Generator*> Graph::generators() const {
+    std::map<std::string, Generator*> all;
+    for (const State::Value& value : state().values) {
+        if (value.layer != nullptr && value.layer->generator() != nullptr) {
+            all.emplace(value.name, value.layer->generator());
+        }
+    }
+    return all;
+}
+
 void Graph::loadParameters(const std::map<std::string, NDArray>& values) {
     constexpr const char* op = "loadParameters";
     const std::map<std::string, NDArray> targets = parameters();

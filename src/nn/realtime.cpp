@@ -100,6 +100,11 @@ public:
         if (const RunStatus status = checkResults(outputs); status != RunStatus::Ok) {
             return status;
         }
+        if (const std::string* const name = findOverwrittenSource(outputs)) {
+            return refuse(RunStatus::WrongArguments,
+                          "an output is a view of input \"{}\", so none may be written over that",
+                          *name);
+        }
         for (const Loop& loop : loops_) {
             copyCompactly(result(loop.output), stateAt(next) + loop.offset);
         }
@@ -221,6 +226,29 @@ private:
             }
         }
         return RunStatus::Ok;
+    }
+
+    /// An input that a result is a view of, and that the outputs would overwrite.
+    const std::string* findOverwrittenSource(std::span<const RealtimeOutput> outputs) noexcept {
+        for (std::size_t i = 0; i < inputs_.size(); ++i) {
+            const Tensor& input = runner_.frame()[static_cast<infer::ValueId>(inputs_[i].number)];
+            const auto meets = [&](const void* data, std::size_t bytes) {
+                const auto begin = reinterpret_cast<std::uintptr_t>(data);
+                const auto start = reinterpret_cast<std::uintptr_t>(input.data);
+                return bytes > 0 && begin < start + input.bytes() && start < begin + bytes;
+            };
+            bool isRead = false;
+            bool isWritten = false;
+            for (std::size_t k = 0; k < outputs.size(); ++k) {
+                const Tensor& value = result(outputs_[k].number);
+                isRead = isRead || meets(value.data, 1);
+                isWritten = isWritten || meets(outputs[k].data, value.bytes());
+            }
+            if (isRead && isWritten) {
+                return &inputNames[i];
+            }
+        }
+        return nullptr;
     }
 
     std::shared_ptr<const infer::Program> program_;

@@ -26,6 +26,11 @@ bool isDefaultDomain(const std::string& domain) {
     return domain.empty() || domain == "ai.onnx";
 }
 
+/// What some converters write for a length that has no name.
+bool isPlaceholder(const std::string& name) {
+    return name == "?" || name == "None";
+}
+
 void checkSize(std::uintmax_t bytes) {
     if (bytes > INT_MAX) {
         fail("it has {} bytes, and the limit is 2 GiB. Keep the weights as external data", bytes);
@@ -93,8 +98,9 @@ private:
             auto& dimensions = spec.dimensions.emplace();
             for (const proto::TensorShapeProto::Dimension& dimension : type.shape().dim()) {
                 const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
-                dimensions.push_back({fixed ? std::optional{dimension.dim_value()} : std::nullopt,
-                                      dimension.dim_param() == "?" ? "" : dimension.dim_param()});
+                dimensions.push_back(
+                    {fixed ? std::optional{dimension.dim_value()} : std::nullopt,
+                     isPlaceholder(dimension.dim_param()) ? "" : dimension.dim_param()});
             }
             if (dimensions.size() > maxRank) {
                 spec_.unsupported.push_back(fmt::format(

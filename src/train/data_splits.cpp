@@ -1,6 +1,7 @@
 #include <nd/io.hpp>
 #include <nd/reduction.hpp>
-#include <nd/train.hpp>
+#include <nd/train/classification.hpp>
+#include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
 #include "core/dtypes.hpp"
@@ -41,14 +42,37 @@ struct Split {
     DataFile labels;
 };
 
-Split readSplit(const fs::path& folder, const std::string& prefix) {
-    Split split{readDataFile(folder, prefix + "-images", 3),
-                readDataFile(folder, prefix + "-labels", 1)};
+Split readIdxSplit(const fs::path& folder, const std::string& prefix) {
+    return {readDataFile(folder, prefix + "-images", 3),
+            readDataFile(folder, prefix + "-labels", 1)};
+}
+
+/// Takes a column of labels, as Keras stores them, and a list of single features.
+Split npzSplit(const fs::path& file, const std::map<std::string, NDArray>& arrays,
+               const char* part) {
+    const auto find = [&](char letter) {
+        const std::string name = fmt::format("{}_{}", letter, part);
+        if (!arrays.contains(name)) {
+            fail("{}: it has no {}. It needs x_train, y_train, x_test and y_test", file.string(),
+                 name);
+        }
+        return DataFile{fmt::format("{}: {}", file.string(), name), arrays.at(name)};
+    };
+    Split split{find('x'), find('y')};
+    NDArray& x = split.images.array;
+    NDArray& y = split.labels.array;
+    x = x.ndim() == 1 ? expandDims(x, {1}) : x;
+    y = y.ndim() == 2 && y.shape()[1] == 1 ? ravel(y) : y;
+    y = y.dtype() == DType::Bool ? astype(y, DType::UInt8) : y;
+    return split;
+}
+
+Dataset checkedSplit(const Split& split) {
     const NDArray& images = split.images.array;
     const NDArray& labels = split.labels.array;
     if (images.ndim() < 2 || images.size() == 0) {
-        fail("{}: it should hold images, but its shape is {}{}", split.images.path, images.shape(),
-             images.ndim() == 1 ? ". Is it a file of labels?" : "");
+        fail("{}: it should hold examples, but its shape is {}{}", split.images.path,
+             images.shape(), images.ndim() == 1 ? ". Is it a file of labels?" : "");
     }
     if (labels.ndim() != 1 || kindOf(labels.dtype()) != Kind::Integer) {
         fail("{}: it should hold a list of integer labels, but holds {} of shape {}{}",
@@ -56,10 +80,11 @@ Split readSplit(const fs::path& folder, const std::string& prefix) {
              labels.ndim() > 1 ? ". Is it a file of images?" : "");
     }
     if (labels.size() != images.shape()[0]) {
-        fail("{}: it has {} labels, but {} has {} images", split.labels.path, labels.size(),
+        fail("{}: it has {} labels, but {} has {} examples", split.labels.path, labels.size(),
              split.images.path, images.shape()[0]);
     }
-    return split;
+    return {asContiguous(images.dtype() == DType::UInt8 ? images : astype(images, DType::Float32)),
+            labels};
 }
 
 void checkLabels(const DataFile& labels, std::int64_t classes, const char* source) {
@@ -71,27 +96,28 @@ void checkLabels(const DataFile& labels, std::int64_t classes, const char* sourc
 
 }  // namespace
 
-DataSplits loadDataSplits(const fs::path& folder) {
-    if (std::error_code error; !fs::is_directory(folder, error)) {
-        fail("{}: {}", folder.string(),
-             fs::exists(folder, error) ? "it is not a folder of IDX files"
-                                       : "there is no such folder");
+DataSplits loadDataSplits(const fs::path& path) {
+    std::error_code error;
+    if (!fs::exists(path, error)) {
+        fail("{}: there is no such folder or file", path.string());
     }
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
-    const Split train = readSplit(folder, "train");
-    const Split test = readSplit(folder, "t10k");
+    const bool isFolder = fs::is_directory(path, error);
+    const auto arrays = isFolder ? std::map<std::string, NDArray>{} : loadAll(path);
+    const Split train = isFolder ? readIdxSplit(path, "train") : npzSplit(path, arrays, "train");
+    const Split test = isFolder ? readIdxSplit(path, "t10k") : npzSplit(path, arrays, "test");
+    DataSplits splits{checkedSplit(train), checkedSplit(test)};
 
-    const NDArray first = train.images.array[0];
-    const NDArray other = test.images.array[0];
+    const NDArray first = splits.train.features[0];
+    const NDArray other = splits.test.features[0];
     if (first.shape() != other.shape() || first.dtype() != other.dtype()) {
-        fail("{}: its images are {} of shape {}, but those for training are {} of shape {}",
+        fail("{}: its examples are {} of shape {}, but those for training are {} of shape {}",
              test.images.path, other.dtype(), other.shape(), first.dtype(), first.shape());
     }
     checkLabels(train.labels, mostClasses, "labels can run from");
-    const std::int64_t classes = max(train.labels.array).item<std::int64_t>() + 1;
-    checkLabels(test.labels, classes, "the training labels run from");
-    return {
-        {train.images.array, train.labels.array}, {test.images.array, test.labels.array}, classes};
+    splits.classes = max(train.labels.array).item<std::int64_t>() + 1;
+    checkLabels(test.labels, splits.classes, "the training labels run from");
+    return splits;
 }
 
 }  // namespace nd::train

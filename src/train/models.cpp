@@ -1,5 +1,5 @@
 #include <nd/layers.hpp>
-#include <nd/train.hpp>
+#include <nd/train/classification.hpp>
 
 #include "core/fail.hpp"
 

@@ -2,8 +2,36 @@
 
 #include <bit>
 #include <cstdint>
+#include <initializer_list>
 
 namespace nd::detail {
+
+/// The output function of SplitMix64.
+inline std::uint64_t mix(std::uint64_t x) noexcept {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+}
+
+/// What random numbers are for. Stored runs depend on these values, and on all else in this file.
+struct Stream {
+    static constexpr std::int64_t order = 1;
+    static constexpr std::int64_t orderOfRank = 2;
+    static constexpr std::int64_t classes = 3;
+    static constexpr std::int64_t members = 4;
+    static constexpr std::int64_t batch = 5;
+    static constexpr std::int64_t validation = 6;
+    static constexpr std::int64_t layer = 7;
+};
+
+/// A key for one use of a seed: a `Stream`, and then such numbers as the step and the rank.
+inline std::uint64_t streamKey(std::uint64_t seed,
+                               std::initializer_list<std::int64_t> path) noexcept {
+    for (const std::int64_t number : path) {
+        seed = mix(mix(seed + 0x9e3779b97f4a7c15) ^ static_cast<std::uint64_t>(number));
+    }
+    return seed;
+}
 
 /// A random order of the numbers below `count` that needs no memory: any position can be computed.
 ///
@@ -29,13 +57,6 @@ public:
 private:
     // Narrow halves need more than the textbook's four rounds to look uniform.
     static constexpr std::uint64_t rounds = 12;
-
-    /// The output function of SplitMix64.
-    static std::uint64_t mix(std::uint64_t x) noexcept {
-        x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-        x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-        return x ^ (x >> 31);
-    }
 
     std::uint64_t permute(std::uint64_t value) const noexcept {
         const std::uint64_t mask = (std::uint64_t{1} << halfBits_) - 1;

@@ -1,19 +1,21 @@
-#include <algorithm>
-#include <cmath>
+// A run: its position, its files, its validation and its callbacks.
 
+#include <nd/train/trainer.hpp>
+
+#include <atomic>
+
+#include <nd/autograd.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
-#include <nd/indexing.hpp>
-#include <nd/normalization.hpp>
 #include <nd/reduction.hpp>
-#include <nd/train.hpp>
+#include <nd/threads.hpp>
 #include <nd/workspace_manager.hpp>
 
-#include "array/access.hpp"
-#include "core/dtypes.hpp"
 #include "core/fail.hpp"
-#include "ops/indexing.hpp"
-#include "train/shuffle.hpp"
+#include "core/fixed_threads.hpp"
+#include "train/learner.hpp"
+#include "train/run/run_folder.hpp"
+#include "train/run/settings.hpp"
 
 namespace nd::train {
 
@@ -21,107 +23,285 @@ using namespace detail;
 
 namespace {
 
-void checkData(const char* op, const Dataset& data, std::int64_t batchSize) {
-    checkUsable(op, data.features);
-    checkUsable(op, data.labels);
-    if (data.labels.ndim() != 1 || data.features.ndim() == 0 || data.labels.size() == 0 ||
-        data.features.shape()[0] != data.labels.size()) {
-        fail(
-            "{}: there must be at least one example, and one label for each, but the features have "
-            "the shape {} and the labels {}",
-            op, data.features.shape(), data.labels.shape());
-    }
-    if (kindOf(data.labels.dtype()) != Kind::Integer) {
-        fail("{}: the labels must be integers, but they are {}", op, data.labels.dtype());
-    }
-    if (batchSize < 1) {
-        fail("{}: the batch size must be at least 1, but is {}", op, batchSize);
-    }
-}
+using Clock = std::chrono::steady_clock;
 
-NDArray networkInput(NDArray features) {
-    return features.dtype() == DType::UInt8 ? std::move(features) / 255 : std::move(features);
-}
+/// The mean loss is logged after so many steps.
+constexpr std::int64_t logEvery = 100;
 
-/// The numbers of the examples in one batch of an epoch.
-NDArray drawBatch(const Shuffle& order, std::int64_t first, std::int64_t count) {
-    NDArray examples = empty({count}, DType::Int64);
-    std::generate_n(examples.data<std::int64_t>(), count, [&] { return order(first++); });
-    return examples;
+int threadsFor(const TrainerOptions& options) {
+    if (options.threads) {
+        return checkedThreads("Trainer: threads", *options.threads);
+    }
+    if (options.run && options.run->resume) {
+        const auto stored = readSettings(options.run->folder)["threads"];
+        const auto* const count = std::get_if<std::uint64_t>(&stored);
+        return checkedThreads("the run's threads",
+                              count != nullptr ? static_cast<long long>(*count) : 0);
+    }
+    // Ranks may see different numbers of CPUs, and the run has one count.
+    const NDArray count =
+        full({}, static_cast<double>(std::max(numThreads() - options.workers, 1)));
+    copyFromFirstRank({{"threads", count}});
+    return count.item<int>();
 }
 
 }  // namespace
 
-Trainer::Trainer(const Graph& graph, Dataset data, TrainerOptions options)
-    : graph_(&graph),
-      data_(std::move(data)),
-      options_(options),
-      optimizer_(graph.parameters(), {.learningRate = options.learningRate}) {
-    checkData("Trainer", data_, options.batchSize);
-    if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
-        fail("Trainer: the decay of the learning rate must be above 0, but is {}",
-             options.learningRateDecay);
+class [[gnu::visibility("hidden")]] Trainer::State {
+public:
+    State(const Graph& graph, DataSource data, TrainerOptions options)
+        : graph_(graph),
+          options_(std::move(options)),
+          learner_(graph, std::move(data), options_),
+          threads_(threadsFor(options_)) {
+        if (!options_.loss) {
+            options_.metrics.emplace("accuracy", batchAccuracy);
+        }
+        options_.metrics["loss"] = learner_.loss();
+        if (options_.run) {
+            openRun(*options_.run);
+        }
+        checkRanksAgree();
+        copyFromFirstRank(graph.parameters());
+        checkpoint();
+    }
+
+    double step(Trainer& trainer) {
+        const FixedThreads fixed{threads_};
+        const Clock::time_point start = Clock::now();
+        const bool isDue = folder_ && options_.run && options_.run->checkpointEvery &&
+                           start - lastCheckpoint_ >= *options_.run->checkpointEvery;
+        const StepNews news =
+            learner_.learn(steps, {0, stopRequested, checkpointRequested.exchange(false) || isDue});
+        stopAgreed_ = news.stop;
+        const std::int64_t inEpoch = steps++ % learner_.stepsPerEpoch() + 1;
+        auto* const sums = lossSums_.data<double>();
+        sums[OfEpoch] = (inEpoch == 1 ? 0 : sums[OfEpoch]) + news.loss;
+        sums[OfLine] += news.loss;
+        Progress progress{steps, news.loss, sums[OfEpoch] / static_cast<double>(inEpoch),
+                          Clock::now() - start};
+
+        if (steps % logEvery == 0) {
+            log({{"loss", std::exchange(sums[OfLine], 0) / logEvery}});
+        }
+        const bool endsEpoch = inEpoch == learner_.stepsPerEpoch();
+        if (endsEpoch) {
+            finishEpoch(progress);
+        }
+        if (endsEpoch || news.checkpoint) {
+            checkpoint();
+        }
+        if (options_.onStep) {
+            options_.onStep(trainer, progress);
+        }
+        if (endsEpoch && options_.onEpoch) {
+            options_.onEpoch(trainer, progress);
+        }
+        return news.loss;
+    }
+
+    bool run(Trainer& trainer, std::int64_t totalSteps) {
+        stopAgreed_ = false;
+        // One of several ranks may stop only when the others know.
+        while (steps < totalSteps && !stopAgreed_ && !(stopRequested && worldSize() == 1)) {
+            step(trainer);
+        }
+        stopRequested = false;
+        learner_.rest();
+        checkpoint();
+        if (folder_) {
+            const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+            folder_->saveModel(graph_.parameters());
+        }
+        return steps >= totalSteps;
+    }
+
+    Metrics validate() {
+        if (!options_.validation) {
+            fail("validate: the trainer has no validation data");
+        }
+        const FixedThreads fixed{threads_};
+        const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+        const NDArray sums =
+            array(sumOverShard(graph_, *options_.validation, options_.metrics, shardOf(options_)));
+        sumOverRanks(sums);
+        Metrics means;
+        for (const auto& [name, figure] : options_.metrics) {
+            const auto sum = sums[means.size()].item<double>();
+            means[name] = sum / static_cast<double>(options_.validation->size());
+        }
+        return means;
+    }
+
+    std::int64_t stepsPerEpoch() const noexcept { return learner_.stepsPerEpoch(); }
+
+    std::int64_t steps = 0;
+    std::atomic<bool> stopRequested = false;
+    std::atomic<bool> checkpointRequested = false;
+
+private:
+    enum LossSum : std::uint8_t { OfEpoch, OfLine };
+
+    /// The factor of the rates follows from the steps, and is there for other readers.
+    std::map<std::string, NamedArrays> stored(const NDArray& count) const {
+        std::map<std::string, NamedArrays> parts = learner_.state();
+        parts["position/"] = {{"steps", count},
+                              {"loss_sums", lossSums_},
+                              {"rate_factor", full({}, learner_.rateFactor(steps))}};
+        return parts;
+    }
+
+    void openRun(const RunOptions& run) {
+        if (run.checkpointEvery && !(run.checkpointEvery->count() >= 0)) {
+            fail("Trainer: the time between checkpoints is {} s", run.checkpointEvery->count());
+        }
+        const bool writes = rank() == 0;
+        if (writes) {
+            folder_.emplace(run);
+        }
+        const Settings settings = settingsOf(options_, learner_.data(), threads_);
+        std::optional<Checkpoint> resumed;
+        if (run.resume) {
+            checkSameSettings(run.folder, settings);
+            resumed =
+                readLatestCheckpoint(run.folder, writes ? run.warn : [](const std::string&) {});
+        }
+        if (resumed) {
+            const NDArray count = zeros({}, DType::Int64);
+            for (const auto& [prefix, arrays] : stored(count)) {
+                resumed->restore(prefix, arrays);
+            }
+            savedSteps_ = steps = count.item<std::int64_t>();
+        }
+        if (folder_) {
+            folder_->begin(settings, resumed);
+        }
+    }
+
+    void checkRanksAgree() const {
+        double elements = 0;
+        for (const auto& [name, parameter] : graph_.parameters()) {
+            elements += static_cast<double>(parameter.size());
+        }
+        const NDArray mine =
+            array({static_cast<double>(steps), static_cast<double>(learner_.data().size()),
+                   static_cast<double>(options_.batchSize), elements});
+        const NDArray first = mine.dup();
+        copyFromFirstRank({{"facts", first}});
+        if (!arrayEqual(mine, first)) {
+            fail(
+                "Trainer: the steps, examples, batch size and weights number {} here, but {} on "
+                "rank 0",
+                mine, first);
+        }
+    }
+
+    void log(const Metrics& figures) {
+        if (folder_) {
+            folder_->log(steps, figures);
+        }
+    }
+
+    void finishEpoch(Progress& progress) {
+        if (options_.validation) {
+            progress.validation = validate();
+        }
+        if (!folder_) {
+            return;
+        }
+        const std::int64_t epoch = steps / learner_.stepsPerEpoch();
+        Metrics figures{{"epoch", static_cast<double>(epoch)},
+                        {"epoch_loss", progress.epochLoss},
+                        {"lr", options_.optimizer.learningRate * learner_.rateFactor(steps - 1)}};
+        for (const auto& [name, value] : progress.validation) {
+            figures["validation_" + name] = value;
+        }
+        log(figures);
+    }
+
+    void checkpoint() {
+        if (!folder_ || savedSteps_ == steps) {
+            return;
+        }
+        const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+        NamedArrays all;
+        for (const auto& [prefix, arrays] : stored(full({}, steps))) {
+            for (const auto& [name, array] : arrays) {
+                if (!nd::all(isFinite(array)).item<bool>()) {
+                    fail(
+                        "training: after step {}, {}{} is not finite. Check the data, or lower the "
+                        "learning rate",
+                        steps, prefix, name);
+                }
+                all[prefix + name] = array;
+            }
+        }
+        folder_->save(steps, std::move(all));
+        savedSteps_ = steps;
+        lastCheckpoint_ = Clock::now();
+    }
+
+    const Graph& graph_;
+    TrainerOptions options_;
+    Learner learner_;
+    int threads_;
+    NDArray lossSums_ = zeros({2}, DType::Float64);
+    bool stopAgreed_ = false;
+    std::optional<RunFolder> folder_;  // on rank 0
+    std::int64_t savedSteps_ = -1;
+    Clock::time_point lastCheckpoint_ = Clock::now();
+};
+
+Trainer::Trainer(const Graph& graph, DataSource data, TrainerOptions options) {
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    state_ = std::make_unique<State>(graph, std::move(data), std::move(options));
+}
+
+Trainer::Trainer(Trainer&& other) noexcept = default;
+Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
+Trainer::~Trainer() = default;
+
+Trainer::State& Trainer::state() const {
+    if (state_ == nullptr) {
+        fail("Trainer: it was moved from");
+    }
+    return *state_;
+}
+
+double Trainer::step() {
+    return state().step(*this);
+}
+
+bool Trainer::run(Index totalSteps) {
+    return state().run(*this, totalSteps);
+}
+
+Metrics Trainer::validate() {
+    return state().validate();
+}
+
+void Trainer::requestStop() noexcept {
+    if (state_ != nullptr) {
+        state_->stopRequested = true;
     }
 }
 
-std::int64_t Trainer::stepsPerEpoch() const noexcept {
-    return (data_.labels.size() - 1) / options_.batchSize + 1;
+void Trainer::requestCheckpoint() noexcept {
+    if (state_ != nullptr) {
+        state_->checkpointRequested = true;
+    }
+}
+
+std::int64_t Trainer::steps() const {
+    return state().steps;
+}
+
+std::int64_t Trainer::stepsPerEpoch() const {
+    return state().stepsPerEpoch();
 }
 
 Workspace& Trainer::workspace() {
     return getWorkspaceManager().getWorkspaceForCurrentThread("train");
-}
-
-double Trainer::step() {
-    const std::int64_t epoch = steps_ / stepsPerEpoch();
-    const std::int64_t first = steps_ % stepsPerEpoch() * options_.batchSize;
-    const std::int64_t count = std::min(options_.batchSize, data_.labels.size() - first);
-    // The complement keeps these streams apart from those of a model that was made with the seed.
-    Generator epochs{~options_.seed, static_cast<std::uint64_t>(epoch)};
-    const Shuffle order{data_.labels.size(), epochs.split().seed()};
-    optimizer_.setLearningRate(options_.learningRate *
-                               std::pow(options_.learningRateDecay, static_cast<double>(epoch)));
-
-    const WorkspaceScope scope = workspace().notifyScopeEntered();
-    const NDArray examples = drawBatch(order, first, count);
-    const NDArray loss = [&] {
-        const NDArray logits =
-            graph_->feedForward(networkInput(take(data_.features, examples, 0)), true);
-        return crossEntropy(logits, take(data_.labels, examples));
-    }();
-    const auto value = loss.item<double>();
-    if (!std::isfinite(value)) {
-        fail("training: the loss at step {} is {}. Check the data, or lower the learning rate",
-             steps_ + 1, value);
-    }
-    loss.backward();
-    optimizer_.step();
-    ++steps_;
-    return value;
-}
-
-double accuracy(const Graph& graph, const Dataset& data, Index batchSize) {
-    checkData("accuracy", data, batchSize);
-    const std::int64_t total = data.labels.size();
-    const std::int64_t each = std::min<std::int64_t>(batchSize, total);
-    std::int64_t right = 0;
-    for (std::int64_t first = 0; first < total; first += each) {
-        const WorkspaceScope scope{"evaluate"};
-        const Slice batch{first, first + each};
-        const NDArray labels = data.labels[batch];
-        const NDArray logits = graph.feedForward(networkInput(data.features[batch]));
-        if (logits.ndim() != 2 || logits.shape()[0] != labels.size()) {
-            fail(
-                "accuracy: for {} examples the graph gave the shape {}, and not (examples, "
-                "classes)",
-                labels.size(), logits.shape());
-        }
-        if (const auto outside = findOutside("accuracy", labels, 0, logits.shape()[1])) {
-            fail("accuracy: label {} is out of range for {} classes", *outside, logits.shape()[1]);
-        }
-        right += sum(argmax(logits, 1) == labels).item<std::int64_t>();
-    }
-    return static_cast<double>(right) / static_cast<double>(total);
 }
 
 }  // namespace nd::train

@@ -203,7 +203,7 @@ TEST(Conformance, GivesNoWrongAnswerOnOldModels) {
 TEST(Conformance, PassesTheCasesInAGivenFolder) {
     const char* const folder = std::getenv("ND_ONNX_CASES");  // NOLINT(concurrency-mt-unsafe)
     if (folder == nullptr) {
-        GTEST_SKIP() << "scripts/test-onnx makes such cases, and names them in ND_ONNX_CASES";
+        GTEST_SKIP() << "scripts/test-peers makes such cases, and names them in ND_ONNX_CASES";
     }
     const int promised = checkFolder(folder);
     EXPECT_GT(promised, 0);

@@ -123,6 +123,15 @@ TEST(Optimization, AttentionTakesAnyAxisRankAndMask) {
     }
 }
 
+TEST(Optimization, FoldsNoInfinityIntoWeights) {
+    OnnxModel m;
+    const std::string w = m.constant(array({{2.0f, 2.0f}, {1.0f, 1.0f}}));
+    const std::string y = m.node("Gemm", {m.input("x", {1, 2}), w, m.constant(full({2}, INFINITY))},
+                                 {{"beta", 0.0f}});
+    m.output(m.node("Mul", {y, m.constant(full({}, -0x1p127f))}));
+    EXPECT_VALUES(m.load().feedForward(array({{0.0f, 0.25f}})), -0x1p125, -0x1p125);
+}
+
 TEST(Optimization, LeavesALookalikeOfGeluAlone) {
     OnnxModel m;
     const auto number = [&](float value) { return m.constant(full({}, value)); };

@@ -218,6 +218,15 @@ TEST(Realtime, ReportsAValueThatGrowsAsTheInputShrinks) {
     EXPECT_THAT(model.message(), HasSubstr("(ConstantOfShape): it needs more memory"));
 }
 
+TEST(Realtime, RefusesToWriteAViewOverItsOwnSource) {
+    OnnxModel m;
+    m.output(m.node("Transpose", {m.input("x", {2, 3})}));
+    const NDArray x = reshape(arange(6.0f), {2, 3});
+    RealtimeGraph model{m.load(), {x}};
+    EXPECT_EQ(model.run({RealtimeInput{x}}, {RealtimeOutput{x}}), RunStatus::WrongArguments);
+    EXPECT_VALUES(runInRealTime(model, {x}, {transpose(x)})[0], 0, 3, 1, 4, 2, 5);
+}
+
 TEST(Realtime, FlushesSubnormalNumbersDuringARunOnly) {
     OnnxModel m;
     m.output(m.node("Mul", {m.input("x", {1}), "x"}));

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from cases import write_data_sets
 from onnx import TensorProto, helper
+
+from cases import write_data_sets
 
 random = np.random.default_rng(1)
 numbers = itertools.count()
@@ -59,6 +60,7 @@ def elementwise():
     case("Mod", 13, [a, b])
     case("Mod", 13, [a, b], fmod=1)
     case("Clip", 13, [a * 2**55, np.int64(1 - 2**56)])
+    case("PRelu", 16, [a * 2**55 + 1, b], by_reference=True)
     for exponent in 2, 3, 4:
         case("Pow", 15, [x, np.float32(exponent)])
 
@@ -85,6 +87,7 @@ def movement():
         case("Pad", 19, [x, ints(2, 1, 3, 0), np.float32(5), ints(-1, 0)], mode=mode)
     case("Pad", 21, [x, ints(0, -1, 2, 1, 1, -3)])
     case("Pad", 19, [x, ints(0, 0, 9, 0, 0, 16)], by_reference=True, mode="wrap")
+    case("Pad", 21, [floats(2, 1), ints(0, 2, 0, -2)])
     case("Split", 18, [x], 3, axis=2, num_outputs=3)
     case("Split", 11, [x], 2, axis=-2, split=[1, 3])
     case("Slice", 9, [x], starts=[1, -3], ends=[9, -1], axes=[0, 2])
@@ -106,6 +109,7 @@ def normalization():
     case("GroupNormalization", 21, [x, floats(6), floats(6)], num_groups=2)
     case("InstanceNormalization", 22, [x, floats(6), floats(6)])
     case("LayerNormalization", 17, [x, floats(3, 5)], 3, axis=2)
+    case("BatchNormalization", 15, [floats(4), *(floats(1) ** 2 for _ in range(4))])
     case("BatchNormalization", 15, [floats(4, 6), *(floats(6) for _ in range(3)), floats(6) ** 2])
 
 
@@ -124,6 +128,7 @@ def windows():
             case("MaxPool", 22, [x], 2, storage_order=ceil, **pooling)
             case("AveragePool", 19, [x], **pooling)
             case("AveragePool", 22, [x], by_reference=True, count_include_pad=1, **pooling)
+    case("Conv", 22, [floats(1, 2, 0), floats(2, 2, 3), floats(2)], pads=[2, 2])
     case("Conv", 22, [floats(1, 16, 9, 6), floats(32, 16, 3, 3)], pads=[0, 1, 2, 1])
 
 

@@ -1,14 +1,10 @@
-#include <sys/wait.h>
-
-#include <cstdlib>
-
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
 #include <nd/nd.hpp>
 #include <nd/train.hpp>
 
-#include "support/idx_folder.hpp"
+#include "command_line.hpp"
 #include "support/onnx_model.hpp"
 
 namespace nd {
@@ -17,35 +13,8 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-struct Outcome {
-    int status;
-    std::string out;
-    std::string err;
-};
-
-class CommandLine : public ::testing::Test {
-protected:
-    /// Runs in the folder of the data.
-    Outcome run(const std::string& arguments) const {
-        const std::string command =
-            "cd '" + folder.path().string() + "' && '" ND_TOOL "' >out.txt 2>err.txt " + arguments;
-        const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
-        return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, test::readFile(folder / "out.txt"),
-                test::readFile(folder / "err.txt")};
-    }
-
-    Outcome train(const std::string& flags) const {
-        return run("train --data . --threads 1 " + flags);
-    }
-
-    static void expectFailure(const Outcome& outcome, int status, const std::string& cause) {
-        EXPECT_EQ(outcome.status, status) << cause;
-        EXPECT_EQ(outcome.out, "") << cause;
-        EXPECT_THAT(outcome.err, HasSubstr(cause));
-    }
-
-    test::IdxFolder folder;
-};
+using test::CommandLine;
+using test::Outcome;
 
 TEST_F(CommandLine, PrintsResultsToStandardOutputAndPlainProgressToStandardError) {
     const Outcome outcome = train("--model mlp --epochs 5");

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <stdexcept>
 #include <string>
 
 #include <nd/train.hpp>
@@ -23,14 +24,17 @@ struct CommonArguments {
     void apply() const;
 };
 
+/// A mistake in the flags that shows only when they are put to use.
+struct WrongCall : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
 struct TrainArguments {
     CommonArguments common;
-    std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
-    std::string model = "mlp";
-    std::optional<std::int64_t> epochs;
-    std::optional<std::int64_t> steps;
-    train::TrainerOptions trainer;
+    train::Settings given;  ///< the flags that a run stores
     std::optional<std::filesystem::path> out;
+    std::optional<std::filesystem::path> resume;
+    bool evalOnly = false;
 };
 
 struct RunArguments {
@@ -41,9 +45,6 @@ struct RunArguments {
     std::int64_t repeat = 1;
     bool realtime = false;
 };
-
-/// How long a run is when neither epochs nor steps are given.
-inline constexpr std::int64_t defaultEpochs = 10;
 
 void runTrain(const TrainArguments& arguments);
 void runModel(const RunArguments& arguments);

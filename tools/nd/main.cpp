@@ -1,6 +1,7 @@
 #include <charconv>
 #include <cstdio>
 #include <exception>
+#include <list>
 #include <new>
 #include <string>
 
@@ -10,12 +11,14 @@
 #include <nd/system_info.hpp>
 
 #include "commands.hpp"
+#include "train_settings.hpp"
 
 namespace {
 
 using nd::tool::CommonArguments;
 using nd::tool::RunArguments;
 using nd::tool::TrainArguments;
+using nd::tool::TrainSettings;
 
 constexpr int failure = 1;
 constexpr int wrongCall = 2;
@@ -43,11 +46,11 @@ CLI::Option* addNumber(CLI::App& command, const std::string& flag, Target& targe
 }
 
 template <class Target>
-CLI::Option* addPath(CLI::App& command, const std::string& flag, Target& target,
+CLI::Option* addText(CLI::App& command, const std::string& flag, Target& target,
                      const std::string& help) {
     const auto store = [&target, flag](const std::string& text) {
         if (text.empty()) {
-            throw CLI::ValidationError{flag, "the path is empty"};
+            throw CLI::ValidationError{flag, "it is empty"};
         }
         target = text;
     };
@@ -62,40 +65,78 @@ void addCommonFlags(CLI::App& command, CommonArguments& a) {
     command.add_option_function<std::string>("--device", storeDevice, "Where to compute")
         ->check(CLI::IsMember({"cpu", "cuda"}))
         ->default_str("cpu");
-    addPath(command, "--memory-report", a.memoryReport, "Draw one cycle's arrays as a web page")
+    addText(command, "--memory-report", a.memoryReport, "Draw one cycle's arrays as a web page")
         ->type_name("FILE.html");
     command.add_flag("--json", a.json, "Print one JSON object, and no progress");
 }
 
-void addTrainFlags(CLI::App& command, TrainArguments& a) {
-    addPath(command, "--data", a.data, "A folder of IDX files, gzipped or not")
-        ->type_name("DIR")
-        ->default_str(a.data);
-    command.add_option("--model", a.model, "The network")
-        ->check(CLI::IsMember({"mlp", "cnn"}))
-        ->default_str("mlp");
-    addNumber<std::int64_t>(
-        command, "--epochs", a.epochs, 0, many,
-        fmt::format("Passes over the data ({}, unless --steps is given)", nd::tool::defaultEpochs));
-    addNumber<std::int64_t>(command, "--steps", a.steps, 0, many * many,
-                            "Stop after this many steps");
-    addNumber<std::int64_t>(command, "--batch-size", a.trainer.batchSize, 1, many,
-                            "Examples a step")
-        ->default_str(fmt::format("{}", a.trainer.batchSize));
-    addNumber(command, "--lr", a.trainer.learningRate, 0.0, 1e30, "Adam's learning rate")
-        ->default_str(fmt::format("{}", a.trainer.learningRate));
-    addNumber(command, "--lr-decay", a.trainer.learningRateDecay, 1e-6, 1.0,
-              "Its factor from one epoch to the next")
-        ->default_str(fmt::format("{}", a.trainer.learningRateDecay));
-    addNumber<std::uint64_t>(command, "--seed", a.trainer.seed, 0, UINT64_MAX,
-                             "Of the weights, the slopes and the order of the examples")
-        ->default_str("0");
-    addPath(command, "--out", a.out, "Write DIR/model.safetensors")->type_name("DIR");
+/// Assigning to it gives a setting, which is named after its flag.
+struct Setting {
+    nd::train::Settings* all;
+    std::string name;
+
+    template <class Value>
+    Setting& operator=(const Value& value) {
+        (*all)[name] = value;
+        return *this;
+    }
+};
+
+void addTrainFlags(CLI::App& command, TrainArguments& a, std::list<Setting>& settings) {
+    const auto setting = [&](const std::string& flag) -> Setting& {
+        std::string name = flag.substr(2);
+        std::ranges::replace(name, '-', '_');
+        return settings.emplace_back(&a.given, name);
+    };
+    const auto withDefault = [&](CLI::Option* option) {
+        const nd::train::Settings defaults = TrainSettings::defaultSettings();
+        if (const auto found = defaults.find(settings.back().name); found != defaults.end()) {
+            option->default_str(std::visit(
+                [](const auto& value) { return fmt::format("{}", value); }, found->second));
+        }
+        return option;
+    };
+    const auto count = [&](const std::string& flag, std::uint64_t lowest, std::uint64_t highest,
+                           const std::string& help) {
+        withDefault(addNumber(command, flag, setting(flag), lowest, highest, help));
+    };
+    const auto number = [&](const std::string& flag, double lowest, double highest,
+                            const std::string& help) {
+        return withDefault(addNumber(command, flag, setting(flag), lowest, highest, help));
+    };
+    const auto text = [&](const std::string& flag, const std::string& help) {
+        return withDefault(addText(command, flag, setting(flag), help));
+    };
+    text("--data", "A folder of IDX files, or an npz")->type_name("PATH");
+    text("--model", "The network")->check(CLI::IsMember({"mlp", "cnn"}));
+    count("--epochs", 0, many,
+          fmt::format("Passes over the data ({}, unless --steps is given)",
+                      TrainSettings::defaultEpochs));
+    count("--steps", 0, many * many, "Stop when the run has made this many in all");
+    count("--batch-size", 1, many, "Examples a step, for each rank");
+    text("--optimizer", "The method")->check(CLI::IsMember({"adam", "adamw", "sgd"}));
+    number("--lr", 0, 1e30, "The learning rate");
+    number("--lr-decay", 1e-6, 1, "Its factor from one epoch to the next");
+    number("--weight-decay", 0, 1e30, "Of all parameters");
+    number("--max-gradient-norm", 0, 1e30, "Clip gradients to this norm, unless it is 0");
+    text("--sampling", "The order of the examples")
+        ->check(CLI::IsMember({"in-order", "shuffle", "shuffle-per-rank", "class-balanced"}));
+    count("--examples-per-class", 1, many, "In a class-balanced batch");
+    count("--seed", 0, UINT64_MAX, "Of the weights, the slopes and the order of the examples");
+    count("--workers", 0, 1024, "Threads that prefetch (1 if there are four CPUs, else 0)");
+    addText(command, "--out", a.out, "Keep checkpoints, metrics and model.safetensors there")
+        ->type_name("DIR");
+    CLI::Option* const resume =
+        addText(command, "--resume", a.resume, "Go on with that run, with its settings")
+            ->type_name("DIR");
+    command.add_flag("--eval-only", a.evalOnly, "Only test the run's last checkpoint")
+        ->needs(resume);
+    number("--checkpoint-every", 0, 1e9, "Also write one this often")->type_name("SECONDS");
     addCommonFlags(command, a.common);
 }
 
 void addRunFlags(CLI::App& command, RunArguments& a) {
-    addPath(command, "model", a.model, "An ONNX file")->type_name("MODEL.onnx")->required();
+    addText(command, "model", a.model, "An ONNX file")->type_name("MODEL.onnx")->required();
     const auto storeInputs = [&a](const std::vector<std::string>& texts) {
         for (const std::string& text : texts) {
             const std::size_t sign = text.find('=');
@@ -111,11 +152,21 @@ void addRunFlags(CLI::App& command, RunArguments& a) {
                                                        "Once for each input")
         ->type_name("NAME=FILE.npy")
         ->allow_extra_args(false);
-    addPath(command, "--output", a.output, "Write the outputs, by name")->type_name("FILE.npz");
+    addText(command, "--output", a.output, "Write the outputs, by name")->type_name("FILE.npz");
     addNumber<std::int64_t>(command, "--repeat", a.repeat, 1, many, "Runs to time")
         ->default_str("1");
     command.add_flag("--realtime", a.realtime, "Run on one thread, with no heap call or lock");
     addCommonFlags(command, a.common);
+}
+
+int rankThatTrains = -1;  // unless it is one of several
+
+void report(const char* message) {
+    if (rankThatTrains >= 0) {
+        std::fprintf(stderr, "nd: rank %d: %s\n", rankThatTrains, message);
+    } else {
+        std::fprintf(stderr, "nd: %s\n", message);
+    }
 }
 
 int run(int argc, char** argv) {
@@ -125,7 +176,8 @@ int run(int argc, char** argv) {
 
     TrainArguments trainArguments;
     CLI::App& train = *app.add_subcommand("train", "Train a classifier, and test it");
-    addTrainFlags(train, trainArguments);
+    std::list<Setting> settings;
+    addTrainFlags(train, trainArguments, settings);
 
     RunArguments runArguments;
     CLI::App& runner = *app.add_subcommand("run", "Run an ONNX model");
@@ -141,6 +193,7 @@ int run(int argc, char** argv) {
         return app.exit(error) == 0 ? 0 : wrongCall;
     }
     if (train) {
+        rankThatTrains = nd::train::worldSize() > 1 ? nd::train::rank() : -1;
         nd::tool::runTrain(trainArguments);
     } else if (runner) {
         nd::tool::runModel(runArguments);
@@ -161,10 +214,13 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
     try {
         return run(argc, argv);
+    } catch (const nd::tool::WrongCall& error) {
+        report(error.what());
+        return wrongCall;
     } catch (const std::bad_alloc&) {
-        std::fputs("nd: out of memory\n", stderr);
+        report("out of memory");
     } catch (const std::exception& error) {
-        std::fprintf(stderr, "nd: %s\n", error.what());
+        report(error.what());
     }
     return failure;
 }

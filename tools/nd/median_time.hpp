@@ -14,8 +14,10 @@ public:
     void measure(const Work& work) {
         const auto start = std::chrono::steady_clock::now();
         work();
-        const std::chrono::duration<double, std::micro> time =
-            std::chrono::steady_clock::now() - start;
+        add(std::chrono::steady_clock::now() - start);
+    }
+
+    void add(std::chrono::duration<double, std::micro> time) {
         samples_[count_++ % samples_.size()] = time.count();
     }
 

@@ -15,22 +15,21 @@ constexpr std::chrono::milliseconds redrawEvery{100};
 
 }  // namespace
 
-Progress::Progress(std::int64_t totalSteps, std::int64_t stepsPerEpoch) noexcept
+ProgressBar::ProgressBar(std::int64_t totalSteps, std::int64_t stepsPerEpoch) noexcept
     : totalSteps_(totalSteps),
       stepsPerEpoch_(stepsPerEpoch),
       onTerminal_(isatty(STDERR_FILENO) != 0) {}
 
-Progress::~Progress() {
+ProgressBar::~ProgressBar() {
     if (lineIsOpen_) {
         std::fputc('\n', stderr);
     }
 }
 
-void Progress::noteStep(double loss) {
-    const std::int64_t epoch = steps_ / stepsPerEpoch_;
-    const std::int64_t done = steps_++ % stepsPerEpoch_ + 1;
+void ProgressBar::show(const train::Progress& progress) {
+    const std::int64_t epoch = (progress.steps - 1) / stepsPerEpoch_;
+    const std::int64_t done = (progress.steps - 1) % stepsPerEpoch_ + 1;
     const std::int64_t length = std::min(stepsPerEpoch_, totalSteps_ - epoch * stepsPerEpoch_);
-    lossSum_ += loss;
 
     const Clock::time_point now = Clock::now();
     const bool finished = done == length;
@@ -44,14 +43,16 @@ void Progress::noteStep(double loss) {
         const std::int64_t filled = barWidth * done / length;
         fmt::print(stderr, "[{:#<{}}{:.<{}}]  ", "", filled, "", barWidth - filled);
     }
-    fmt::print(stderr, "{}/{} steps  loss {:.4f}  {:.1f} s{}{}", done, length,
-               lossSum_ / static_cast<double>(done),
-               std::chrono::duration<double>{now - epochStart_}.count(),
+    const std::string tested =
+        progress.validation.empty()
+            ? ""
+            : fmt::format("  test accuracy {:.4f}", progress.validation.at("accuracy"));
+    fmt::print(stderr, "{}/{} steps  loss {:.4f}{}  {:.1f} s{}{}", done, length, progress.epochLoss,
+               tested, std::chrono::duration<double>{now - epochStart_}.count(),
                onTerminal_ ? "\x1b[K" : "", finished ? "\n" : "");
     lastDrawn_ = now;
     lineIsOpen_ = !finished;
     if (finished) {
-        lossSum_ = 0;
         epochStart_ = now;
     }
 }

@@ -3,27 +3,27 @@
 #include <chrono>
 #include <cstdint>
 
+#include <nd/train/trainer.hpp>
+
 namespace nd::tool {
 
 /// Shows a run's progress on standard error: a line for each epoch, and on a terminal a moving bar.
-class Progress {
+class ProgressBar {
 public:
-    Progress(std::int64_t totalSteps, std::int64_t stepsPerEpoch) noexcept;
+    ProgressBar(std::int64_t totalSteps, std::int64_t stepsPerEpoch) noexcept;
 
     /// Ends a bar that an error has interrupted, so that the message gets a line of its own.
-    ~Progress();
-    Progress(const Progress&) = delete;
-    Progress& operator=(const Progress&) = delete;
+    ~ProgressBar();
+    ProgressBar(const ProgressBar&) = delete;
+    ProgressBar& operator=(const ProgressBar&) = delete;
 
-    void noteStep(double loss);
+    void show(const train::Progress& progress);
 
 private:
     using Clock = std::chrono::steady_clock;
 
     std::int64_t totalSteps_;
     std::int64_t stepsPerEpoch_;
-    std::int64_t steps_ = 0;
-    double lossSum_ = 0;
     bool onTerminal_;
     bool lineIsOpen_ = false;
     Clock::time_point epochStart_ = Clock::now();

@@ -1,5 +1,5 @@
-#include <algorithm>
-#include <system_error>
+#include <atomic>
+#include <csignal>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -9,90 +9,135 @@
 #include "commands.hpp"
 #include "median_time.hpp"
 #include "progress.hpp"
+#include "train_settings.hpp"
 
 namespace nd::tool {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path prepareModelFile(const fs::path& folder) {
-    if (std::error_code error; !fs::create_directories(folder, error) && error) {
-        throw Error{fmt::format("--out: cannot create the folder {}: {}", folder.string(),
-                                error.message())};
-    }
-    fs::path file = folder / "model.safetensors";
-    checkWritable("--out", file);
-    if (fs::exists(file)) {
-        throw Error{fmt::format("--out: {} exists already. Name another folder, or remove it",
-                                file.string())};
-    }
-    return file;
+std::atomic<bool> interrupted = false;
+
+void catchSignals() {
+    struct sigaction action{};
+    action.sa_handler = [](int /*signal*/) { interrupted = true; };
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+    std::signal(SIGXFSZ, SIG_IGN);  // a file that is too large is then an error like a full disk
 }
 
-std::int64_t totalSteps(const TrainArguments& arguments, std::int64_t stepsPerEpoch) {
-    if (arguments.steps && !arguments.epochs) {
-        return *arguments.steps;
-    }
-    return std::min(arguments.epochs.value_or(defaultEpochs) * stepsPerEpoch,
-                    arguments.steps.value_or(INT64_MAX));
-}
+struct Outcome {
+    double accuracy = 0;
+    std::int64_t steps = 0;
+    double stepMicroseconds = 0;
+};
 
-/// Returns the median time of a step, in microseconds.
-double runSteps(train::Trainer& trainer, const TrainArguments& arguments) {
-    const std::int64_t steps = totalSteps(arguments, trainer.stepsPerEpoch());
-    Progress progress{steps, trainer.stepsPerEpoch()};
-    MedianTime times;
-    while (trainer.steps() < steps) {
-        double loss = 0;
-        times.measure([&] { loss = trainer.step(); });
-        if (!arguments.common.json) {
-            progress.noteStep(loss);
-        }
-    }
-    return times.microseconds();
-}
-
-}  // namespace
-
-void runTrain(const TrainArguments& arguments) {
-    arguments.common.apply();
-    const train::DataSplits data = train::loadDataSplits(arguments.data);
-    const fs::path modelFile = arguments.out ? prepareModelFile(*arguments.out) : fs::path{};
-
-    std::optional<MemoryReport> report;
-    if (arguments.common.memoryReport) {
-        checkWritable("--memory-report", *arguments.common.memoryReport);
-        report.emplace(train::Trainer::workspace());
-    }
-
-    Generator generator{arguments.trainer.seed};
+Graph networkFor(const TrainSettings& settings, const train::DataSplits& data) {
+    Generator generator{settings.whole("seed")};
     const NDArray example = data.train.features[0];
-    const Graph graph = arguments.model == "cnn"
-                            ? train::cnn(example.shape(), data.classes, generator)
-                            : train::mlp(example.size(), data.classes, generator);
-    train::Trainer trainer{graph, data.train, arguments.trainer};
-    const double stepMicroseconds = runSteps(trainer, arguments);
+    return settings.text("model") == "cnn" ? train::cnn(example.shape(), data.classes, generator)
+                                           : train::mlp(example.size(), data.classes, generator);
+}
 
-    if (arguments.out) {
-        saveAll(modelFile, graph.parameters());
+Outcome trainNetwork(const Graph& graph, const train::DataSplits& data,
+                     const TrainSettings& settings, const TrainArguments& arguments) {
+    const bool speaks = train::rank() == 0;
+    const std::optional<fs::path>& folder = arguments.resume ? arguments.resume : arguments.out;
+    MedianTime times;
+    std::optional<ProgressBar> bar;
+    train::Metrics latest;
+
+    train::TrainerOptions options = settings.trainerOptions();
+    options.threads = arguments.common.threads;
+    options.validation = data.test;
+    options.onStep = [&](train::Trainer& trainer, const train::Progress& progress) {
+        times.add(progress.stepTime);
+        latest = progress.validation;
+        if (bar) {
+            bar->show(progress);
+        }
+        if (interrupted) {
+            trainer.requestStop();
+        }
+    };
+    if (folder) {
+        options.run = settings.runOptions(*folder, arguments.resume.has_value());
+        catchSignals();
     }
-    if (report) {
-        report->save(arguments.common.memoryReport.value_or(""));
+    train::Trainer trainer{graph, data.train, std::move(options)};
+    const std::int64_t total = settings.totalSteps(trainer.stepsPerEpoch());
+    if (speaks && !arguments.common.json) {
+        bar.emplace(total, trainer.stepsPerEpoch());
     }
-    const double accuracy = train::accuracy(graph, data.test);
+    const bool finished = trainer.run(total);
+    bar.reset();
+    if (!finished && speaks && folder) {
+        fmt::print(stderr, "Stopped after step {}. To go on: nd train --resume {}\n",
+                   trainer.steps(), folder->string());
+    }
+    return {(latest.empty() ? trainer.validate() : latest).at("accuracy"), trainer.steps(),
+            times.microseconds()};
+}
+
+void print(const Outcome& outcome, bool json) {
     const WorkspaceStats memory = train::Trainer::workspace().stats();
-    if (arguments.common.json) {
-        const nlohmann::ordered_json object{{"test_accuracy", accuracy},
-                                            {"steps", trainer.steps()},
-                                            {"step_us", stepMicroseconds},
+    if (json) {
+        const nlohmann::ordered_json object{{"test_accuracy", outcome.accuracy},
+                                            {"steps", outcome.steps},
+                                            {"step_us", outcome.stepMicroseconds},
                                             {"workspace_bytes", memory.capacity},
                                             {"peak_live_bytes", memory.peakLiveBytes}};
         fmt::print("{}\n", object.dump());
         return;
     }
-    fmt::print("test accuracy {:.4f} after {} steps, with a median step of {:.0f} us\n\n", accuracy,
-               trainer.steps(), stepMicroseconds);
+    fmt::print("test accuracy {:.4f} after {} steps", outcome.accuracy, outcome.steps);
+    if (outcome.stepMicroseconds > 0) {
+        fmt::print(", with a median step of {:.0f} us", outcome.stepMicroseconds);
+    }
+    fmt::print("\n\n");
     getWorkspaceManager().printAllocationStatisticsForCurrentThread();
+}
+
+}  // namespace
+
+void runTrain(const TrainArguments& arguments) {
+    const bool speaks = train::rank() == 0;
+    if (std::error_code error; arguments.resume && arguments.out &&
+                               !fs::equivalent(*arguments.resume, *arguments.out, error)) {
+        throw WrongCall{"--out contradicts --resume: a run goes on in its own folder"};
+    }
+    if (arguments.given.contains("checkpoint_every") && !arguments.resume && !arguments.out) {
+        throw WrongCall{"--checkpoint-every needs a folder to write to. Give --out"};
+    }
+    const TrainSettings settings{arguments};
+    arguments.common.apply();
+    const train::DataSplits data = train::loadDataSplits(settings.text("data"));
+    Graph graph = networkFor(settings, data);
+
+    std::optional<MemoryReport> report;
+    const fs::path reportFile = arguments.common.memoryReport.value_or("");
+    if (speaks && !reportFile.empty()) {
+        // The run's folder may be its place, and be made only now.
+        if (std::error_code error; arguments.out) {
+            fs::create_directories(*arguments.out, error);
+        }
+        checkWritable("--memory-report", reportFile);
+        report.emplace(train::Trainer::workspace());
+    }
+    Outcome outcome;
+    if (!arguments.evalOnly) {
+        outcome = trainNetwork(graph, data, settings, arguments);
+    } else if (speaks) {
+        outcome.steps = train::loadCheckpoint(arguments.resume.value_or(""), graph);
+        outcome.accuracy = train::accuracy(graph, data.test, settings.whole("batch_size"));
+    }
+    if (report) {
+        report->save(reportFile);
+    }
+    if (speaks) {
+        print(outcome, arguments.common.json);
+    }
 }
 
 }  // namespace nd::tool

@@ -131,13 +131,13 @@ Kernel pad(const Node& node) {
             const std::int64_t length = x.shape[axis];
             const std::int64_t before = pads[i];
             const std::int64_t after = pads[i + axes.size()];
-            const auto isSane = [&](std::int64_t n) { return n >= -length && n < INT32_MAX; };
-            const auto cut = [](std::int64_t n) { return std::max<std::int64_t>(-n, 0); };
-            call.require(isSane(before) && isSane(after) && cut(before) + cut(after) <= length,
+            const auto isSane = [](std::int64_t n) { return n > INT32_MIN && n < INT32_MAX; };
+            call.require(isSane(before) && isSane(after) && length + before + after >= 0,
                          "the pads {} do not suit the shape {}", pads, call.in(0).shape);
             shape[axis] += before + after;
-            corner[axis] = before + cut(before);
-            x = x.sliced(axis, cut(before), length - cut(before) - cut(after));
+            corner[axis] = std::clamp<std::int64_t>(before, 0, shape[axis]);
+            const auto first = std::clamp<std::int64_t>(-before, 0, length);
+            x = x.sliced(axis, first, std::clamp(length + after, first, length) - first);
         }
         const bool channelsLast = call.in(0).arrangement == Arrangement::ChannelsLast;
         const Tensor out = call.make(

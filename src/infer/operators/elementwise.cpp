@@ -189,8 +189,15 @@ void prelu(const Call& call) {
     const Tensor& x = call.in(0, Numbers);
     const Tensor& slope = call.in(1);
     call.requireSameType(x, slope);
-    call.map(LeakyRelu, isFloating(x.dtype) ? computeType(x.dtype) : DType::Float64, {x, slope},
-             makeFor(call, x, slope, x.dtype));
+    const Tensor out = makeFor(call, x, slope, x.dtype);
+    if (isFloating(x.dtype)) {
+        call.map(LeakyRelu, {x, slope}, out);
+        return;
+    }
+    const Tensor negative = call.make(Call::nowhere, x.shape, DType::Bool);
+    call.map(Less, {x, 0.0}, negative);
+    call.map(Multiply, {x, slope}, out);
+    call.map(Where, {negative, out, x}, out);
 }
 
 // More inputs ---------------------------------------------------------------------------------

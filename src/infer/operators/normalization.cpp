@@ -22,7 +22,7 @@ const Tensor& images(const Call& call) {
 /// An input with a value for each channel, in a shape that broadcasts against `x`.
 Tensor perChannel(const Call& call, std::size_t input, const Tensor& x) {
     Tensor values = call.in(input, Kinds::Floats);
-    call.requireShape("a parameter", values, {x.shape[1]});
+    call.requireShape("a parameter", values, {x.rank() < 2 ? 1 : x.shape[1]});
     while (values.rank() + 1 < x.rank()) {
         values = values.expanded(values.rank());
     }
@@ -37,7 +37,7 @@ Kernel batchNorm(const Node& node) {
         fail("spatial = 0");
     }
     return [epsilon = epsilonOf(node)](const Call& call) {
-        const Tensor& x = images(call);
+        const Tensor& x = call.in(0).rank() == 1 ? call.in(0, Kinds::Floats) : images(call);
         const DType compute = computeType(x.dtype);
         const Tensor variance = perChannel(call, 4, x);
         const Tensor factor = call.make(nowhere, variance.shape, compute);

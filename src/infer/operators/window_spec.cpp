@@ -86,7 +86,7 @@ Window WindowSpec::over(const Call& call, const Shape& images, Extents sizes) co
             axis.out += covered < padded ? 1 : 0;
             axis.out -= (axis.out - 1) * axis.stride >= axis.before + axis.in ? 1 : 0;
         }
-        call.require(axis.in > 0 && axis.out > 0,
+        call.require((axis.in > 0 || !isSame()) && axis.out > 0,
                      "an input of the shape {} is too small for a window of {}", images, sizes);
     }
     return window;

@@ -3,6 +3,7 @@
 
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
+#include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
 #include "infer/operators/operators.hpp"
@@ -33,7 +34,7 @@ public:
         }
         filter_.weightsShape = weights_.shape();
         bias_ = zeros({channels()});
-        if (const Value* const given = first_.input(2)) {
+        if (const Value* const given = first_.number("beta", 1) == 0 ? nullptr : first_.input(2)) {
             const bool fits = isFloats(given) && given->constant.shape() == Shape{channels()};
             const NDArray bias = fits             ? given->constant
                                  : filter_.window ? NDArray{}
@@ -99,10 +100,9 @@ private:
         weights_ = first_.flag("transB") ? weights_ : transpose(weights_);
         filter_.shape = {1, weights_.shape()[1], channels()};
         filter_.needsMatrix = first_.is("Gemm");
-        if (const float alpha = first_.number("alpha", 1); alpha != 1) {
-            scale_ = full({channels()}, alpha);
-        }
-        return true;
+        const float alpha = first_.number("alpha", 1);
+        bias_ = zeros({channels()});
+        return alpha == 1 || scaleBy(full({channels()}, alpha));
     }
 
     /// The rank of the result, or the least that it can have.
@@ -120,9 +120,16 @@ private:
         return x.size() == 1 || alongChannels ? broadcastTo(ravel(x), {channels()}) : NDArray{};
     }
 
-    void scaleBy(const NDArray& factors) {
-        scale_ = scale_.defined() ? scale_ * factors : factors;
+    /// A huge factor, such as that of a mask, would make infinities of the weights, and 0 times one
+    /// of those is NaN.
+    bool scaleBy(const NDArray& factors) {
+        const NDArray scale = scale_.defined() ? scale_ * factors : factors;
+        if (!all(abs(scale) < 0x1p40).item<bool>()) {
+            return false;
+        }
+        scale_ = scale;
         bias_ *= factors;
+        return true;
     }
 
     bool takeBatchNorm(const Node& node) {
@@ -135,9 +142,11 @@ private:
         const auto input = [&](std::size_t i) -> const NDArray& {
             return node.inputs[i]->constant;
         };
-        bias_ -= input(3);
-        scaleBy(input(1) / sqrt(input(4) + node.number("epsilon", 1e-5f)));
-        bias_ += input(2);
+        const NDArray factors = input(1) / sqrt(input(4) + node.number("epsilon", 1e-5f));
+        if (!scaleBy(factors)) {
+            return false;
+        }
+        bias_ += input(2) - input(3) * factors;
         return true;
     }
 
@@ -148,10 +157,12 @@ private:
         }
         if (next->is("Add") || next->is("Mul")) {
             const NDArray values = perChannel(next->otherThan(last_->output()));
-            if (!values.defined()) {
+            if (!values.defined() || (next->is("Mul") && !scaleBy(values))) {
                 return false;
             }
-            next->is("Mul") ? scaleBy(values) : static_cast<void>(bias_ += values);
+            if (next->is("Add")) {
+                bias_ += values;
+            }
         } else if (!next->is("BatchNormalization") || !takeBatchNorm(*next)) {
             return false;
         }

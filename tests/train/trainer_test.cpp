@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include <nd/nd.hpp>
@@ -6,14 +7,10 @@
 
 #include "support/errors.hpp"
 #include "support/heap_probe.hpp"
-#include "support/idx_folder.hpp"
 #include "support/thread_limit.hpp"
 
 namespace nd::train {
 namespace {
-
-using test::idxFile;
-using test::writeFile;
 
 Dataset randomImages(int count) {
     Generator random{9};
@@ -32,56 +29,9 @@ bool sameParameters(const Graph& a, const Graph& b) {
     });
 }
 
-TEST(Adam, FollowsTheAlgorithmOfItsPaper) {
-    const NDArray w = full({1}, 3.0).setRequiresGrad();
-    Adam adam{{{"w", w}}, {.learningRate = 0.1, .beta1 = 0.8, .beta2 = 0.9, .epsilon = 1e-3}};
-    double expected = 3;
-    double m = 0;
-    double v = 0;
-    for (int t = 1; t <= 50; ++t) {
-        square(w).backward();
-        adam.step();
-        const double g = 2 * expected;
-        m = 0.8 * m + 0.2 * g;
-        v = 0.9 * v + 0.1 * g * g;
-        expected -=
-            0.1 * m / (1 - std::pow(0.8, t)) / (std::sqrt(v / (1 - std::pow(0.9, t))) + 1e-3);
-        ASSERT_NEAR(w.item<double>(), expected, 1e-12) << t;
-    }
-}
-
-TEST(Adam, LeavesAParameterWithoutAGradientAloneEvenIfThatWasLookedAt) {
-    const NDArray w = ones({1}).setRequiresGrad();
-    Adam adam{{{"w", w}}};
-    square(w).backward();
-    adam.step();
-    const auto after = w.item<float>();
-    EXPECT_EQ(w.grad().item<float>(), 0);
-    adam.step();
-    EXPECT_EQ(w.item<float>(), after);
-}
-
-TEST(Adam, AStepBetweenForwardAndBackwardIsAnError) {
-    const NDArray w = ones({1}).setRequiresGrad();
-    Adam adam{{{"w", w}}};
-    square(w).backward();
-    const NDArray loss = square(w);
-    adam.step();
-    EXPECT_ERROR(loss.backward(), Error, "has been written to");
-}
-
-TEST(Adam, NamesWhatItCannotWorkWith) {
-    EXPECT_ERROR(Adam({{"w", ones({1})}}), Error, R"(parameter "w" collects no gradient)");
-    EXPECT_ERROR(Adam({{"h", ones({1}, DType::Float16).setRequiresGrad()}}), Error,
-                 "float32 or float64");
-    EXPECT_ERROR(Adam({}, {.learningRate = -1}), Error, "learning rate");
-    EXPECT_ERROR(Adam({}, {.beta2 = 1}), Error, "beta");
-}
-
 TEST(Trainer, ASteadyStepOnOneThreadMakesNoHeapCall) {
-    const test::ThreadLimit limit{1};
     const Graph graph = newMlp();
-    Trainer trainer{graph, randomImages(64 * 3 + 32)};
+    Trainer trainer{graph, randomImages(64 * 3 + 32), {.threads = 1}};
     {
         const test::HeapCounter heap;
         trainer.step();
@@ -115,7 +65,7 @@ TEST(Trainer, InferenceInTheMiddleOfAStepChangesNoWeight) {
     const Dataset data = randomImages(16);
     const auto train = [&](bool withCallback) {
         Graph graph = newMlp();
-        Adam adam{graph.parameters()};
+        Optimizer adam{graph.parameters()};
         for (int step = 0; step < 4; ++step) {
             const WorkspaceScope scope{"step"};
             const NDArray loss =
@@ -143,7 +93,7 @@ TEST(Trainer, EachEpochSeesEachExampleOnceInANewOrder) {
         });
         graph.addLayer("logits", Dense{1, 2});
         Trainer trainer{graph,
-                        {reshape(arange(count), {-1, 1}), zeros({count}, DType::Int8)},
+                        Dataset{reshape(arange(count), {-1, 1}), zeros({count}, DType::Int8)},
                         {.batchSize = 8}};
         for (; epoch < 2; ++epoch) {
             for (std::int64_t step = 0; step < trainer.stepsPerEpoch(); ++step) {
@@ -163,7 +113,10 @@ TEST(Trainer, DecaysTheRateFromOneEpochToTheNext) {
     Graph graph;
     graph.addInput("x").addLayer("logits", Dense{1, 2, {}, DType::Float64});
     const NDArray bias = graph.parameters().at("logits.bias");
-    Trainer trainer{graph, {zeros({2, 1}), array({0, 0})}, {1, 1e-6, 0.5}};
+    Trainer trainer{
+        graph,
+        Dataset{zeros({2, 1}), array({0, 0})},
+        {.batchSize = 1, .optimizer = {.learningRate = 1e-6}, .learningRateDecay = 0.5}};
     for (const double rate : {1e-6, 1e-6, 5e-7, 5e-7, 2.5e-7}) {
         const auto before = bias[0].item<double>();
         trainer.step();
@@ -182,49 +135,74 @@ TEST(Trainer, BadDataIsNamedAndChangesNoWeight) {
     EXPECT_TRUE(sameParameters(graph, newMlp(2, 3)));
 }
 
-TEST(Accuracy, CountsTheLargestLogitsOverAllBatches) {
-    Graph identity;
-    identity.addInput("x").setOutputs({"x"});
-    const Dataset data{array({{1, 0}, {0, 1}, {1, 0}, {0, 1}, {0, 1}}), array({0, 1, 1, 0, 1})};
-    EXPECT_EQ(accuracy(identity, data, 2), 0.6);
-    EXPECT_ERROR(accuracy(identity, {data.features, data.labels + 1}), Error,
-                 "label 2 is out of range");
-}
-
-TEST(DataSplits, ReadsAFolderOntoTheHeap) {
-    const test::IdxFolder folder;
-    const WorkspaceScope scope{"step"};
-    const DataSplits data = loadDataSplits(folder.path());
-    EXPECT_EQ(data.train.features.shape(), (Shape{200, 2, 2}));
-    EXPECT_EQ(data.test.labels.size(), 40);
-    EXPECT_EQ(data.classes, 4);
-    EXPECT_FALSE(data.train.features.isAttached());
-}
-
-TEST(DataSplits, NamesTheFileThatIsWrongAndTheCause) {
-    const auto errorWith = [](const std::string& name, const std::string& bytes) {
-        const test::IdxFolder folder;
-        writeFile(folder / name, bytes);
-        const std::string message = test::messageOf([&] { return loadDataSplits(folder.path()); });
-        EXPECT_THAT(message, ::testing::HasSubstr(name));
-        return message;
+TEST(Trainer, ValidatesAndCallsBackInsideTheUsersScopeWithoutChangingAWeight) {
+    const Dataset data = randomImages(20);
+    Graph watched = newMlp();
+    std::vector<std::int64_t> epochEnds;
+    const auto onStep = [&](Trainer& trainer, const Progress& progress) {
+        watched.feedForward(data.features / 255, true);
+        if (progress.steps == 7) {
+            trainer.requestStop();
+        }
     };
-    using ::testing::HasSubstr;
-    const std::string images = "t10k-images-idx3-ubyte";
-    const std::string labels = "t10k-labels-idx1-ubyte";
-    EXPECT_THAT(errorWith(images, idxFile({40}, std::string(40, 0))),
-                HasSubstr("a file of labels?"));
-    EXPECT_THAT(errorWith(labels, idxFile({1, 2, 2}, "abcd")), HasSubstr("a file of images?"));
-    EXPECT_THAT(errorWith(labels, idxFile({2}, {0, 0})), HasSubstr("it has 2 labels, but"));
-    EXPECT_THAT(errorWith(labels, idxFile({40}, std::string(40, 4))),
-                HasSubstr("label 4 is out of range"));
-    EXPECT_THAT(errorWith(images, idxFile({40, 1, 1}, std::string(40, 0))),
-                HasSubstr("shape (1, 1)"));
-    EXPECT_THAT(errorWith(images, idxFile({40, 2, 2}, "short")), HasSubstr("truncated"));
+    const auto onEpoch = [&](Trainer& /*trainer*/, const Progress& progress) {
+        const NDArray logits = watched.feedForward(data.features / 255);
+        EXPECT_NEAR(progress.validation.at("loss"),
+                    crossEntropy(logits, data.labels).item<double>(), 1e-5);
+        EXPECT_NEAR(progress.validation.at("accuracy"),
+                    mean(argmax(logits, 1) == data.labels).item<double>(), 1e-6);
+        epochEnds.push_back(progress.steps);
+    };
+    const WorkspaceScope users{"users"};
+    Trainer trainer{
+        watched, data, {.batchSize = 8, .validation = data, .onStep = onStep, .onEpoch = onEpoch}};
+    EXPECT_FALSE(trainer.run(100));
+    EXPECT_EQ(trainer.steps(), 7);
+    EXPECT_TRUE(trainer.run(9));
+    EXPECT_THAT(epochEnds, ::testing::ElementsAre(3, 6, 9));
+    const Graph plain = newMlp();
+    Trainer{plain, data, {.batchSize = 8}}.run(9);
+    EXPECT_TRUE(sameParameters(watched, plain));
+}
 
-    const test::TempFolder none;
-    EXPECT_ERROR(loadDataSplits(none.path()), Error, "no file train-images-idx3-ubyte");
-    EXPECT_ERROR(loadDataSplits(none / "absent"), Error, "absent: there is no such folder");
+TEST(Trainer, KeepsItsThreadCountWhateverWorkersAndUsersDo) {
+    const test::ThreadLimit limit{4};
+    for (const auto& [given, expected] :
+         {std::pair{std::optional<int>{}, 3}, {std::optional{4}, 4}}) {
+        setNumThreads(4);
+        std::vector<int> seen;
+        Graph graph = newMlp();
+        graph.addLayer("spy", [&](const LayerCall& call) {
+            seen.push_back(numThreads());
+            return call.input();
+        });
+        Trainer trainer{graph, randomImages(9), {.workers = 1, .threads = given}};
+        trainer.step();
+        EXPECT_EQ(numThreads(), 3);
+        setNumThreads(2);
+        trainer.run(2);
+        EXPECT_THAT(seen, ::testing::ElementsAre(expected, expected));
+        EXPECT_EQ(numThreads(), 2);
+    }
+}
+
+TEST(Trainer, AStepWhoseBatchFailedCanBeMadeAgain) {
+    const DataSource images{randomImages(40)};
+    std::atomic<int> calls = 0;
+    const DataSource flaky{40, [&](const NDArray& examples, Generator& random, Batch& batch) {
+                               if (++calls == 3) {
+                                   throw Error{"the disk is away"};
+                               }
+                               images.load()(examples, random, batch);
+                           }};
+    const Graph graph = newMlp();
+    Trainer trainer{graph, flaky, {.batchSize = 8, .workers = 1}};
+    EXPECT_ERROR(trainer.run(6), Error, "the disk is away");
+    EXPECT_EQ(trainer.steps(), 2);
+    trainer.run(6);
+    const Graph plain = newMlp();
+    Trainer{plain, images, {.batchSize = 8}}.run(6);
+    EXPECT_TRUE(sameParameters(graph, plain));
 }
 
 }  // namespace

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <nd/ndarray.hpp>
+
+namespace nd::train {
+
+enum class Method : std::uint8_t {
+    Adam,   ///< Kingma and Ba (2015)
+    AdamW,  ///< the same, with weight decay applied to the weights and not to the gradient
+    Sgd,    ///< with momentum
+};
+
+/// Settings for the parameters whose names match a shell pattern, such as "*.bias".
+struct ParameterGroup {
+    std::string pattern;
+    std::optional<double> learningRate{};
+    std::optional<double> weightDecay{};
+};
+
+/// Each means what it does in PyTorch.
+struct OptimizerOptions {
+    Method method = Method::Adam;
+    double learningRate = 1e-3;
+    double weightDecay = 0;
+    double momentum = 0.9;  ///< for `Sgd`
+    double beta1 = 0.9;
+    double beta2 = 0.999;
+    double epsilon = 1e-8;
+
+    /// All gradients are scaled down together if the norm of them all is above this.
+    std::optional<double> maxGradientNorm{};
+
+    /// A parameter belongs to the first that matches. One that gets no parameter is an error.
+    std::vector<ParameterGroup> groups{};
+};
+
+class ND_API Optimizer {
+public:
+    /// Leaves out the parameters that collect no gradient, such as running statistics. There must
+    /// be others, which are contiguous, and float32 or float64. Its state is made on the heap.
+    explicit Optimizer(const std::map<std::string, NDArray>& parameters,
+                       OptimizerOptions options = {});
+
+    /// Updates each parameter that has collected a gradient, with all learning rates multiplied by
+    /// the factor, and starts that gradient from zero.
+    void step(double rateFactor = 1);
+
+    /// The arrays themselves, not copies. Assigning them restores an earlier state.
+    std::map<std::string, NDArray> state() const;
+
+private:
+    struct Slot {
+        std::string name;
+        NDArray parameter;
+        double learningRate;
+        double weightDecay;
+        NDArray mean;
+        NDArray variance;
+        NDArray steps;
+    };
+
+    void clipGradients(double limit) const;
+    void update(const Slot& slot, const NDArray& gradient, double rate) const;
+
+    OptimizerOptions options_;
+    std::vector<Slot> slots_;
+};
+
+}  // namespace nd::train

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include <nd/graph.hpp>
+#include <nd/train/data.hpp>
+#include <nd/train/optimizer.hpp>
+#include <nd/train/sampler.hpp>
+
+namespace nd::train {
+
+class Trainer;
+
+/// The mean of some figure over a batch, as one number.
+using BatchMean = std::function<NDArray(ArrayList outputs, ArrayList targets)>;
+
+/// Means over the validation data, by name. One is "loss".
+using Metrics = std::map<std::string, double>;
+
+struct Progress {
+    std::int64_t steps = 0;  ///< made so far, in the whole run
+    double loss = 0;         ///< of the last step, over all ranks
+    double epochLoss = 0;    ///< the mean of that in this epoch so far
+    std::chrono::duration<double> stepTime{};
+    Metrics validation{};  ///< at the end of an epoch, if there is such data
+};
+
+/// The contents of a run's args.json.
+using Settings = std::map<std::string, std::variant<std::uint64_t, double, std::string>>;
+
+/// Receives what went wrong without ending the run. If it is empty, that goes to standard error.
+using Warn = std::function<void(const std::string& message)>;
+
+struct RunOptions {
+    std::filesystem::path folder;
+
+    /// Whether to go on with the run in the folder. Otherwise the folder must hold none.
+    bool resume = false;
+
+    /// For checkpoints beyond those at the end of each epoch and of each `Trainer::run`.
+    std::optional<std::chrono::duration<double>> checkpointEvery{};
+
+    /// Stored with the trainer's own settings, for `readSettings`. A resumed run replaces them.
+    Settings notes{};
+
+    Warn warn{};
+};
+
+struct TrainerOptions {
+    std::int64_t batchSize = 64;  ///< for each rank
+    std::uint64_t seed = 0;       ///< of the order of the examples, and of each batch's generator
+    Sampling sampling = Sampling::Shuffle;
+    std::int64_t examplesPerClass = 1;
+
+    OptimizerOptions optimizer{};
+    double learningRateDecay = 1;  ///< the factor from one epoch to the next
+
+    /// If it is empty, cross-entropy, with "accuracy" among the metrics.
+    BatchMean loss{};
+    std::optional<DataSource> validation{};
+    std::map<std::string, BatchMean> metrics{};
+
+    int workers = 0;  ///< threads that prefetch batches; they change no result
+
+    /// Compute threads, for the whole run. The default is `numThreads()` less the workers, or what
+    /// a resumed run had.
+    std::optional<int> threads{};
+
+    std::optional<RunOptions> run{};  ///< without it, nothing is written
+
+    /// Called on each rank, when the step is complete. They may run the graph.
+    std::function<void(Trainer&, const Progress&)> onStep{};
+    std::function<void(Trainer&, const Progress&)> onEpoch{};
+};
+
+/// Trains a graph. Under an MPI launcher, all ranks must make the same calls: they start from the
+/// parameters of rank 0, and average their gradients, and only rank 0 writes.
+class ND_API Trainer {
+public:
+    /// The graph must outlive the trainer. Resuming loads its parameters, and throws `Error` if the
+    /// options or the data are not those of the run.
+    Trainer(const Graph& graph, DataSource data, TrainerOptions options = {});
+    Trainer(Trainer&& other) noexcept;
+    Trainer& operator=(Trainer&& other) noexcept;
+    ~Trainer();
+
+    /// Learns from one batch, in one cycle of the workspace "train", and returns its loss. If that
+    /// is not finite, it throws `Error` and updates no weight.
+    double step();
+
+    /// Steps until the whole run has made this many, and returns true, or until a stop is
+    /// requested. Then it writes a checkpoint and model.safetensors.
+    bool run(Index totalSteps);
+
+    /// Throws `Error` if there is no validation data.
+    Metrics validate();
+
+    /// Any thread, rank or signal handler may call these. They take effect after a step.
+    void requestStop() noexcept;
+    void requestCheckpoint() noexcept;
+
+    std::int64_t steps() const;
+    std::int64_t stepsPerEpoch() const;
+
+    /// The calling thread's workspace for steps.
+    static Workspace& workspace();
+
+private:
+    class State;
+
+    State& state() const;
+
+    std::unique_ptr<State> state_;
+};
+
+/// Throws `Error` if the folder holds no run.
+ND_API Settings readSettings(const std::filesystem::path& folder);
+
+/// Loads the parameters of the run's last whole checkpoint, and returns its number of steps. It
+/// writes nothing, so the run may still be going.
+ND_API std::int64_t loadCheckpoint(const std::filesystem::path& folder, Graph& graph,
+                                   const Warn& warn = {});
+
+}  // namespace nd::train

@@ -1,0 +1,124 @@
+#include "train/learner.hpp"
+
+#include <bit>
+#include <cmath>
+
+#include <nd/creation.hpp>
+
+#include "core/fail.hpp"
+#include "core/fixed_threads.hpp"
+#include "train/run/checkpoint.hpp"
+#include "train/shuffle.hpp"
+
+namespace nd::detail {
+
+train::SamplerOptions shardOf(const train::TrainerOptions& options) {
+    return {.batchSize = options.batchSize,
+            .seed = options.seed,
+            .sampling = options.sampling,
+            .examplesPerClass = options.examplesPerClass,
+            .rank = train::rank(),
+            .worldSize = train::worldSize()};
+}
+
+Learner::Learner(const Graph& graph, train::DataSource data, const train::TrainerOptions& options)
+    : options_(options),
+      data_(std::move(data)),
+      loss_(options.loss ? options.loss : batchCrossEntropy),
+      sampler_(data_.size(), shardOf(options), data_.arrays().labels),
+      parameters_(graph.parameters()),
+      optimizer_(parameters_, options.optimizer),
+      exchange_(parameters_),
+      runner_(graph) {
+    checkedThreads("Trainer: workers", options.workers, 0);
+    if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
+        fail("Trainer: the decay of the learning rate must be above 0, but is {}",
+             options.learningRateDecay);
+    }
+    for (const auto& [name, generator] : graph.generators()) {
+        const auto position = static_cast<std::int64_t>(generator->position());
+        const std::uint64_t key = streamKey(generator->seed(), {Stream::layer, position});
+        noise_[name] = {generator, full({}, std::bit_cast<std::int64_t>(key))};
+    }
+}
+
+double Learner::rateFactor(std::int64_t step) const {
+    const std::int64_t epoch = step / stepsPerEpoch();
+    return std::pow(options_.learningRateDecay, static_cast<double>(epoch));
+}
+
+std::map<std::string, NamedArrays> Learner::state() const {
+    NamedArrays keys;
+    for (const auto& [name, noise] : noise_) {
+        keys[name] = noise.key;
+    }
+    return {{parametersPrefix, parameters_}, {"optimizer/", optimizer_.state()}, {"random/", keys}};
+}
+
+// The numbers of the examples go last, for their count.
+void Learner::load(std::int64_t step, train::Batch& batch) const {
+    NDArray examples = sampler_.batch(step);
+    if (examples.size() > 0) {
+        Generator random{streamKey(options_.seed, {Stream::batch, step, train::rank()})};
+        data_.load()(examples, random, batch);
+    }
+    batch.push_back(std::move(examples));
+}
+
+void Learner::fetch(std::int64_t step) {
+    if (options_.workers == 0) {
+        load(step, runner_.batch());
+        return;
+    }
+    if (!prefetcher_) {
+        prefetcher_.emplace([this](std::int64_t number, Device /*device*/,
+                                   train::Batch& batch) { load(number, batch); },
+                            train::PrefetcherOptions{.workers = options_.workers, .first = step});
+    }
+    prefetcher_->next(runner_.batch());
+}
+
+/// Weighs this rank's loss by its share of the examples, so that the sum over ranks is the mean.
+double Learner::findGradients(std::int64_t step) {
+    fetch(step);
+    const double share = static_cast<double>(runner_.batch().back().size()) /
+                         static_cast<double>(sampler_.globalBatchSize(step));
+    runner_.batch().pop_back();
+    if (share == 0) {
+        return 0;
+    }
+    for (const auto& [name, noise] : noise_) {
+        const auto key = std::bit_cast<std::uint64_t>(*noise.key.data<const std::int64_t>());
+        *noise.generator = Generator{streamKey(key, {Stream::layer, step, train::rank()})};
+    }
+    runner_.forward(true);
+    const NDArray loss = runner_.measure("loss", loss_);
+    runner_.clear();
+    const auto value = loss.item<double>();
+    loss.backward(fullLike(loss, share));
+    return value * share;
+}
+
+StepNews Learner::learn(std::int64_t step, StepNews news) try {
+    const WorkspaceScope scope = train::Trainer::workspace().notifyScopeEntered();
+    news.loss = findGradients(step);
+    news = exchange_.exchange(news);
+    if (!std::isfinite(news.loss)) {
+        fail("training: the loss at step {} is {}. Check the data, or lower the learning rate",
+             step + 1, news.loss);
+    }
+    optimizer_.step(rateFactor(step));
+    return news;
+} catch (...) {
+    // The same step can then be tried again.
+    runner_.clear();
+    rest();
+    for (const auto& [name, parameter] : parameters_) {
+        if (parameter.requiresGrad()) {
+            parameter.zeroGrad();
+        }
+    }
+    throw;
+}
+
+}  // namespace nd::detail

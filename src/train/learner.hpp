@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include <nd/train/prefetcher.hpp>
+#include <nd/train/trainer.hpp>
+
+#include "io/stored_array.hpp"
+#include "train/evaluation.hpp"
+#include "train/ranks.hpp"
+
+namespace nd::detail {
+
+/// The arithmetic of training. What step n does depends on n, the options and `state()` alone,
+/// which is why a run can be resumed exactly.
+class Learner {
+public:
+    /// The graph and the options must outlive it.
+    Learner(const Graph& graph, train::DataSource data, const train::TrainerOptions& options);
+
+    /// Makes the step of this number, from 0, and passes the news between the ranks.
+    StepNews learn(std::int64_t step, StepNews news);
+
+    /// Ends the prefetching threads, until the next step.
+    void rest() noexcept { prefetcher_.reset(); }
+
+    const train::DataSource& data() const noexcept { return data_; }
+    const train::BatchMean& loss() const noexcept { return loss_; }
+    std::int64_t stepsPerEpoch() const noexcept { return sampler_.iterationsPerEpoch(); }
+    double rateFactor(std::int64_t step) const;
+
+    /// The arrays themselves, under the prefixes that they have in a checkpoint.
+    std::map<std::string, NamedArrays> state() const;
+
+private:
+    void load(std::int64_t step, train::Batch& batch) const;
+    void fetch(std::int64_t step);
+    double findGradients(std::int64_t step);
+
+    const train::TrainerOptions& options_;
+    train::DataSource data_;
+    train::BatchMean loss_;
+    train::Sampler sampler_;
+    NamedArrays parameters_;
+    train::Optimizer optimizer_;
+    GradientExchange exchange_;
+    BatchRunner runner_;
+
+    struct LayerNoise {
+        Generator* generator;
+        NDArray key;  ///< from which those of each step and rank follow
+    };
+    std::map<std::string, LayerNoise> noise_;
+
+    std::optional<train::Prefetcher> prefetcher_;
+};
+
+/// This rank's share of batches of this size.
+train::SamplerOptions shardOf(const train::TrainerOptions& options);
+
+}  // namespace nd::detail

@@ -1,0 +1,181 @@
+#include <nd/train/optimizer.hpp>
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <nd/autograd.hpp>
+#include <nd/creation.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/matmul.hpp>
+#include <nd/views.hpp>
+#include <nd/workspace_manager.hpp>
+
+#include "array/copy.hpp"
+#include "core/fail.hpp"
+#include "ops/tape.hpp"
+
+namespace nd::train {
+
+using namespace detail;
+
+namespace {
+
+constexpr const char* op = "Optimizer";
+
+double notNegative(const char* what, double value) {
+    if (!std::isfinite(value) || value < 0) {
+        fail("{}: {} must be 0 or more, but is {}", op, what, value);
+    }
+    return value;
+}
+
+void checkOptions(const OptimizerOptions& options) {
+    if (options.method > Method::Sgd) {
+        fail("{}: there is no method {}", op, static_cast<int>(options.method));
+    }
+    notNegative("the learning rate", options.learningRate);
+    for (const double share : {options.momentum, options.beta1, options.beta2}) {
+        if (std::isnan(share) || share < 0 || share >= 1) {
+            fail("{}: the momentum and each beta must lie in [0, 1), but one is {}", op, share);
+        }
+    }
+    for (const double value : {options.epsilon, options.maxGradientNorm.value_or(1)}) {
+        if (!std::isfinite(value) || value <= 0) {
+            fail("{}: epsilon and the largest gradient norm must be above 0, but one is {}", op,
+                 value);
+        }
+    }
+}
+
+/// out = x * factor + y, in one pass over compact arrays of one dtype and shape.
+void multiplyAdd(const NDArray& x, double factor, const NDArray& y, const NDArray& out) {
+    constexpr std::int64_t adjacent = 1;
+    const std::int64_t size = out.size();
+    TypedScalar scalar{op, factor, out.dtype()};
+    const std::array in{Strided{readData(op, x), x.dtype(), &adjacent}, scalar.operand(),
+                        Strided{readData(op, y), y.dtype(), &adjacent}};
+    backendOf(out).map(MapOp::MultiplyAdd, out.dtype(), {&size, 1}, in,
+                       {writeData(op, out), out.dtype(), &adjacent});
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, OptimizerOptions options)
+    : options_(std::move(options)) {
+    checkOptions(options_);
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    const std::vector<ParameterGroup>& groups = options_.groups;
+    std::vector<bool> used(groups.size() + 1);
+    for (const auto& [name, parameter] : parameters) {
+        const std::string context = fmt::format("{}: parameter \"{}\"", op, name);
+        checkUsable(context.c_str(), parameter);
+        if (!parameter.requiresGrad()) {
+            continue;
+        }
+        LeafNode::of(context.c_str(), parameter);
+        if (parameter.dtype() != computeType(parameter.dtype()) || !parameter.isContiguous()) {
+            fail("{} must be contiguous, and float32 or float64", context);
+        }
+        const auto found =
+            std::ranges::find_if(groups, [text = name.c_str()](const ParameterGroup& group) {
+                return fnmatch(group.pattern.c_str(), text, 0) == 0;
+            });
+        used[static_cast<std::size_t>(found - groups.begin())] = true;
+        const ParameterGroup group = found == groups.end() ? ParameterGroup{} : *found;
+        slots_.push_back(
+            {name, parameter,
+             notNegative("the learning rate", group.learningRate.value_or(options_.learningRate)),
+             notNegative("the weight decay", group.weightDecay.value_or(options_.weightDecay)),
+             zerosLike(parameter),
+             options_.method == Method::Sgd ? NDArray{} : zerosLike(parameter),
+             zeros({}, DType::Int64)});
+    }
+    if (slots_.empty() && !parameters.empty()) {
+        fail("{}: parameter \"{}\" collects no gradient, nor does any other. Call setRequiresGrad",
+             op, parameters.begin()->first);
+    }
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+        if (!used[i]) {
+            fail("{}: the group \"{}\" gets no parameter", op, groups[i].pattern);
+        }
+    }
+}
+
+std::map<std::string, NDArray> Optimizer::state() const {
+    std::map<std::string, NDArray> arrays;
+    for (const Slot& slot : slots_) {
+        arrays.emplace("mean/" + slot.name, slot.mean);
+        arrays.emplace("steps/" + slot.name, slot.steps);
+        if (slot.variance.defined()) {
+            arrays.emplace("variance/" + slot.name, slot.variance);
+        }
+    }
+    return arrays;
+}
+
+void Optimizer::clipGradients(double limit) const {
+    double squares = 0;
+    for (const Slot& slot : slots_) {
+        if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient()) {
+            const NDArray flat = ravel(leaf.storage());
+            auto sum = matmul(flat, flat).item<double>();
+            if (std::isinf(sum)) {  // the gradients that most need clipping overflow a float
+                const NDArray wide = astype(flat, DType::Float64);
+                sum = matmul(wide, wide).item<double>();
+            }
+            squares += sum;
+        }
+    }
+    const double factor = limit / (std::sqrt(squares) + 1e-6);
+    for (const Slot& slot : slots_) {
+        if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient() && factor < 1) {
+            leaf.storage() *= factor;
+        }
+    }
+}
+
+void Optimizer::update(const Slot& slot, const NDArray& gradient, double rate) const {
+    const NDArray& parameter = slot.parameter;
+    const auto count = static_cast<double>(++*slot.steps.data<std::int64_t>());
+    if (slot.weightDecay != 0 && options_.method == Method::AdamW) {
+        parameter *= 1 - rate * slot.weightDecay;
+    } else if (slot.weightDecay != 0) {
+        multiplyAdd(parameter, slot.weightDecay, gradient, gradient);
+    }
+    if (options_.method == Method::Sgd) {
+        multiplyAdd(slot.mean, options_.momentum, gradient, slot.mean);
+        multiplyAdd(slot.mean, -rate, parameter, parameter);
+        return;
+    }
+    backendOf(parameter).adam({.count = parameter.size(),
+                               .parameter = {writeData(op, parameter), parameter.dtype()},
+                               .gradient = readData(op, gradient),
+                               .mean = writeData(op, slot.mean),
+                               .variance = writeData(op, slot.variance),
+                               .beta1 = options_.beta1,
+                               .beta2 = options_.beta2,
+                               .stepSize = rate / (1 - std::pow(options_.beta1, count)),
+                               .deviationScale = 1 / std::sqrt(1 - std::pow(options_.beta2, count)),
+                               .epsilon = options_.epsilon});
+}
+
+void Optimizer::step(double rateFactor) {
+    notNegative("the factor of the learning rates", rateFactor);
+    for (const Slot& slot : slots_) {
+        checkUsable(op, slot.parameter);
+    }
+    const NoGrad noGrad;
+    if (options_.maxGradientNorm) {
+        clipGradients(*options_.maxGradientNorm);
+    }
+    for (const Slot& slot : slots_) {
+        if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient()) {
+            update(slot, leaf.storage(), slot.learningRate * rateFactor);
+            leaf.clear();
+        }
+    }
+}
+
+}  // namespace nd::train

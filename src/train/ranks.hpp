@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <nd/ndarray.hpp>
+#include <nd/train/ranks.hpp>
+
+// Every rank must make these calls together.
+
+namespace nd::detail {
+
+/// For a compact array of float32 or float64.
+void sumOverRanks(const NDArray& array);
+
+/// Gives all ranks the elements that rank 0 has.
+void copyFromFirstRank(const std::map<std::string, NDArray>& parameters);
+
+/// What the ranks must agree on after a step.
+struct StepNews {
+    double loss = 0;  ///< this rank's part of the mean, and afterwards the mean
+    bool stop = false;
+    bool checkpoint = false;
+};
+
+/// Sums the gradients and the news over the ranks, in one buffer.
+class GradientExchange {
+public:
+    /// With one rank it holds nothing and does nothing.
+    explicit GradientExchange(const std::map<std::string, NDArray>& parameters);
+
+    StepNews exchange(StepNews news) const;
+
+private:
+    struct Part {
+        NDArray parameter;
+        NDArray gradient;  ///< in the buffer
+    };
+
+    std::vector<Part> parts_;
+    NDArray buffer_;
+    NDArray tail_;  // the news, and then for each parameter whether it has a gradient
+};
+
+}  // namespace nd::detail

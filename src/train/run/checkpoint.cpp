@@ -1,0 +1,156 @@
+#include "train/run/checkpoint.hpp"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include <nd/creation.hpp>
+#include <nd/io.hpp>
+#include <nd/workspace_manager.hpp>
+
+#include "array/copy.hpp"
+#include "core/fail.hpp"
+
+namespace nd {
+namespace detail {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr const char* op = "checkpoint";
+constexpr const char* versionName = "format/version";
+constexpr const char* checksumName = "format/checksum";
+constexpr std::int64_t version = 1;
+
+std::int64_t takeNumber(NamedArrays& arrays, const char* name) {
+    const auto found = arrays.find(name);
+    if (found == arrays.end() || found->second.size() != 1) {
+        fail("it has no {}", name);
+    }
+    return found->second.item<std::int64_t>();
+}
+
+/// The checksum covers the version, so that damage to that is not taken for a later format.
+NamedArrays readWhole(const fs::path& file) {
+    NamedArrays arrays = loadAll(file);
+    const std::int64_t stored = takeNumber(arrays, checksumName);
+    arrays.erase(checksumName);
+    if (stored != checksumOf(arrays)) {
+        fail("its checksum is wrong");
+    }
+    return arrays;
+}
+
+}  // namespace
+
+std::uint32_t checksumOf(const NamedArrays& arrays) {
+    uLong sum = 0;
+    const auto add = [&](const void* bytes, std::size_t count) {
+        sum = count == 0 ? sum : crc32_z(sum, static_cast<const Bytef*>(bytes), count);
+    };
+    for (const auto& [name, array] : arrays) {
+        if (array.defined()) {
+            const std::string head =
+                fmt::format("{} {} {}\n", name, toString(array.dtype()), toString(array.shape()));
+            const NDArray compact = compactAs(op, array, array.dtype());
+            add(head.data(), head.size());
+            add(readData(op, compact),
+                static_cast<std::size_t>(array.size()) * itemSize(array.dtype()));
+        }
+    }
+    return static_cast<std::uint32_t>(sum);
+}
+
+std::vector<fs::path> listCheckpoints(const fs::path& folder) {
+    std::vector<fs::path> files;
+    std::error_code error;
+    for (fs::directory_iterator entry{folder, error}; !error && entry != end(entry);
+         entry.increment(error)) {
+        const std::string stem = entry->path().stem();
+        constexpr std::string_view prefix = "checkpoint-";
+        if (entry->path().extension() == ".safetensors" && stem.size() == prefix.size() + 12 &&
+            stem.starts_with(prefix) &&
+            stem.find_first_not_of("0123456789", prefix.size()) == std::string::npos) {
+            files.push_back(entry->path());
+        }
+    }
+    if (error) {
+        fail("cannot read the folder {}: {}", folder.string(), error.message());
+    }
+    std::ranges::sort(files, std::greater{});
+    return files;
+}
+
+fs::path writeCheckpoint(const fs::path& folder, std::int64_t steps, NamedArrays arrays) {
+    arrays[versionName] = full({}, version);
+    const std::int64_t checksum = checksumOf(arrays);
+    arrays[checksumName] = full({}, checksum);
+    fs::path file = folder / fmt::format("checkpoint-{:012}.safetensors", steps);
+    saveAll(file, arrays);
+    return file;
+}
+
+void Checkpoint::restore(const std::string& prefix, const NamedArrays& targets) const {
+    for (const auto& [name, stored] : arrays) {
+        if (name.starts_with(prefix) && !targets.contains(name.substr(prefix.size()))) {
+            fail("{} is of another network: it has {}", file.string(), name);
+        }
+    }
+    for (const auto& [name, target] : targets) {
+        const auto found = arrays.find(prefix + name);
+        if (found == arrays.end() || found->second.shape() != target.shape() ||
+            found->second.dtype() != target.dtype()) {
+            fail("{} is of another network: it has no {}{} that is {} of shape {}", file.string(),
+                 prefix, name, target.dtype(), target.shape());
+        }
+    }
+    for (const auto& [name, target] : targets) {
+        copyInto(op, arrays.at(prefix + name), target);
+    }
+}
+
+std::optional<Checkpoint> readLatestCheckpoint(const fs::path& folder, const train::Warn& warn) {
+    Checkpoint found;
+    for (const fs::path& file : listCheckpoints(folder)) {
+        try {
+            found.arrays = readWhole(file);
+        } catch (const OutOfMemoryError&) {
+            throw;
+        } catch (const Error& error) {
+            const std::string message =
+                fmt::format("the checkpoint {} is damaged, and is passed over: {}", file.string(),
+                            error.what());
+            warn ? warn(message)
+                 : static_cast<void>(std::fprintf(stderr, "nd: %s\n", message.c_str()));
+            found.damaged.push_back(file);
+            continue;
+        }
+        if (const std::int64_t stored = takeNumber(found.arrays, versionName); stored != version) {
+            fail("{} has format version {}, and this nd reads up to {}", file.string(), stored,
+                 version);
+        }
+        found.file = file;
+        return found;
+    }
+    if (!found.damaged.empty()) {
+        fail("all checkpoints in {} are damaged", folder.string());
+    }
+    return {};
+}
+
+}  // namespace detail
+
+std::int64_t train::loadCheckpoint(const std::filesystem::path& folder, Graph& graph,
+                                   const Warn& warn) {
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    std::optional<detail::Checkpoint> checkpoint = detail::readLatestCheckpoint(folder, warn);
+    if (!checkpoint) {
+        detail::fail("{} has no checkpoint", folder.string());
+    }
+    checkpoint->restore(detail::parametersPrefix, graph.parameters());
+    return detail::takeNumber(checkpoint->arrays, detail::stepsName);
+}
+
+}  // namespace nd

@@ -1,0 +1,131 @@
+#include "train/run/settings.hpp"
+
+#include <fstream>
+
+#include <nlohmann/json.hpp>
+
+#include <nd/train/ranks.hpp>
+
+#include "io/atomic_file.hpp"
+#include "io/error_context.hpp"
+#include "train/run/checkpoint.hpp"
+
+namespace nd {
+
+namespace fs = std::filesystem;
+using namespace detail;
+using nlohmann::json;
+using train::Settings;
+
+namespace {
+
+constexpr const char* versionKey = "format_version";
+constexpr std::uint64_t version = 1;
+
+json toJson(const Settings::mapped_type& setting) {
+    return std::visit([](const auto& value) { return json(value); }, setting);
+}
+
+std::string textOf(const json& value, int indent = -1) {
+    return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+std::string describe(const std::vector<train::ParameterGroup>& groups,
+                     const train::OptimizerOptions& defaults) {
+    std::string text;
+    for (const auto& [pattern, rate, decay] : groups) {
+        text +=
+            fmt::format("{}{}: lr {}, weight_decay {}", text.empty() ? "" : "; ", pattern,
+                        rate.value_or(defaults.learningRate), decay.value_or(defaults.weightDecay));
+    }
+    return text;
+}
+
+}  // namespace
+
+Settings detail::settingsOf(const train::TrainerOptions& options, const train::DataSource& data,
+                            int threads) {
+    const auto count = [](std::int64_t value) { return static_cast<std::uint64_t>(value); };
+    const train::OptimizerOptions& optimizer = options.optimizer;
+    constexpr std::array methods{"adam", "adamw", "sgd"};
+    return {{"batch_size", count(options.batchSize)},
+            {"seed", options.seed},
+            {"sampling", toString(options.sampling)},
+            {"examples_per_class", count(options.examplesPerClass)},
+            {"optimizer", methods.at(static_cast<std::size_t>(optimizer.method))},
+            {"lr", optimizer.learningRate},
+            {"lr_decay", options.learningRateDecay},
+            {"weight_decay", optimizer.weightDecay},
+            {"momentum", optimizer.momentum},
+            {"beta1", optimizer.beta1},
+            {"beta2", optimizer.beta2},
+            {"epsilon", optimizer.epsilon},
+            {"max_gradient_norm", optimizer.maxGradientNorm.value_or(0)},
+            {"groups", describe(optimizer.groups, optimizer)},
+            {"threads", count(threads)},
+            {"world_size", count(train::worldSize())},
+            {"examples", count(data.size())},
+            {"data_checksum", count(checksumOf({{"features", data.arrays().features},
+                                                {"labels", data.arrays().labels}}))}};
+}
+
+void detail::checkSameSettings(const fs::path& folder, const Settings& wanted) {
+    const Settings stored = train::readSettings(folder);
+    for (const auto& [name, value] : wanted) {
+        const auto found = stored.find(name);
+        const json had = found == stored.end() ? json{} : toJson(found->second);
+        if (had != toJson(value)) {
+            fail("cannot resume {}: its {} is {}, and not {}", folder.string(), name, textOf(had),
+                 textOf(toJson(value)));
+        }
+    }
+}
+
+void detail::writeSettings(const fs::path& folder, Settings settings, const Settings& notes) {
+    settings.emplace(versionKey, version);
+    for (const auto& note : notes) {
+        if (!settings.insert(note).second) {
+            fail("Trainer: the note \"{}\" has the name of a setting", note.first);
+        }
+    }
+    json object;
+    for (const auto& [name, value] : settings) {
+        object[name] = toJson(value);
+    }
+    onFile("Trainer", folder / settingsFile, [&] {
+        AtomicFile file{folder / settingsFile};
+        file.write(textOf(object, 2) + '\n');
+        file.commit();
+    });
+}
+
+Settings train::readSettings(const fs::path& folder) {
+    std::ifstream file;
+    if (std::error_code error; fs::is_regular_file(folder / settingsFile, error)) {
+        file.open(folder / settingsFile);
+    }
+    if (!file.is_open()) {
+        fail("{} holds no run: it has no {} that can be read", folder.string(), settingsFile);
+    }
+    const json object = json::parse(file, nullptr, false);
+    if (!object.is_object() || !object.contains(versionKey)) {
+        fail("{} is damaged: it is not a run's settings in JSON", (folder / settingsFile).string());
+    }
+    if (object.at(versionKey) != version) {
+        fail("{} has format version {}, and this nd reads up to {}",
+             (folder / settingsFile).string(), textOf(object.at(versionKey)), version);
+    }
+    Settings settings;
+    for (const auto& [name, value] : object.items()) {
+        if (value.is_number_unsigned()) {
+            settings[name] = value.get<std::uint64_t>();
+        } else if (value.is_number()) {
+            settings[name] = value.get<double>();
+        } else if (value.is_string()) {
+            settings[name] = value.get<std::string>();
+        }
+    }
+    return settings;
+}
+
+}  // namespace nd

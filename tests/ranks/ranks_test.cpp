@@ -1,0 +1,90 @@
+// Runs under an MPI launcher. The reference is a plain loop over whole batches, on each rank alone.
+
+#include <nd/nd.hpp>
+#include <nd/train.hpp>
+
+#include "support/closeness.hpp"
+#include "support/errors.hpp"
+
+namespace nd::train {
+namespace {
+
+Graph network(std::uint64_t seed) {
+    Generator random{seed};
+    Graph graph;
+    graph.addInput("x").addLayer("wide", Dense{5, 16, random});
+    graph.addLayer("bend", Activation{Activation::Tanh}).addLayer("logits", Dense{16, 3, random});
+    return graph;
+}
+
+/// The last batch of an epoch has one example, so some rank has none.
+Dataset examples() {
+    Generator random{1};
+    const int count = 3 * 32 * worldSize() + 1;
+    return {random.normal({count, 5}), random.integers({count}, 0, 3)};
+}
+
+TEST(Ranks, TogetherTheyMatchOneProcessWithTheWholeBatch) {
+    ASSERT_GT(worldSize(), 1);
+    const Dataset data = examples();
+    const OptimizerOptions options{
+        .method = Method::Sgd, .learningRate = 0.1, .maxGradientNorm = 0.5};
+    const Graph shared = network(static_cast<std::uint64_t>(rank()));
+    Trainer trainer{
+        shared,
+        data,
+        {.batchSize = 32, .optimizer = options, .validation = data, .workers = 1, .threads = 1}};
+
+    const Graph alone = network(0);
+    Optimizer optimizer{alone.parameters(), options};
+    const Sampler sampler{data.labels.size(), {.batchSize = std::int64_t{32} * worldSize()}};
+    for (int step = 0; step < 20; ++step) {
+        const NDArray batch = sampler.batch(step);
+        const NDArray loss = crossEntropy(alone.feedForward(take(data.features, batch, 0), true),
+                                          take(data.labels, batch));
+        loss.backward();
+        optimizer.step();
+        EXPECT_NEAR(trainer.step(), loss.item<double>(), 1e-5);
+    }
+    for (const auto& [name, expected] : alone.parameters()) {
+        EXPECT_TRUE(test::isClose(shared.parameters().at(name), expected)) << name;
+    }
+    EXPECT_NEAR(trainer.validate().at("accuracy"), accuracy(shared, data), 1e-12);
+}
+
+TEST(Ranks, AllStopAtOneStepWhenOneAsks) {
+    const Graph graph = network(0);
+    const auto onStep = [](Trainer& trainer, const Progress& progress) {
+        if (rank() == 1 && progress.steps == 4) {
+            trainer.requestStop();
+        }
+    };
+    Trainer trainer{graph, examples(), {.threads = 1, .onStep = onStep}};
+    EXPECT_FALSE(trainer.run(50));
+    EXPECT_EQ(trainer.steps(), 5);
+}
+
+TEST(Ranks, AllHearOfANanOnOne) {
+    const Graph graph = network(0);
+    const Dataset data = examples();
+    data.features[1].assign(NAN);
+    Trainer trainer{graph, data, {.sampling = Sampling::InOrder, .threads = 1}};
+    EXPECT_ERROR(trainer.step(), Error, "the loss at step 1 is");
+}
+
+TEST(Ranks, EachDrawsNoiseOfItsOwn) {
+    Graph graph = network(0);
+    Generator random{1};
+    graph.addLayer("drop", Dropout{0.5, random});
+    double own = 0;
+    const auto loss = [&](ArrayList outputs, ArrayList /*targets*/) {
+        own = sum(outputs[0]).item<double>();
+        return sum(outputs[0]);
+    };
+    const Dataset same{ones({600, 5}), zeros({600})};
+    const double average = Trainer{graph, same, {.loss = loss, .threads = 1}}.step();
+    EXPECT_GT(std::abs(average - own), 1e-3);
+}
+
+}  // namespace
+}  // namespace nd::train

@@ -1,0 +1,115 @@
+#include <random>
+
+#include <nlohmann/json.hpp>
+
+#include "command_line.hpp"
+
+namespace nd {
+namespace {
+
+using test::Outcome;
+using ::testing::HasSubstr;
+
+class Resume : public test::CommandLine {
+protected:
+    bool sameModel(const std::string& a, const std::string& b) const {
+        const std::string bytes = test::readFile(folder / a / "model.safetensors");
+        return !bytes.empty() && bytes == test::readFile(folder / b / "model.safetensors");
+    }
+
+    static std::int64_t stepsOf(const Outcome& outcome) {
+        EXPECT_EQ(outcome.status, 0) << outcome.err;
+        return nlohmann::json::parse(outcome.out).at("steps");
+    }
+
+    /// The start of a command that sends a signal to the rest once the run has a new checkpoint.
+    static std::string signalled(const char* signal, const std::string& run, double delay) {
+        return "strike() { seen=$(ls " + run +
+               " 2>&1 | grep checkpoint); \"$@\" & "
+               "while kill -0 $! && [ \"$(ls " +
+               run +
+               " 2>&1 | grep checkpoint)\" = \"$seen\" ]; do sleep 0.005; done; "
+               "sleep " +
+               std::to_string(delay) + "; kill -" + signal + " $!; wait $!; }; strike";
+    }
+};
+
+TEST_F(Resume, TakesItsSettingsFromTheFolderAndMayExtendTheRun) {
+    const std::string flags =
+        " --lr 0.003 --batch-size 16 --seed 4 --optimizer adamw --weight-decay 0.1 --workers 1";
+    ASSERT_EQ(train("--out whole --epochs 3" + flags).status, 0);
+    ASSERT_EQ(train("--out parts --steps 7" + flags).status, 0);
+    EXPECT_EQ(stepsOf(run("train --resume parts --json")), 7);
+    EXPECT_EQ(stepsOf(run("train --resume parts --out ./parts --steps 13 --lr 3e-3 --json")), 13);
+    const Outcome last = run("train --resume parts --epochs 3 --workers 0 --json");
+    EXPECT_EQ(stepsOf(last), 39);
+    EXPECT_TRUE(sameModel("whole", "parts"));
+
+    const Outcome tested = run("train --resume parts --eval-only --threads 2 --json");
+    EXPECT_EQ(stepsOf(tested), 39);
+    EXPECT_EQ(nlohmann::json::parse(tested.out).at("test_accuracy"),
+              nlohmann::json::parse(last.out).at("test_accuracy"));
+
+    expectFailure(run("train --resume parts --lr 0.1"), 2,
+                  "--lr 0.1 contradicts the run in parts, which has 0.003");
+    expectFailure(run("train --resume parts --model cnn"), 2, "--model cnn contradicts");
+    expectFailure(run("train --resume parts --threads 2"), 2, "--threads 2 contradicts");
+    expectFailure(run("train --resume parts --out whole"), 2, "--out contradicts --resume");
+    expectFailure(run("train --eval-only"), 2, "--resume");
+    expectFailure(run("train --resume nowhere"), 1, "nowhere holds no run");
+    const test::IdxFolder other{1};
+    expectFailure(run("train --resume parts --data " + other.path().string()), 1, "data_checksum");
+}
+
+TEST_F(Resume, EndsAsAnUnbrokenRunDoesAfterKillsAndSignals) {
+    const std::string flags =
+        " --data . --threads 1 --workers 1 --batch-size 2 --steps 1000000 --checkpoint-every 0.002 "
+        "--json";
+    std::mt19937 random{1};
+    std::string start = "train --out broken" + flags;
+    for (const char* const signal : {"KILL", "KILL", "TERM", "KILL", "KILL", "INT"}) {
+        const Outcome outcome =
+            run(start, signalled(signal, "broken", static_cast<double>(random() % 30) / 1000));
+        const bool killed = std::string{signal} == "KILL";
+        EXPECT_EQ(outcome.status, killed ? 128 + 9 : 0) << outcome.err;
+        EXPECT_EQ(outcome.err.find("To go on: nd train --resume broken") == std::string::npos,
+                  killed);
+        EXPECT_THAT(outcome.err, ::testing::Not(HasSubstr("damaged")));
+        start = "train --resume broken --json";
+    }
+    const std::string steps =
+        " --steps " + std::to_string(stepsOf(run(start + " --eval-only")) + 5);
+    ASSERT_EQ(run(start + steps).status, 0);
+    ASSERT_EQ(train("--out whole --batch-size 2" + steps).status, 0);
+    EXPECT_TRUE(sameModel("whole", "broken"));
+}
+
+TEST_F(Resume, UnderALauncherAMissingPluginIsAnError) {
+    const std::string copy = "mkdir alone && cp \"$(ldd '" ND_TOOL
+                             "' | grep -o '/[^ ]*libnd.so[^ ]*')\" alone && "
+                             "LD_LIBRARY_PATH=alone PMI_SIZE=2";
+    expectFailure(run("train --data .", copy), 1,
+                  "PMI_SIZE is set, so a launcher started this process, but");
+}
+
+TEST_F(Resume, TwoRanksTrainResumeAndFailAsOne) {
+#ifndef ND_LAUNCHER
+    GTEST_SKIP() << "this build has no MPI plug-in to test";
+#else
+    const std::string two = "timeout 100 " ND_LAUNCHER " 2";
+    const std::string flags = " --data . --threads 1 --batch-size 32 --json";
+    const Outcome whole = run("train --out whole --epochs 6" + flags, two);
+    EXPECT_EQ(stepsOf(whole), 24);  // and it is one JSON object, so one rank printed
+    EXPECT_EQ(nlohmann::json::parse(whole.out).at("test_accuracy"), 1.0);
+    EXPECT_EQ(stepsOf(run("train --out parts --steps 6" + flags, two)), 6);
+    expectFailure(run("train --resume parts"), 1, "its world_size is 2, and not 1");
+    EXPECT_EQ(stepsOf(run("train --resume parts --epochs 6 --json", two)), 24);
+    EXPECT_TRUE(sameModel("whole", "parts"));
+    // Rank 0 alone looks at the folder, while rank 1 waits for it.
+    expectFailure(run("train --out whole" + flags, two), 1,
+                  "nd: rank 0: whole/args.json exists already");
+#endif
+}
+
+}  // namespace
+}  // namespace nd

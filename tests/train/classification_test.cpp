@@ -1,0 +1,79 @@
+#include <nd/nd.hpp>
+#include <nd/train.hpp>
+
+#include "support/checks.hpp"
+#include "support/idx_folder.hpp"
+
+namespace nd::train {
+namespace {
+
+using test::idxFile;
+using test::writeFile;
+
+TEST(Accuracy, CountsTheLargestLogitsOverAllBatches) {
+    Graph identity;
+    identity.addInput("x").setOutputs({"x"});
+    const Dataset data{array({{1, 0}, {0, 1}, {1, 0}, {0, 1}, {0, 1}}), array({0, 1, 1, 0, 1})};
+    EXPECT_EQ(accuracy(identity, data, 2), 0.6);
+    EXPECT_ERROR(accuracy(identity, {data.features, data.labels + 1}), Error,
+                 "label 2 is out of range");
+}
+
+TEST(DataSplits, ReadsAFolderOntoTheHeap) {
+    const test::IdxFolder folder;
+    const WorkspaceScope scope{"step"};
+    const DataSplits data = loadDataSplits(folder.path());
+    EXPECT_EQ(data.train.features.shape(), (Shape{200, 2, 2}));
+    EXPECT_EQ(data.test.labels.size(), 40);
+    EXPECT_EQ(data.classes, 4);
+    EXPECT_FALSE(data.train.features.isAttached());
+}
+
+TEST(DataSplits, ReadsAnNpzOfAnyFeaturesAndClasses) {
+    const test::TempFolder folder;
+    std::map<std::string, NDArray> arrays{{"x_train", array({0.5, 1.5, 2.5})},
+                                          {"y_train", array({{0}, {6}, {1}})},
+                                          {"x_test", array({7})}};
+    const auto read = [&] {
+        saveAll(folder / "d.npz", arrays);
+        return loadDataSplits(folder / "d.npz");
+    };
+    EXPECT_ERROR(read(), Error, "d.npz: it has no y_test");
+    arrays["y_test"] = array({1.0f});
+    EXPECT_ERROR(read(), Error, "d.npz: y_test: it should hold a list of integer labels");
+    arrays["y_test"] = array({2});
+    const DataSplits data = read();
+    EXPECT_EQ(data.classes, 7);
+    EXPECT_EQ(data.train.features.shape(), (Shape{3, 1}));
+    EXPECT_EQ(data.test.features.dtype(), DType::Float32);
+    EXPECT_VALUES(data.train.labels, 0, 6, 1);
+}
+
+TEST(DataSplits, NamesTheFileThatIsWrongAndTheCause) {
+    const auto errorWith = [](const std::string& name, const std::string& bytes) {
+        const test::IdxFolder folder;
+        writeFile(folder / name, bytes);
+        const std::string message = test::messageOf([&] { return loadDataSplits(folder.path()); });
+        EXPECT_THAT(message, ::testing::HasSubstr(name));
+        return message;
+    };
+    using ::testing::HasSubstr;
+    const std::string images = "t10k-images-idx3-ubyte";
+    const std::string labels = "t10k-labels-idx1-ubyte";
+    EXPECT_THAT(errorWith(images, idxFile({40}, std::string(40, 0))),
+                HasSubstr("a file of labels?"));
+    EXPECT_THAT(errorWith(labels, idxFile({1, 2, 2}, "abcd")), HasSubstr("a file of images?"));
+    EXPECT_THAT(errorWith(labels, idxFile({2}, {0, 0})), HasSubstr("it has 2 labels, but"));
+    EXPECT_THAT(errorWith(labels, idxFile({40}, std::string(40, 4))),
+                HasSubstr("label 4 is out of range"));
+    EXPECT_THAT(errorWith(images, idxFile({40, 1, 1}, std::string(40, 0))),
+                HasSubstr("shape (1, 1)"));
+    EXPECT_THAT(errorWith(images, idxFile({40, 2, 2}, "short")), HasSubstr("truncated"));
+
+    const test::TempFolder none;
+    EXPECT_ERROR(loadDataSplits(none.path()), Error, "no file train-images-idx3-ubyte");
+    EXPECT_ERROR(loadDataSplits(none / "absent"), Error, "absent: there is no such folder");
+}
+
+}  // namespace
+}  // namespace nd::train

@@ -1,0 +1,139 @@
+// Between the flags of `nd train` and the settings of a run.
+
+#include "train_settings.hpp"
+
+#include <fmt/format.h>
+
+#include <nd/error.hpp>
+#include <nd/threads.hpp>
+
+namespace nd::tool {
+namespace {
+
+using train::Settings;
+
+std::string textOf(const Settings::mapped_type& setting) {
+    return std::visit([](const auto& value) { return fmt::format("{}", value); }, setting);
+}
+
+std::string flagOf(std::string name) {
+    std::ranges::replace(name, '_', '-');
+    return "--" + name;
+}
+
+/// These may change from one part of a run to the next. The library checks that the data is the
+/// same, wherever it is now.
+bool isFree(const std::string& name) {
+    return name == "epochs" || name == "steps" || name == "checkpoint_every" || name == "workers" ||
+           name == "data";
+}
+
+Settings resumedSettings(const TrainArguments& arguments, const std::filesystem::path& folder) {
+    Settings settings = train::readSettings(folder);
+    if (arguments.given.contains("epochs") || arguments.given.contains("steps")) {
+        settings.erase("epochs");
+        settings.erase("steps");
+    }
+    for (const auto& [name, value] : arguments.given) {
+        const std::string had = settings.contains(name) ? textOf(settings.at(name)) : "none";
+        if (!isFree(name) && had != textOf(value)) {
+            throw WrongCall{fmt::format("{} {} contradicts the run in {}, which has {}",
+                                        flagOf(name), textOf(value), folder.string(), had)};
+        }
+        settings[name] = value;
+    }
+    if (const std::optional<int> threads = arguments.common.threads;
+        threads && !arguments.evalOnly && std::to_string(*threads) != textOf(settings["threads"])) {
+        throw WrongCall{fmt::format("--threads {} contradicts the run in {}, which has {}",
+                                    *threads, folder.string(), textOf(settings["threads"]))};
+    }
+    return settings;
+}
+
+}  // namespace
+
+TrainSettings::TrainSettings(const TrainArguments& arguments)
+    : values_(arguments.resume ? resumedSettings(arguments, *arguments.resume) : arguments.given) {
+    const Settings defaults = defaultSettings();
+    values_.insert(defaults.begin(), defaults.end());
+    if (!values_.contains("steps")) {
+        values_.emplace("epochs", defaultEpochs);
+    }
+    // On a few cores, a thread does more good computing.
+    values_.emplace("workers", std::uint64_t{numThreads() >= 4 ? 1U : 0U});
+    values_["data"] = std::filesystem::absolute(text("data")).string();
+}
+
+Settings TrainSettings::defaultSettings() {
+    return {{"data", "/usr/share/datasets/fashion-mnist"},
+            {"model", "mlp"},
+            {"optimizer", "adam"},
+            {"batch_size", std::uint64_t{64}},
+            {"lr", 0.001},
+            {"lr_decay", 0.8},
+            {"weight_decay", 0.0},
+            {"max_gradient_norm", 0.0},
+            {"sampling", "shuffle"},
+            {"examples_per_class", std::uint64_t{1}},
+            {"seed", std::uint64_t{0}}};
+}
+
+std::string TrainSettings::text(const std::string& name) const {
+    return textOf(values_.at(name));
+}
+
+std::uint64_t TrainSettings::whole(const std::string& name) const {
+    const auto* const value = std::get_if<std::uint64_t>(&values_.at(name));
+    if (value == nullptr) {
+        throw Error{
+            fmt::format("args.json: {} must be a whole number, but is {}", name, text(name))};
+    }
+    return *value;
+}
+
+double TrainSettings::number(const std::string& name) const {
+    const auto* const value = std::get_if<double>(&values_.at(name));
+    return value != nullptr ? *value : static_cast<double>(whole(name));
+}
+
+std::int64_t TrainSettings::totalSteps(std::int64_t stepsPerEpoch) const {
+    const auto limit = [&](const char* name, std::int64_t each) {
+        const auto most = static_cast<std::uint64_t>(INT64_MAX / each);
+        return values_.contains(name)
+                   ? static_cast<std::int64_t>(std::min(whole(name), most)) * each
+                   : INT64_MAX;
+    };
+    return std::min(limit("epochs", stepsPerEpoch), limit("steps", 1));
+}
+
+train::TrainerOptions TrainSettings::trainerOptions() const {
+    using enum train::Method;
+    const std::string method = text("optimizer");
+    const double norm = number("max_gradient_norm");
+    return {.batchSize = Index{whole("batch_size")},
+            .seed = whole("seed"),
+            .sampling = train::samplingNamed(text("sampling")),
+            .examplesPerClass = Index{whole("examples_per_class")},
+            .optimizer = {.method = method == "sgd" ? Sgd : (method == "adamw" ? AdamW : Adam),
+                          .learningRate = number("lr"),
+                          .weightDecay = number("weight_decay"),
+                          .maxGradientNorm = norm > 0 ? std::optional{norm} : std::nullopt},
+            .learningRateDecay = number("lr_decay"),
+            .workers = static_cast<int>(std::min<std::uint64_t>(whole("workers"), INT32_MAX))};
+}
+
+train::RunOptions TrainSettings::runOptions(const std::filesystem::path& folder,
+                                            bool resume) const {
+    train::RunOptions run{folder, resume};
+    if (values_.contains("checkpoint_every")) {
+        run.checkpointEvery.emplace(number("checkpoint_every"));
+    }
+    for (const auto& [name, value] : values_) {
+        if (isFree(name) || name == "model") {
+            run.notes.emplace(name, value);
+        }
+    }
+    return run;
+}
+
+}  // namespace nd::tool
