@@ -57,7 +57,8 @@ Value floorDivide(Value a, Value b) {
         return a / b;
     }
     if (std::isinf(a) || (std::isinf(b) && a != 0)) {
-        return std::isfinite(a) ? -Value(std::signbit(a) != std::signbit(b)) + 0 : std::numeric_limits<Value>::quiet_NaN();
+        return std::isfinite(a) ? -Value(std::signbit(a) != std::signbit(b)) + 0
+                                : std::numeric_limits<Value>::quiet_NaN();
     }
     const Value whole = std::floor(a / b);
     return std::fma(whole, b, -a) * b > 0 ? whole - 1 : whole;
