@@ -79,7 +79,7 @@ void attend(const AttentionCall& call, Scratch& scratch) {
     const std::int64_t room = 2 * std::min(call.rows, mostRows) * call.length;
     const Team team{std::min(count * blocks, threadsForProducts(count, call.rows, call.length,
                                                                 call.depth + call.columns))};
-    float* const scores = takeElements<float>(scratch, team.size() * room);
+    auto* const scores = takeElements<float>(scratch, team.size() * room);
     team.share(count * blocks, [&](std::int64_t begin, std::int64_t end, int member) {
         for (std::int64_t i = begin; i < end; ++i) {
             attendRows(call, i / blocks, partOf(call.rows, gemmTileRows, i % blocks, blocks),

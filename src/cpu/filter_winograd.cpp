@@ -260,8 +260,8 @@ void filter(const FilterCall& call, Scratch& scratch) {
     constexpr std::int64_t mostTiles = 5 * gemmTileRows;
     const std::int64_t room = points * Matrices{shape, std::min(tiles, mostTiles)}.gap;
     const Team team{threadsForProducts(points, tiles, shape.outputs, shape.inputs)};
-    const bool ownBlocks = tiles >= team.size() * 3 * gemmTileRows;
-    float* const matrices = takeElements<float>(scratch, room * (ownBlocks ? team.size() : 1));
+    const bool ownBlocks = tiles >= 3 * gemmTileRows * team.size();
+    auto* const matrices = takeElements<float>(scratch, room * (ownBlocks ? team.size() : 1));
     const auto inBlocks = [&](Interval all, float* mine, const Team& helpers) {
         const std::int64_t blocks = partsOf(all.size(), mostTiles);
         for (std::int64_t i = 0; i < blocks; ++i) {

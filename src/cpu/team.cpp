@@ -14,7 +14,7 @@ namespace nd::detail::cpu {
 namespace {
 
 std::atomic_flag poolIsTaken;
-PoolAccount account;  // belongs to whoever has the pool
+constinit PoolAccount account;  // belongs to whoever has the pool
 
 // A child of fork has none of the pool's threads, and would wait for them for ever. So the pool is
 // dismissed before the fork, and each side starts a new one when it next needs it.

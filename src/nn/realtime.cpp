@@ -19,7 +19,7 @@ namespace {
 
 constexpr const char* op = "RealtimeGraph";
 
-const NDArray& checkedContiguous(const NDArray& array) {
+NDArray checkedContiguous(const NDArray& array) {
     checkUsable(op, array);
     if (!array.isContiguous()) {
         fail("{}: an array of the shape {} is not contiguous", op, array.shape());

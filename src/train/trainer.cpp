@@ -103,7 +103,7 @@ public:
     bool run(Trainer& trainer, std::int64_t totalSteps) {
         stopAgreed_ = false;
         // One of several ranks may stop only when the others know.
-        while (steps < totalSteps && !stopAgreed_ && !(stopRequested && worldSize() == 1)) {
+        while (steps < totalSteps && !stopAgreed_ && (!stopRequested || worldSize() > 1)) {
             step(trainer);
         }
         stopRequested = false;

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include <nd/nd.hpp>
 
@@ -80,7 +81,7 @@ TEST(MultiHeadAttention, MixesEachHeadsValuesByItsOwnScores) {
     const NDArray all = matmul(x, p.at("in_weight")) + p.at("in_bias");
     const auto head = [&](int i) {
         return matmul(
-            softmax(matmul(gateOf(all, i), transpose(gateOf(all, 2 + i))) / std::sqrt(3.0)),
+            softmax(matmul(gateOf(all, i), transpose(gateOf(all, 2 + i))) / std::numbers::sqrt3),
             gateOf(all, 4 + i));
     };
     EXPECT_TRUE(isClose(

@@ -58,6 +58,7 @@ Outcome runInWorkspace(const Graph& graph, const std::vector<NDArray>& inputs,
 Outcome runInRealTime(const Graph& graph, const std::vector<NDArray>& inputs, std::int64_t repeat) {
     RealtimeGraph model{graph, inputs};
     std::vector<NDArray> outputs;
+    outputs.reserve(model.outputNames().size());
     for (std::size_t i = 0; i < model.outputNames().size(); ++i) {
         outputs.push_back(empty(model.outputShape(i), model.outputType(i)));
     }

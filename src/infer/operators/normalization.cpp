@@ -106,6 +106,39 @@ void writeStatistics(const Call& call, const Tensor& x, std::size_t axis, double
     call.map(MapOp::Reciprocal, {spread}, call.make(2, mean.shape, DType::Float32));
 }
 
+void normalizeLayer(const Call& call, std::int64_t axis, double epsilon) {
+    const Tensor& x = call.in(0, Kinds::Floats);
+    const std::size_t first = call.axis(axis, x.rank());
+    const Tensor in = call.arranged(x, computeType(x.dtype));
+    const Shape row = axesOf(x.shape, first, x.rank());
+    Shape shape = x.shape;
+    bool inKernel = true;
+    for (const std::size_t i : {1U, 2U}) {
+        if (call.has(i)) {
+            call.requireSameType(x, call.in(i));
+            shape = call.broadcastShapes(shape, call.in(i).shape);
+            inKernel = inKernel && call.in(i).shape == row;
+        }
+    }
+    const auto parameter = [&](std::size_t i) {
+        return inKernel && call.has(i) ? call.arranged(call.in(i), in.dtype).data : nullptr;
+    };
+    call.produce(0, shape, x.dtype, in.dtype, [&](const Tensor& out) {
+        const Tensor unit = shape == x.shape ? out : call.make(nowhere, x.shape, in.dtype);
+        call.backend().normalize({x.sizeOf(0, first), elementCount(row), epsilon, in.flat(),
+                                  parameter(1), parameter(2), unit.data});
+        if (!inKernel) {
+            call.map(
+                MapOp::MultiplyAdd, in.dtype,
+                {unit, call.has(1) ? Term{call.in(1)} : 1.0, call.has(2) ? Term{call.in(2)} : 0.0},
+                out);
+        }
+    });
+    if (call.wants(1) || call.wants(2)) {
+        writeStatistics(call, in, first, epsilon);
+    }
+}
+
 constexpr auto operators = std::to_array<Operator>({
     {"Softmax", softmax, {}, "axis"},
     {"LogSoftmax", softmax, {}, "axis"},
@@ -149,38 +182,7 @@ Tensor SoftmaxAlong::operator()(const Call& call, const Tensor& x, std::size_t o
 }
 
 Kernel layerNormKernel(std::int64_t axis, double epsilon) {
-    return [axis, epsilon](const Call& call) {
-        const Tensor& x = call.in(0, Kinds::Floats);
-        const std::size_t first = call.axis(axis, x.rank());
-        const Tensor in = call.arranged(x, computeType(x.dtype));
-        const Shape row = axesOf(x.shape, first, x.rank());
-        Shape shape = x.shape;
-        bool inKernel = true;
-        for (const std::size_t i : {1U, 2U}) {
-            if (call.has(i)) {
-                call.requireSameType(x, call.in(i));
-                shape = call.broadcastShapes(shape, call.in(i).shape);
-                inKernel = inKernel && call.in(i).shape == row;
-            }
-        }
-        const auto parameter = [&](std::size_t i) {
-            return inKernel && call.has(i) ? call.arranged(call.in(i), in.dtype).data : nullptr;
-        };
-        call.produce(0, shape, x.dtype, in.dtype, [&](const Tensor& out) {
-            const Tensor unit = shape == x.shape ? out : call.make(nowhere, x.shape, in.dtype);
-            call.backend().normalize({x.sizeOf(0, first), elementCount(row), epsilon, in.flat(),
-                                      parameter(1), parameter(2), unit.data});
-            if (!inKernel) {
-                call.map(MapOp::MultiplyAdd, in.dtype,
-                         {unit, call.has(1) ? Term{call.in(1)} : 1.0,
-                          call.has(2) ? Term{call.in(2)} : 0.0},
-                         out);
-            }
-        });
-        if (call.wants(1) || call.wants(2)) {
-            writeStatistics(call, in, first, epsilon);
-        }
-    };
+    return [axis, epsilon](const Call& call) { normalizeLayer(call, axis, epsilon); };
 }
 
 }  // namespace nd::detail::infer

@@ -44,8 +44,9 @@ void recognizeGelu(const Node& erf) {
         const Value* const product = last->output();
         last = readerOf(last, "Mul");
         const Value* const third = last != nullptr ? last->otherThan(product) : nullptr;
-        if (third == nullptr ||
-            !((second == x && isAbout(third, 0.5)) || (third == x && isAbout(second, 0.5)))) {
+        const bool completes = third != nullptr && ((second == x && isAbout(third, 0.5)) ||
+                                                    (third == x && isAbout(second, 0.5)));
+        if (!completes) {
             return;
         }
     }
