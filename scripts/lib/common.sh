@@ -8,8 +8,9 @@ build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev 
   libboost-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libdlpack-dev
   libonnx-dev libprotobuf-dev protobuf-compiler)
 data_packages=(dataset-fashion-mnist)
+mpi_packages=(libopenmpi-dev openmpi-bin)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev librandom123-dev libonnx-testdata
-  libopenmpi-dev openmpi-bin)
+  "${mpi_packages[@]}")
 bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
