@@ -22,7 +22,8 @@ namespace nd {
 
 namespace detail {
 struct ArrayAccess;
-}
+[[noreturn]] ND_API void throwNoSuchArray(std::size_t index, std::size_t count);
+}  // namespace detail
 
 /// A view (dtype, shape, strides) on a counted buffer. Copying the handle shares the buffer, so
 /// `const` protects the handle and not the elements.
@@ -192,6 +193,14 @@ public:
     using std::span<const NDArray>::span;
     constexpr ArrayList(std::initializer_list<NDArray> arrays) noexcept
         : span(arrays.begin(), arrays.size()) {}
+
+    /// Throws `Error` if there is no such array.
+    const NDArray& operator[](std::size_t index) const {
+        if (index >= size()) {
+            detail::throwNoSuchArray(index, size());
+        }
+        return data()[index];
+    }
 };
 
 /// Throws `StaleArrayError`, starting with `message`, if the array is stale.

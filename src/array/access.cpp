@@ -49,6 +49,10 @@ void throwUndefined(const char* op) {
     fail("{}: the handle refers to no array: it was default-constructed or moved from", op);
 }
 
+void throwNoSuchArray(std::size_t index, std::size_t count) {
+    fail("the list has {} arrays, so there is none at {}", count, index);
+}
+
 void checkNotBroadcast(const char* op, const NDArray& x) {
     for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
         if (x.strides()[axis] == 0 && x.shape()[axis] > 1) {

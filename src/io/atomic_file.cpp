@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
+#include <csignal>
 #include <cstdio>
 
 #include "io/error_context.hpp"
@@ -84,8 +86,12 @@ void AtomicFile::removeLeftovers(const std::filesystem::path& folder) {
     std::error_code error;
     for (std::filesystem::directory_iterator entry{folder, error}; !error && entry != end(entry);
          entry.increment(error)) {
-        if (const std::string name = entry->path().filename();
-            name.starts_with(".nd-") && name.ends_with(".tmp")) {
+        const std::string name = entry->path().filename();
+        pid_t writer = 0;
+        if (name.starts_with(".nd-") && name.ends_with(".tmp")) {
+            std::from_chars(name.data() + 4, name.data() + name.size(), writer);
+        }
+        if (writer > 0 && kill(writer, 0) != 0 && errno == ESRCH) {
             unlink(entry->path().c_str());
         }
     }

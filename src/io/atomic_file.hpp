@@ -36,7 +36,7 @@ public:
     /// Flushes the file to the disk, and gives it its name.
     void commit();
 
-    /// Removes what killed processes left in a folder to which no one is writing.
+    /// Removes what killed processes left in a folder.
     static void removeLeftovers(const std::filesystem::path& folder);
 
 private:

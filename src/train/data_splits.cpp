@@ -1,3 +1,4 @@
+#include <nd/elementwise.hpp>
 #include <nd/io.hpp>
 #include <nd/reduction.hpp>
 #include <nd/train/classification.hpp>
@@ -77,14 +78,18 @@ Dataset checkedSplit(const Split& split) {
     if (labels.ndim() != 1 || kindOf(labels.dtype()) != Kind::Integer) {
         fail("{}: it should hold a list of integer labels, but holds {} of shape {}{}",
              split.labels.path, labels.dtype(), labels.shape(),
-             labels.ndim() > 1 ? ". Is it a file of images?" : "");
+             labels.ndim() > 1 ? ". Is it a file of images? Or are they one-hot?" : "");
     }
     if (labels.size() != images.shape()[0]) {
         fail("{}: it has {} labels, but {} has {} examples", split.labels.path, labels.size(),
              split.images.path, images.shape()[0]);
     }
-    return {asContiguous(images.dtype() == DType::UInt8 ? images : astype(images, DType::Float32)),
-            labels};
+    const bool arePixels = images.dtype() == DType::UInt8;
+    const NDArray features = asContiguous(arePixels ? images : astype(images, DType::Float32));
+    if (!arePixels && !all(isFinite(features)).item<bool>()) {
+        fail("{}: it holds NaN, or a value that is infinite as float32", split.images.path);
+    }
+    return {features, labels};
 }
 
 void checkLabels(const DataFile& labels, std::int64_t classes, const char* source) {

@@ -48,7 +48,8 @@ NDArray batchAccuracy(ArrayList outputs, ArrayList targets) {
     if (const auto outside = findOutside(op, labels, 0, outputs[0].shape()[-1])) {
         fail("{}: label {} is out of range for {} classes", op, *outside, outputs[0].shape()[-1]);
     }
-    return mean(astype(guesses == labels, DType::Float64));
+    return mean(astype(logicalAnd(guesses == labels, logicalNot(any(isNan(outputs[0]), -1))),
+                       DType::Float64));
 }
 
 void BatchRunner::forward(bool training) {
@@ -76,6 +77,7 @@ std::vector<double> sumOverShard(const Graph& graph, const train::DataSource& da
                                  const std::map<std::string, train::BatchMean>& figures,
                                  train::SamplerOptions shard) {
     shard.sampling = train::Sampling::InOrder;
+    shard.dropLast = false;
     const train::Sampler sampler{data.size(), shard};
     BatchRunner runner{graph};
     std::vector<double> sums(figures.size());

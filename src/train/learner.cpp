@@ -17,6 +17,7 @@ train::SamplerOptions shardOf(const train::TrainerOptions& options) {
             .seed = options.seed,
             .sampling = options.sampling,
             .examplesPerClass = options.examplesPerClass,
+            .dropLast = options.dropLast,
             .rank = train::rank(),
             .worldSize = train::worldSize()};
 }
@@ -34,6 +35,11 @@ Learner::Learner(const Graph& graph, train::DataSource data, const train::Traine
     if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
              options.learningRateDecay);
+    }
+    for (const auto& [name, parameter] : parameters_) {
+        if (!parameter.requiresGrad()) {
+            statistics_.emplace_back(parameter, parameter.dup());
+        }
     }
     for (const auto& [name, generator] : graph.generators()) {
         const auto position = static_cast<std::int64_t>(generator->position());
@@ -100,6 +106,9 @@ double Learner::findGradients(std::int64_t step) {
 }
 
 StepNews Learner::learn(std::int64_t step, StepNews news) try {
+    for (const auto& [statistic, before] : statistics_) {
+        before.assign(statistic);
+    }
     const WorkspaceScope scope = train::Trainer::workspace().notifyScopeEntered();
     news.loss = findGradients(step);
     news = exchange_.exchange(news);
@@ -113,6 +122,9 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
     // The same step can then be tried again.
     runner_.clear();
     rest();
+    for (const auto& [statistic, before] : statistics_) {
+        statistic.assign(before);
+    }
     for (const auto& [name, parameter] : parameters_) {
         if (parameter.requiresGrad()) {
             parameter.zeroGrad();

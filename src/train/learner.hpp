@@ -46,6 +46,9 @@ private:
     GradientExchange exchange_;
     BatchRunner runner_;
 
+    /// Each parameter that the forward pass may change, and its value before this step.
+    std::vector<std::pair<NDArray, NDArray>> statistics_;
+
     struct LayerNoise {
         Generator* generator;
         NDArray key;  ///< from which those of each step and rank follow

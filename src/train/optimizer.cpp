@@ -128,6 +128,9 @@ void Optimizer::clipGradients(double limit) const {
             squares += sum;
         }
     }
+    if (!std::isfinite(squares)) {
+        fail("{}: the norm of the gradients is {}", op, squares);
+    }
     const double factor = limit / (std::sqrt(squares) + 1e-6);
     for (const Slot& slot : slots_) {
         if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient() && factor < 1) {

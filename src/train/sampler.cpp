@@ -57,6 +57,9 @@ Sampler::Sampler(Index examples, const SamplerOptions& options, const NDArray& c
             "iterations, but got {}, {} and {}",
             op, examples_, options.batchSize, options.iterations.value_or(0));
     }
+    if (iterationsPerEpoch() == 0) {
+        fail("{}: {} examples make no full batch", op, examples_);
+    }
     if (options.sampling == Sampling::ClassBalanced) {
         groupByClass(classes);
     }
@@ -79,13 +82,16 @@ void Sampler::groupByClass(const NDArray& classes) {
     const std::int64_t each = options_.examplesPerClass;
     if (each < 1 || options_.batchSize % each != 0 ||
         options_.batchSize / each > std::ssize(members_)) {
-        fail("{}: a batch of {} cannot have {} examples each of some of the {} classes", op,
-             options_.batchSize, each, members_.size());
+        fail(
+            "{}: the examples per class ({}) must divide the batch size ({}), and be at least that "
+            "size over the number of classes ({})",
+            op, each, options_.batchSize, members_.size());
     }
 }
 
 std::int64_t Sampler::iterationsPerEpoch() const noexcept {
-    return (examples_ - 1) / (options_.batchSize * options_.worldSize) + 1;
+    const std::int64_t whole = options_.batchSize * options_.worldSize;
+    return options_.dropLast ? examples_ / whole : (examples_ - 1) / whole + 1;
 }
 
 std::int64_t Sampler::globalBatchSize(Index iteration) const {

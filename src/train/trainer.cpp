@@ -58,16 +58,24 @@ public:
             options_.metrics.emplace("accuracy", batchAccuracy);
         }
         options_.metrics["loss"] = learner_.loss();
+        for (const auto& [name, figure] : options_.metrics) {
+            if (!figure) {
+                fail("Trainer: the metric \"{}\" has no function", name);
+            }
+        }
         if (options_.run) {
             openRun(*options_.run);
         }
         checkRanksAgree();
         copyFromFirstRank(graph.parameters());
-        checkpoint();
+        if (steps == 0) {
+            checkpoint();
+        }
     }
 
     double step(Trainer& trainer) {
         const FixedThreads fixed{threads_};
+        closeEpoch(trainer, {});
         const Clock::time_point start = Clock::now();
         const bool isDue = folder_ && options_.run && options_.run->checkpointEvery &&
                            start - lastCheckpoint_ >= *options_.run->checkpointEvery;
@@ -84,24 +92,21 @@ public:
         if (steps % logEvery == 0) {
             log({{"loss", std::exchange(sums[OfLine], 0) / logEvery}});
         }
-        const bool endsEpoch = inEpoch == learner_.stepsPerEpoch();
-        if (endsEpoch) {
-            finishEpoch(progress);
-        }
-        if (endsEpoch || news.checkpoint) {
-            checkpoint();
-        }
         if (options_.onStep) {
             options_.onStep(trainer, progress);
         }
-        if (endsEpoch && options_.onEpoch) {
-            options_.onEpoch(trainer, progress);
+        const bool endsEpoch = inEpoch == learner_.stepsPerEpoch();
+        // Validation may be long, or fail, and must not put the epoch at risk.
+        if (endsEpoch ? options_.validation.has_value() : news.checkpoint) {
+            checkpoint();
         }
+        closeEpoch(trainer, progress);
         return news.loss;
     }
 
     bool run(Trainer& trainer, std::int64_t totalSteps) {
         stopAgreed_ = false;
+        closeEpoch(trainer, {});
         // One of several ranks may stop only when the others know.
         while (steps < totalSteps && !stopAgreed_ && (!stopRequested || worldSize() > 1)) {
             step(trainer);
@@ -146,6 +151,7 @@ private:
     std::map<std::string, NamedArrays> stored(const NDArray& count) const {
         std::map<std::string, NamedArrays> parts = learner_.state();
         parts["position/"] = {{"steps", count},
+                              {"closed_epochs", closedEpochs_},
                               {"loss_sums", lossSums_},
                               {"rate_factor", full({}, learner_.rateFactor(steps))}};
         return parts;
@@ -167,11 +173,12 @@ private:
                 readLatestCheckpoint(run.folder, writes ? run.warn : [](const std::string&) {});
         }
         if (resumed) {
+            checkWrittenWith(*resumed, settings);
             const NDArray count = zeros({}, DType::Int64);
             for (const auto& [prefix, arrays] : stored(count)) {
                 resumed->restore(prefix, arrays);
             }
-            savedSteps_ = steps = count.item<std::int64_t>();
+            steps = count.item<std::int64_t>();
         }
         if (folder_) {
             folder_->begin(settings, resumed);
@@ -202,14 +209,31 @@ private:
         }
     }
 
-    void finishEpoch(Progress& progress) {
+    /// Validates, calls back and saves, if an epoch has ended without that. It may have done so in
+    /// a part of the run that failed.
+    void closeEpoch(Trainer& trainer, std::optional<Progress> last) {
+        const std::int64_t epoch = steps / stepsPerEpoch();
+        if (*closedEpochs_.data<const std::int64_t>() >= epoch) {
+            return;
+        }
+        const FixedThreads fixed{threads_};
+        const double mean =
+            lossSums_.data<const double>()[OfEpoch] / static_cast<double>(stepsPerEpoch());
+        Progress progress = last ? *std::move(last) : Progress{steps, mean, mean};
         if (options_.validation) {
             progress.validation = validate();
         }
-        if (!folder_) {
-            return;
+        if (options_.onEpoch) {
+            options_.onEpoch(trainer, progress);
         }
-        const std::int64_t epoch = steps / learner_.stepsPerEpoch();
+        if (folder_) {
+            logEpoch(epoch, progress);
+        }
+        closedEpochs_.assign(epoch);
+        checkpoint();
+    }
+
+    void logEpoch(std::int64_t epoch, const Progress& progress) {
         Metrics figures{{"epoch", static_cast<double>(epoch)},
                         {"epoch_loss", progress.epochLoss},
                         {"lr", options_.optimizer.learningRate * learner_.rateFactor(steps - 1)}};
@@ -220,7 +244,7 @@ private:
     }
 
     void checkpoint() {
-        if (!folder_ || savedSteps_ == steps) {
+        if (!folder_) {
             return;
         }
         const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
@@ -237,7 +261,7 @@ private:
             }
         }
         folder_->save(steps, std::move(all));
-        savedSteps_ = steps;
+
         lastCheckpoint_ = Clock::now();
     }
 
@@ -246,9 +270,10 @@ private:
     Learner learner_;
     int threads_;
     NDArray lossSums_ = zeros({2}, DType::Float64);
+    NDArray closedEpochs_ = zeros({}, DType::Int64);
     bool stopAgreed_ = false;
     std::optional<RunFolder> folder_;  // on rank 0
-    std::int64_t savedSteps_ = -1;
+
     Clock::time_point lastCheckpoint_ = Clock::now();
 };
 

@@ -58,7 +58,8 @@ TEST_F(Resume, TakesItsSettingsFromTheFolderAndMayExtendTheRun) {
     expectFailure(run("train --eval-only"), 2, "--resume");
     expectFailure(run("train --resume nowhere"), 1, "nowhere holds no run");
     const test::IdxFolder other{1};
-    expectFailure(run("train --resume parts --data " + other.path().string()), 1, "data_checksum");
+    expectFailure(run("train --resume parts --data " + other.path().string()), 1,
+                  "data is not that of the run");
 }
 
 TEST_F(Resume, EndsAsAnUnbrokenRunDoesAfterKillsAndSignals) {

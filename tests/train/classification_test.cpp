@@ -15,6 +15,7 @@ TEST(Accuracy, CountsTheLargestLogitsOverAllBatches) {
     identity.addInput("x").setOutputs({"x"});
     const Dataset data{array({{1, 0}, {0, 1}, {1, 0}, {0, 1}, {0, 1}}), array({0, 1, 1, 0, 1})};
     EXPECT_EQ(accuracy(identity, data, 2), 0.6);
+    EXPECT_EQ(accuracy(identity, {data.features * NAN, data.labels}), 0);
     EXPECT_ERROR(accuracy(identity, {data.features, data.labels + 1}), Error,
                  "label 2 is out of range");
 }
@@ -42,6 +43,9 @@ TEST(DataSplits, ReadsAnNpzOfAnyFeaturesAndClasses) {
     arrays["y_test"] = array({1.0f});
     EXPECT_ERROR(read(), Error, "d.npz: y_test: it should hold a list of integer labels");
     arrays["y_test"] = array({2});
+    arrays["x_test"] = array({NAN});
+    EXPECT_ERROR(read(), Error, "d.npz: x_test: it holds NaN");
+    arrays["x_test"] = array({7});
     const DataSplits data = read();
     EXPECT_EQ(data.classes, 7);
     EXPECT_EQ(data.train.features.shape(), (Shape{3, 1}));

@@ -104,7 +104,7 @@ TEST_F(Runs, OneThatEndsWithoutACheckpointGoesBackToItsLast) {
         }
     }
     std::ofstream{folder / "cut/metrics.jsonl", std::ios::app} << R"({"step":1)";
-    writeFile(folder / "cut/.nd-1-1.tmp", "half a checkpoint");
+    writeFile(folder / "cut/.nd-999999999-1.tmp", "half a checkpoint");
     train("cut", true, 110);
     expectSameRun("whole", "cut");
     EXPECT_EQ(std::distance(fs::directory_iterator{folder / "cut"}, {}), 6);
@@ -166,6 +166,35 @@ TEST_F(Runs, ALossOrWeightThatIsNotFiniteKeepsTheLastGoodCheckpoint) {
     }
 }
 
+TEST_F(Runs, AnEpochWhoseEndFailedIsClosedOnResumingAndCallbacksEditsAreKept) {
+    const auto trainShrinking = [&](const std::string& name, bool resume, std::int64_t failAt) {
+        const Graph graph = network();
+        const auto shrink = [&](Trainer& /*trainer*/, const Progress& progress) {
+            if (!progress.validation.empty() && progress.steps == failAt) {
+                throw Error{"no room"};
+            }
+            const NoGrad noGrad;
+            graph.parameters().at("wide.weight") *= 0.9;
+        };
+        TrainerOptions editing = options(name, resume);
+        editing.onStep = editing.onEpoch = shrink;
+        return Trainer{graph, examples(), editing}.run(12);
+    };
+    trainShrinking("whole", false, -1);
+    EXPECT_ERROR(trainShrinking("failed", false, 10), Error, "no room");
+    EXPECT_TRUE(fs::exists(checkpoint("failed", 10)));
+    trainShrinking("failed", true, -1);
+    expectSameRun("whole", "failed");
+}
+
+TEST_F(Runs, ALogThatLostItsEndKeepsItsWholeLines) {
+    train("run", false, 10);
+    fs::resize_file(folder / "run/metrics.jsonl", fs::file_size(folder / "run/metrics.jsonl") - 9);
+    train("run", true, 15);
+    EXPECT_THAT(readFile(folder / "run/metrics.jsonl"),
+                ::testing::MatchesRegex("[{].step.:5,[^{]*[}]\n[{].step.:15,[^{]*[}]\n"));
+}
+
 TEST_F(Runs, CheckpointsComeOnRequestAndByTheClock) {
     TrainerOptions timed = options("run", false);
     const Graph graph = network();
@@ -194,10 +223,17 @@ TEST_F(Runs, NoneOverwritesAnotherOrResumesAsSomethingElse) {
     const Graph wider = network(1, 5);
     EXPECT_ERROR((Trainer{wider, examples(), other}), Error, "is of another network");
     EXPECT_ERROR((Trainer{graph, Dataset{examples().features + 1, examples().labels}, other}),
-                 Error, "its data_checksum is");
+                 Error, "data is not that of the run");
     other.batchSize = 9;
     EXPECT_ERROR((Trainer{graph, examples(), other}), Error, "its batch_size is 8, and not 9");
     EXPECT_EQ(readFile(folder / "run/args.json"), settings);
+    const std::size_t size = settings.find("\"batch_size\": 8") + 14;
+    writeFile(folder / "run/args.json", std::string{settings}.replace(size, 1, "9"));
+    EXPECT_ERROR((Trainer{graph, examples(), other}), Error, "args.json has been changed since");
+    writeFile(folder / "run/args.json", settings);
+    fs::remove(checkpoint("run", 0));
+    fs::remove(checkpoint("run", 3));
+    EXPECT_ERROR(train("run", true, 4), Error, "no checkpoint left");
     writeFile(folder / "run/args.json", R"({"format_version": 2})");
     EXPECT_ERROR(train("run", true, 4), Error, "has format version 2");
 }

@@ -58,6 +58,7 @@ TEST(Sampler, DealsOneGlobalOrderToTheRanks) {
         }
     }
     EXPECT_VALUES((Sampler{5, {.batchSize = 3, .sampling = Sampling::InOrder}}.batch(1)), 3, 4);
+    EXPECT_EQ(epochOf({100, {.batchSize = 12, .dropLast = true}}, 1).size(), 96);
     EXPECT_NE(epochOf(whole, 0), epochOf(whole, 1));
     EXPECT_NE(epochOf(whole, 0), epochOf({100, {.batchSize = 12, .seed = 6}}, 0));
 }
@@ -105,7 +106,8 @@ TEST(Sampler, NamesWhatIsOutOfRange) {
     const SamplerOptions balanced{
         .batchSize = 6, .sampling = Sampling::ClassBalanced, .examplesPerClass = 2};
     EXPECT_ERROR((Sampler{2, balanced}), Error, "needs an integer class for each");
-    EXPECT_ERROR((Sampler{2, balanced, array({0, 1})}), Error, "of the 2 classes");
+    EXPECT_ERROR((Sampler{2, balanced, array({0, 1})}), Error, "the number of classes (2)");
+    EXPECT_ERROR((Sampler{9, {.dropLast = true}}), Error, "9 examples make no full batch");
 }
 
 }  // namespace

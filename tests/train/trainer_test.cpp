@@ -135,6 +135,25 @@ TEST(Trainer, BadDataIsNamedAndChangesNoWeight) {
     EXPECT_TRUE(sameParameters(graph, newMlp(2, 3)));
 }
 
+TEST(Trainer, AFailedStepLeavesStatisticsAndWeightsAsTheyWere) {
+    Graph graph;
+    graph.addInput("x").addLayer("norm", BatchNorm{2});
+    const auto stepWith = [&](const DataSource& data, const BatchMean& loss) {
+        return Trainer{graph, data, {.optimizer = {.maxGradientNorm = 1}, .loss = loss}}.step();
+    };
+    const Dataset good{eye(2), arange(2)};
+    const auto steep = [](ArrayList outputs, ArrayList /*targets*/) {
+        return sum(sqrt(outputs[0] * 0));
+    };
+    const auto needsTwo = [](ArrayList /*outputs*/, ArrayList targets) { return sum(targets[1]); };
+    EXPECT_ERROR(stepWith(Dataset{full({2, 2}, NAN), arange(2)}, {}), Error,
+                 "the loss at step 1 is");
+    EXPECT_ERROR(stepWith(good, steep), Error, "the norm of the gradients is");
+    EXPECT_ERROR(stepWith(good, needsTwo), Error, "the list has 1 arrays, so there is none at 1");
+    EXPECT_TRUE(arrayEqual(graph.parameters().at("norm.mean"), zeros({2})));
+    EXPECT_TRUE(arrayEqual(graph.parameters().at("norm.scale"), ones({2})));
+}
+
 TEST(Trainer, ValidatesAndCallsBackInsideTheUsersScopeWithoutChangingAWeight) {
     const Dataset data = randomImages(20);
     Graph watched = newMlp();

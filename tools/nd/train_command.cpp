@@ -53,12 +53,18 @@ Outcome trainNetwork(const Graph& graph, const train::DataSplits& data,
     options.validation = data.test;
     options.onStep = [&](train::Trainer& trainer, const train::Progress& progress) {
         times.add(progress.stepTime);
-        latest = progress.validation;
-        if (bar) {
+        latest.clear();
+        if (bar && progress.steps % trainer.stepsPerEpoch() != 0) {
             bar->show(progress);
         }
         if (interrupted) {
             trainer.requestStop();
+        }
+    };
+    options.onEpoch = [&](train::Trainer& /*trainer*/, const train::Progress& progress) {
+        latest = progress.validation;
+        if (bar) {
+            bar->show(progress);
         }
     };
     if (folder) {
@@ -73,8 +79,10 @@ Outcome trainNetwork(const Graph& graph, const train::DataSplits& data,
     const bool finished = trainer.run(total);
     bar.reset();
     if (!finished && speaks && folder) {
-        fmt::print(stderr, "Stopped after step {}. To go on: nd train --resume {}\n",
-                   trainer.steps(), folder->string());
+        const int ranks = train::worldSize();
+        fmt::print(stderr, "Stopped after step {}. To go on: {}nd train --resume {}\n",
+                   trainer.steps(), ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
+                   folder->string());
     }
     return {(latest.empty() ? trainer.validate() : latest).at("accuracy"), trainer.steps(),
             times.microseconds()};

@@ -36,7 +36,8 @@ Settings resumedSettings(const TrainArguments& arguments, const std::filesystem:
     }
     for (const auto& [name, value] : arguments.given) {
         const std::string had = settings.contains(name) ? textOf(settings.at(name)) : "none";
-        if (!isFree(name) && had != textOf(value)) {
+        const bool onlyTests = arguments.evalOnly && name == "batch_size";
+        if (!isFree(name) && !onlyTests && had != textOf(value)) {
             throw WrongCall{fmt::format("{} {} contradicts the run in {}, which has {}",
                                         flagOf(name), textOf(value), folder.string(), had)};
         }
@@ -61,6 +62,12 @@ TrainSettings::TrainSettings(const TrainArguments& arguments)
     }
     // On a few cores, a thread does more good computing.
     values_.emplace("workers", std::uint64_t{numThreads() >= 4 ? 1U : 0U});
+    if (text("model") != "mlp" && text("model") != "cnn") {
+        throw Error{fmt::format("args.json: there is no model \"{}\"", text("model"))};
+    }
+    if (arguments.given.contains("examples_per_class") && text("sampling") != "class-balanced") {
+        throw WrongCall{"--examples-per-class needs --sampling class-balanced"};
+    }
     values_["data"] = std::filesystem::absolute(text("data")).string();
 }
 

@@ -33,7 +33,8 @@ struct OptimizerOptions {
     double beta2 = 0.999;
     double epsilon = 1e-8;
 
-    /// All gradients are scaled down together if the norm of them all is above this.
+    /// All gradients are scaled down together if the norm of them all is above this. A norm that is
+    /// not finite is then an `Error`, and no parameter changes.
     std::optional<double> maxGradientNorm{};
 
     /// A parameter belongs to the first that matches. One that gets no parameter is an error.

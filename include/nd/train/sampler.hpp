@@ -27,7 +27,8 @@ struct SamplerOptions {
     std::int64_t batchSize = 64;  ///< for each rank
     std::uint64_t seed = 0;
     Sampling sampling = Sampling::Shuffle;
-    std::int64_t examplesPerClass = 1;         ///< for `ClassBalanced`; it divides the batch size
+    std::int64_t examplesPerClass = 1;  ///< for `ClassBalanced`; it divides the batch size
+    bool dropLast = false;  ///< whether an epoch leaves out a last batch that is not full
     std::optional<std::int64_t> iterations{};  ///< without a number, there is no end
     int rank = 0;
     int worldSize = 1;
@@ -35,6 +36,7 @@ struct SamplerOptions {
 
 /// Says which examples each iteration takes. Ranks get disjoint shards of one order, which is
 /// computed and never stored, so any iteration costs the same. Any number of threads may use it.
+/// A balanced order repeats the examples of small classes, so ranks may meet the same ones there.
 class ND_API Sampler {
 public:
     /// `ClassBalanced` needs the integer class of each example. Throws `Error` for an option that

@@ -30,7 +30,7 @@ struct Progress {
     double loss = 0;         ///< of the last step, over all ranks
     double epochLoss = 0;    ///< the mean of that in this epoch so far
     std::chrono::duration<double> stepTime{};
-    Metrics validation{};  ///< at the end of an epoch, if there is such data
+    Metrics validation{};  ///< for `onEpoch`, if there is such data
 };
 
 /// The contents of a run's args.json.
@@ -59,6 +59,7 @@ struct TrainerOptions {
     std::uint64_t seed = 0;       ///< of the order of the examples, and of each batch's generator
     Sampling sampling = Sampling::Shuffle;
     std::int64_t examplesPerClass = 1;
+    bool dropLast = false;  ///< as in `SamplerOptions`
 
     OptimizerOptions optimizer{};
     double learningRateDecay = 1;  ///< the factor from one epoch to the next
@@ -76,7 +77,8 @@ struct TrainerOptions {
 
     std::optional<RunOptions> run{};  ///< without it, nothing is written
 
-    /// Called on each rank, when the step is complete. They may run the graph.
+    /// Called on each rank, when the step is complete. They may run the graph, and what they do to
+    /// its parameters is in the next checkpoint.
     std::function<void(Trainer&, const Progress&)> onStep{};
     std::function<void(Trainer&, const Progress&)> onEpoch{};
 };

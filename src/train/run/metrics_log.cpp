@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <chrono>
+#include <fstream>
 
 #include <boost/crc.hpp>
 #include <nlohmann/json.hpp>
@@ -59,14 +60,25 @@ std::string asRecord(const std::string& event) {
     return withChecksum(encodeLittleEndian(event.size(), 8)) + withChecksum(event);
 }
 
+/// The bytes of the lines that end within the first `limit`.
+std::int64_t wholeLines(const std::filesystem::path& path, std::int64_t limit) {
+    std::ifstream file{path, std::ios::binary};
+    std::int64_t length = 0;
+    for (std::string line;
+         std::getline(file, line) && !file.eof() && length + std::ssize(line) < limit;) {
+        length += std::ssize(line) + 1;
+    }
+    return length;
+}
+
 }  // namespace
 
 MetricsLog::File::File(std::filesystem::path name, std::int64_t kept)
     : path(std::move(name)), descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
     onFile(op, path, [&] {
-        length =
-            descriptor ? std::min<std::int64_t>(lseek(descriptor.get(), 0, SEEK_END), kept) : -1;
-        if (length < 0 || ftruncate(descriptor.get(), length) != 0) {
+        // A file that has lost its end may stop inside a record, so it starts again.
+        length = lseek(descriptor.get(), 0, SEEK_END) < kept ? 0 : kept;
+        if (!descriptor || ftruncate(descriptor.get(), length) != 0) {
             failSystem("open the file");
         }
     });
@@ -80,7 +92,7 @@ void MetricsLog::File::append(std::string_view bytes) {
 }
 
 MetricsLog::MetricsLog(const std::filesystem::path& folder, Lengths lengths)
-    : lines_(folder / "metrics.jsonl", lengths[0]),
+    : lines_(folder / linesFile, wholeLines(folder / linesFile, lengths[0])),
       events_(folder / "events.out.tfevents.nd", lengths[1]) {
     if (events_.length == 0) {
         events_.append(asRecord(eventHead(0) + bytesField(3, "brain.Event:2")));

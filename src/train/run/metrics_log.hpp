@@ -11,6 +11,8 @@
 
 namespace nd::detail {
 
+inline constexpr const char* linesFile = "metrics.jsonl";
+
 /// A run's figures, as JSON Lines and as TensorBoard's events.
 class MetricsLog {
 public:

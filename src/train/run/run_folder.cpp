@@ -21,8 +21,7 @@ constexpr const char* logPrefix = "logs/";
 
 void checkHoldsNoRun(const fs::path& folder) {
     std::vector<fs::path> files = listCheckpoints(folder);
-    files.insert(files.begin(),
-                 {folder / settingsFile, folder / modelFile, folder / "metrics.jsonl"});
+    files.insert(files.begin(), {folder / settingsFile, folder / modelFile, folder / linesFile});
     for (const fs::path& file : files) {
         if (std::error_code error; fs::exists(file, error)) {
             fail("{} exists already, so the folder holds a run. Resume it, or name another folder",
@@ -57,12 +56,17 @@ void RunFolder::begin(const train::Settings& settings, const std::optional<Check
     const NDArray lengths = zeros({2}, DType::Int64);
     if (resumed) {
         resumed->restore(logPrefix, {{"lengths", lengths}});
-        AtomicFile::removeLeftovers(path_);
+
         for (const fs::path& file : resumed->damaged) {
             std::error_code ignored;
             fs::rename(file, fs::path{file} += ".damaged", ignored);
         }
+    } else if (std::error_code error; fs::exists(path_ / modelFile, error) ||
+                                      (fs::file_size(path_ / linesFile, error) > 0 && !error)) {
+        fail("{} has no checkpoint left to resume from", path_.string());
     }
+    AtomicFile::removeLeftovers(path_);
+    settings_ = textArray(settings);
     writeSettings(path_, settings, notes_);
     log_.emplace(path_, MetricsLog::Lengths{lengths[0].item<std::int64_t>(),
                                             lengths[1].item<std::int64_t>()});
@@ -77,6 +81,7 @@ void RunFolder::log(std::int64_t steps, const train::Metrics& figures) {
 void RunFolder::save(std::int64_t steps, NamedArrays arrays) {
     const MetricsLog::Lengths lengths = log_ ? log_->commit() : MetricsLog::Lengths{};
     arrays[std::string{logPrefix} + "lengths"] = array({lengths[0], lengths[1]});
+    arrays[settingsName] = settings_;
     const fs::path written = writeCheckpoint(path_, steps, std::move(arrays));
     int earlier = 0;
     for (const fs::path& file : listCheckpoints(path_)) {

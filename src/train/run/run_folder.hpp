@@ -29,6 +29,7 @@ public:
 private:
     std::filesystem::path path_;
     train::Settings notes_;
+    NDArray settings_;
     Descriptor lock_;
     std::optional<MetricsLog> log_;
 };

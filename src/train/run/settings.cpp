@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <nd/creation.hpp>
 #include <nd/train/ranks.hpp>
 
 #include "io/atomic_file.hpp"
@@ -20,10 +21,19 @@ using train::Settings;
 namespace {
 
 constexpr const char* versionKey = "format_version";
+constexpr const char* dataKey = "data_checksum";
 constexpr std::uint64_t version = 1;
 
 json toJson(const Settings::mapped_type& setting) {
     return std::visit([](const auto& value) { return json(value); }, setting);
+}
+
+json objectOf(const Settings& settings) {
+    json object;
+    for (const auto& [name, value] : settings) {
+        object[name] = toJson(value);
+    }
+    return object;
 }
 
 std::string textOf(const json& value, int indent = -1) {
@@ -47,6 +57,8 @@ Settings detail::settingsOf(const train::TrainerOptions& options, const train::D
                             int threads) {
     const auto count = [](std::int64_t value) { return static_cast<std::uint64_t>(value); };
     const train::OptimizerOptions& optimizer = options.optimizer;
+    const train::Dataset validation =
+        options.validation ? options.validation->arrays() : train::Dataset{};
     constexpr std::array methods{"adam", "adamw", "sgd"};
     return {{"batch_size", count(options.batchSize)},
             {"seed", options.seed},
@@ -65,8 +77,11 @@ Settings detail::settingsOf(const train::TrainerOptions& options, const train::D
             {"threads", count(threads)},
             {"world_size", count(train::worldSize())},
             {"examples", count(data.size())},
-            {"data_checksum", count(checksumOf({{"features", data.arrays().features},
-                                                {"labels", data.arrays().labels}}))}};
+            {"drop_last", count(options.dropLast ? 1 : 0)},
+            {dataKey, count(checksumOf({{"features", data.arrays().features},
+                                        {"labels", data.arrays().labels},
+                                        {"validation features", validation.features},
+                                        {"validation labels", validation.labels}}))}};
 }
 
 void detail::checkSameSettings(const fs::path& folder, const Settings& wanted) {
@@ -74,9 +89,31 @@ void detail::checkSameSettings(const fs::path& folder, const Settings& wanted) {
     for (const auto& [name, value] : wanted) {
         const auto found = stored.find(name);
         const json had = found == stored.end() ? json{} : toJson(found->second);
+        if (had != toJson(value) && name == dataKey) {
+            fail("cannot resume {}: the training or validation data is not that of the run",
+                 folder.string());
+        }
         if (had != toJson(value)) {
             fail("cannot resume {}: its {} is {}, and not {}", folder.string(), name, textOf(had),
                  textOf(toJson(value)));
+        }
+    }
+}
+
+NDArray detail::textArray(const Settings& settings) {
+    const std::string text = textOf(objectOf(settings));
+    return array(std::vector<unsigned char>(text.begin(), text.end()));
+}
+
+void detail::checkWrittenWith(const Checkpoint& checkpoint, const Settings& settings) {
+    const auto found = checkpoint.arrays.find(settingsName);
+    const json stored = found == checkpoint.arrays.end()
+                            ? json{}
+                            : json::parse(found->second.toVector<unsigned char>(), nullptr, false);
+    for (const auto& [name, value] : settings) {
+        if (stored.contains(name) && stored.at(name) != toJson(value)) {
+            fail("cannot resume: {} was written with {} {}, and {} has been changed since",
+                 checkpoint.file.string(), name, textOf(stored.at(name)), settingsFile);
         }
     }
 }
@@ -88,13 +125,9 @@ void detail::writeSettings(const fs::path& folder, Settings settings, const Sett
             fail("Trainer: the note \"{}\" has the name of a setting", note.first);
         }
     }
-    json object;
-    for (const auto& [name, value] : settings) {
-        object[name] = toJson(value);
-    }
     onFile("Trainer", folder / settingsFile, [&] {
         AtomicFile file{folder / settingsFile};
-        file.write(textOf(object, 2) + '\n');
+        file.write(textOf(objectOf(settings), 2) + '\n');
         file.commit();
     });
 }
@@ -105,7 +138,7 @@ Settings train::readSettings(const fs::path& folder) {
         file.open(folder / settingsFile);
     }
     if (!file.is_open()) {
-        fail("{} holds no run: it has no {} that can be read", folder.string(), settingsFile);
+        fail("{} holds no run that can go on: it has no {} to read", folder.string(), settingsFile);
     }
     const json object = json::parse(file, nullptr, false);
     if (!object.is_object() || !object.contains(versionKey)) {

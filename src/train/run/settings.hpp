@@ -2,6 +2,8 @@
 
 #include <nd/train/trainer.hpp>
 
+#include "train/run/checkpoint.hpp"
+
 // A run's args.json.
 
 namespace nd::detail {
@@ -14,6 +16,13 @@ train::Settings settingsOf(const train::TrainerOptions& options, const train::Da
 
 /// Throws `Error`, which names the setting, unless the run has each of these.
 void checkSameSettings(const std::filesystem::path& folder, const train::Settings& wanted);
+
+/// A checkpoint has the settings too, as the bytes of their JSON, under this name.
+inline constexpr const char* settingsName = "settings";
+NDArray textArray(const train::Settings& settings);
+
+/// Throws `Error` if the checkpoint has others, as it does after args.json was edited.
+void checkWrittenWith(const Checkpoint& checkpoint, const train::Settings& settings);
 
 /// Throws `Error` if a note has the name of a setting.
 void writeSettings(const std::filesystem::path& folder, train::Settings settings,
