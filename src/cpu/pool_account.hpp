@@ -16,6 +16,8 @@ public:
     using Time = std::chrono::steady_clock::time_point;
     using Duration = std::chrono::steady_clock::duration;
 
+    constexpr PoolAccount() noexcept = default;
+
     bool isResting(Time now) const noexcept { return now < restUntil_; }
 
     /// `alone` is about how long the calling thread would have needed for all the work.
