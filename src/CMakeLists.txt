@@ -3,6 +3,12 @@ add_library(nd_internal INTERFACE)
 target_include_directories(nd_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(nd_internal INTERFACE fmt::fmt Threads::Threads)
 
+# Unoptimized, most of a file's time goes into its headers. Other builds go without, for ccache.
+if(ND_SANITIZE)
+  target_precompile_headers(nd_internal INTERFACE <algorithm> <atomic> <chrono> <cmath> <filesystem>
+    <functional> <map> <memory> <mutex> <optional> <span> <string> <vector> <fmt/core.h>)
+endif()
+
 # GCC clears small objects with `rep stos`, whose start-up is a fifth of a small op's time.
 include(CheckCXXCompilerFlag)
 set(fast_memset -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)

@@ -10,6 +10,8 @@ target_include_directories(nd_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(nd_test_support PUBLIC GTest::gmock GTest::gtest_main rapidcheck)
 if(ND_SANITIZE)
   target_compile_definitions(nd_test_support PUBLIC ND_SANITIZED)
+  target_precompile_headers(nd_test_support INTERFACE
+    <gmock/gmock.h> <algorithm> <cmath> <filesystem> <random> <span> <thread>)
 endif()
 
 add_library(nd_test_clean_slate OBJECT support/clean_slate.cpp)
