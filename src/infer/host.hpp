@@ -47,7 +47,7 @@ template <class... Args>
 void setMessage(Message& message, std::string_view label, Format<Args...> format,
                 const Args&... args) noexcept {
     [&](const auto&... values) {
-        writeMessage(message, label, format, fmt::make_format_args(values...));
+        writeMessage(message, label, formatText(format), fmt::make_format_args(values...));
     }(shown(args)...);
 }
 
