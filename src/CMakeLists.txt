@@ -36,6 +36,8 @@ nd_add_layer(nn)
 nd_add_layer(train ZLIB::ZLIB Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 target_compile_definitions(nd_backend PRIVATE ND_VERSION="${PROJECT_VERSION}")
+# A precompiled header breaks the pragmas by which Highway changes the target.
+set_target_properties(nd_cpu PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 # Contraction would let a loop's body and its tail round differently.
 target_compile_options(nd_cpu PRIVATE -fno-math-errno -ffp-contract=off)
 # Each SIMD target is one more compilation of every kernel, and these would gain little.
