@@ -7,6 +7,7 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(ND_CCACHE ccache)
   if(ND_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${ND_CCACHE})
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${ND_CCACHE})
   endif()
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -22,13 +23,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wno-missing-field-initializers)
+set(warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-  add_compile_options(-Wno-sign-conversion)  # GCC's -Wconversion leaves it out
+  list(APPEND warnings -Wno-sign-conversion)  # GCC's -Wconversion leaves it out
 endif()
 if(ND_WARNINGS_AS_ERRORS)
-  add_compile_options(-Werror)
+  list(APPEND warnings -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
 if(ND_SANITIZE)
   add_compile_options(-fsanitize=${ND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -43,4 +45,15 @@ function(nd_set_library_properties library)
   set_target_properties(${library} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     LINK_DEPENDS ${version_script} INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
+# A plug-in lies beside the core library, in the build and when it is installed. Further arguments
+# go to install().
+function(nd_place_plugin plugin)
+  get_target_property(folder nd LIBRARY_OUTPUT_DIRECTORY)
+  if(NOT folder)
+    get_target_property(folder nd BINARY_DIR)
+  endif()
+  set_target_properties(${plugin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${plugin} DESTINATION ${CMAKE_INSTALL_LIBDIR} ${ARGN})
 endfunction()

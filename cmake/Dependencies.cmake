@@ -15,6 +15,9 @@ endif()
 # Finds a library by its files, for those whose own CMake package is absent or asks for more than
 # nd uses: Debian's oneDNN wants the OpenCL headers, and its libzip three command-line tools.
 function(nd_find_library name)
+  if(TARGET nd_external::${name})
+    return()
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER;LIBRARY" "SUFFIXES")
   find_path(ND_${name}_INCLUDE_DIR ${arg_HEADER} PATH_SUFFIXES ${arg_SUFFIXES} REQUIRED)
   add_library(nd_external::${name} INTERFACE IMPORTED)

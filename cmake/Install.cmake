@@ -7,9 +7,6 @@ if(ND_WITH_ONNX)
   install(TARGETS nd_onnx EXPORT nd)
   install(TARGETS nd_tool)
 endif()
-if(TARGET nd_mpi)
-  install(TARGETS nd_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
-endif()
 install(DIRECTORY include/nd TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
@@ -27,6 +24,8 @@ install(FILES ${PROJECT_BINARY_DIR}/nd.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pk
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ DEB)
+  # Without the CUDA plug-in, which would tie a package to one version of the toolkit.
+  set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} nd Unspecified /)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_CONTACT "The nd maintainers")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

@@ -6,7 +6,7 @@
 namespace {
 
 // Fails any test of this program that ends with a workspace open.
-[[maybe_unused]] const bool installed = nd::testing::OpenWorkspaceListener::install();
+[[maybe_unused]] const bool installed = nd::OpenWorkspaceListener::install();
 
 float meanSquare(const nd::NDArray& x) {
     nd::WorkspaceScope scope{"meanSquare"};

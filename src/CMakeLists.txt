@@ -24,7 +24,7 @@ function(nd_add_layer folder)
   target_compile_options(nd_${folder} PRIVATE -fno-semantic-interposition)
 endfunction()
 
-nd_add_layer(core OpenMP::OpenMP_CXX)
+nd_add_layer(core OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 nd_add_layer(backend)
 nd_add_layer(cpu OpenMP::OpenMP_CXX hwy::hwy nd_external::openblas nd_external::dnnl)
 nd_add_layer(workspace Boost::headers)
@@ -33,9 +33,10 @@ nd_add_layer(ops)
 nd_add_layer(io ZLIB::ZLIB nlohmann_json::nlohmann_json nd_external::zip nd_external::dlpack)
 nd_add_layer(infer)
 nd_add_layer(nn)
-nd_add_layer(train ZLIB::ZLIB Boost::headers nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+nd_add_layer(train ZLIB::ZLIB Boost::headers nlohmann_json::nlohmann_json)
 
-target_compile_definitions(nd_backend PRIVATE ND_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(backend/loader.cpp PROPERTIES COMPILE_DEFINITIONS
+  "ND_VERSION=\"${PROJECT_VERSION}\";ND_HAS_CUDA_PLUGIN=$<BOOL:${ND_BUILDS_CUDA}>")
 # A precompiled header breaks the pragmas by which Highway changes the target.
 set_target_properties(nd_cpu PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 # Contraction would let a loop's body and its tail round differently.

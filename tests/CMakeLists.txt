@@ -19,17 +19,22 @@ target_link_libraries(nd_test_clean_slate PUBLIC nd::nd GTest::gtest)
 
 add_library(nd_test_onnx_model OBJECT support/onnx_model.cpp)
 target_include_directories(nd_test_onnx_model PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(nd_test_onnx_model PUBLIC nd::onnx nd_onnx_schema)
+target_link_libraries(nd_test_onnx_model PUBLIC nd::onnx nd_onnx_schema GTest::gtest)
 set(onnx_support nd_test_onnx_model nd_onnx_schema)
 find_path(ND_ONNX_TEST_DATA node/test_abs PATHS /usr/share/libonnx-testdata/data REQUIRED
   DOC "ONNX's conformance cases")
 
 # Builds the sources of one folder as the program nd_test_<folder>, linked to the other arguments.
-function(nd_add_tests folder)
+function(nd_build_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   string(REPLACE / _ name ${folder})
   add_executable(nd_test_${name} ${sources})
   target_link_libraries(nd_test_${name} PRIVATE nd_test_support ${ARGN})
+endfunction()
+
+function(nd_add_tests folder)
+  nd_build_tests(${ARGV})
+  string(REPLACE / _ name ${folder})
   add_test(NAME ${name} COMMAND nd_test_${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 900)
 endfunction()
@@ -51,6 +56,30 @@ target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TES
 nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::train nlohmann_json::nlohmann_json)
 target_compile_definitions(nd_test_tool PRIVATE ND_TOOL="$<TARGET_FILE:nd_tool>")
 add_dependencies(nd_test_tool nd_tool)
+
+# The GPU's kernels, compiled for the host, on streams that do their work late.
+file(GLOB simulator CONFIGURE_DEPENDS device/simulator/*.cpp ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cpp)
+add_library(nd_simulator MODULE ${simulator})
+target_include_directories(nd_simulator PRIVATE . device/simulator)
+target_link_libraries(nd_simulator PRIVATE nd_internal nd_external::openblas nd_external::random123)
+
+# Runs a program's tests on the simulated GPU, and on a real one, where they skip if there is none.
+function(nd_test_on_gpus name filter)
+  add_dependencies(nd_test_${name} nd_simulator)
+  foreach(kind simulated gpu)
+    add_test(NAME ${name}_${kind} COMMAND nd_test_${name} --gtest_brief=1 --gtest_filter=${filter})
+    set_tests_properties(${name}_${kind} PROPERTIES ENVIRONMENT ND_TEST_ON_GPU=1 LABELS ${kind} TIMEOUT 900)
+  endforeach()
+  set_property(TEST ${name}_simulated APPEND PROPERTY ENVIRONMENT ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>)
+  set_property(TEST ${name}_simulated PROPERTY FAIL_REGULAR_EXPRESSION "tests need a GPU")
+  set_tests_properties(${name}_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "tests need a GPU" RESOURCE_LOCK gpu)
+endfunction()
+
+nd_build_tests(device nd_test_clean_slate nd::train ${CMAKE_DL_LIBS})
+nd_test_on_gpus(device *)
+nd_test_on_gpus(ops Table/*)
+nd_test_on_gpus(onnx Conformance.*:Optimization.Keeps*:OnGpu.*)
+nd_test_on_gpus(tool *OnAGpu)
 
 # Open MPI is not built for the sanitizers, which report its leaks.
 if(TARGET nd_mpi AND NOT ND_SANITIZE)

@@ -36,7 +36,7 @@ public:
     /// The gradient with respect to the op's result. Others may share it: do not write to it.
     const NDArray& gradient() const noexcept;
 
-    /// One of the arrays that the op saved.
+    /// One of the arrays that the op saved. This and the next two throw `Error` for a wrong index.
     const NDArray& saved(std::size_t index) const;
 
     /// Whether a gradient for this input is wanted.
@@ -84,8 +84,8 @@ ND_API NDArray record(const char* op, NDArray result, ArrayList inputs, ArrayLis
 /// is an error rather than a wrong gradient. `op` must be a string literal.
 template <class Function>
     requires std::is_invocable_v<Function&, const Backward&>
-NDArray withGradient(const char* op, NDArray result, ArrayList inputs, ArrayList saved,
-                     Function backward) {
+[[nodiscard]] NDArray withGradient(const char* op, NDArray result, ArrayList inputs,
+                                   ArrayList saved, Function backward) {
     static_assert(alignof(Function) <= alignof(std::max_align_t) &&
                       std::is_nothrow_move_constructible_v<Function>,
                   "a backward function must move without throwing, and have no extended alignment");

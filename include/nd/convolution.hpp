@@ -9,7 +9,15 @@
 
 namespace nd {
 
+namespace detail {
+
+/// As a first member, it keeps `{2, 3}` from setting two options where one list was meant.
+struct ByName {};
+
+}  // namespace detail
+
 struct ConvOptions {
+    detail::ByName byName{};
     Shape stride{1};
     Shape padding{0};  ///< zeros, on both sides
     Shape dilation{1};
@@ -22,6 +30,7 @@ ND_API NDArray conv(const NDArray& x, const NDArray& weight, const NDArray& bias
                     const ConvOptions& options = {});
 
 struct PoolOptions {
+    detail::ByName byName{};
     Shape size{2};
     Shape stride{};    ///< the size, unless it is given
     Shape padding{0};  ///< on both sides, and at most half the size

@@ -24,4 +24,13 @@ struct Device {
 /// "cpu", or "cuda:0" and so on.
 ND_API std::string toString(Device device);
 
+/// Waits for the work that this thread has given to the device. Reading an array waits by itself,
+/// so this is for timing.
+ND_API void synchronize(Device device);
+
+/// Lets GPUs round the inputs of float32 products and convolutions to 10 bits of mantissa, which is
+/// faster. It applies to all threads, and starts as off.
+ND_API void setTf32Allowed(bool allowed);
+ND_API bool isTf32Allowed() noexcept;
+
 }  // namespace nd

@@ -36,7 +36,8 @@ public:
     using WorkspaceError::WorkspaceError;
 };
 
-/// A request was refused by `SpillPolicy::Fail` or by `memoryLimit`. The workspace stays usable.
+/// A request was refused by `SpillPolicy::Fail` or by a `memoryLimit`, be it of `RealtimeOptions`.
+/// The workspace stays usable.
 class ND_API WorkspaceFullError : public WorkspaceError {
 public:
     using WorkspaceError::WorkspaceError;

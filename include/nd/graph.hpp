@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <nd/layer.hpp>
+#include <nd/replay.hpp>
 #include <nd/workspace.hpp>
 
 namespace nd {
@@ -65,13 +66,21 @@ public:
     /// Until this is called, the one output is the last layer.
     Graph& setOutputs(const std::vector<std::string>& names);
 
+    /// Moves the parameters, and those of layers that are added later; handles to them follow. On a
+    /// GPU, inputs are copied there, and outputs stay there. Make an optimizer afterwards. Throws
+    /// `Error` for a loaded model, which has its device from `onnx::load`.
+    Graph& moveTo(Device device);
+    Device device() const;
+
     std::vector<std::string> inputNames() const;
     std::vector<std::string> outputNames() const;
 
-    // Running. The forms without a map make no heap call of their own in a steady loop.
+    // Running. The forms without a map make no heap call of their own in a steady loop. Each throws
+    // `Error` if the count or names of the arrays are not the graph's, or a layer refuses a shape.
 
     /// For a graph with one input and one output.
     NDArray feedForward(const NDArray& input, bool training = false) const;
+    NDArray feedForward(const NDArray& input, const void* notTraining) const = delete;
 
     /// By name.
     std::map<std::string, NDArray> feedForward(const std::map<std::string, NDArray>& inputs,
@@ -90,18 +99,19 @@ public:
     /// and shapes all match and the values are floating.
     void loadParameters(const std::map<std::string, NDArray>& values);
 
-    /// Those of the layers that draw random numbers, by the layer's name.
-    std::map<std::string, Generator*> generators() const;
-
-    /// The calling thread's inference workspace. Throws `WorkspaceError` if the graph uses none.
+    /// The calling thread's inference workspace, which lasts until the graph or the thread ends.
+    /// Throws `WorkspaceError` if the graph uses none.
     Workspace& workspace() const;
+
+    /// On a GPU, inference is replayed as by `Replay` if all the layers are replayable.
+    ReplayStats replayStats() const;
 
 private:
     friend struct detail::GraphAccess;
     struct State;
 
     State& state() const;
-    void runLayers(std::span<NDArray> values, bool training) const;
+    void runLayers(ArrayList inputs, std::span<NDArray> values, bool training) const;
 
     template <class Deliver>
     void run(ArrayList inputs, std::size_t outputCount, bool training,

@@ -24,11 +24,12 @@ ND_API NDArray gather(const NDArray& x, const NDArray& indices, Index axis);
 
 /// A copy of `x` after NumPy's `put_along_axis`: along axis 1, `result[i][indices[i][j]] =
 /// values[i][j]`. Of equal indices the last wins.
-ND_API NDArray scatter(const NDArray& x, const NDArray& indices, const NDArray& values, Index axis);
+[[nodiscard]] ND_API NDArray scatter(const NDArray& x, const NDArray& indices,
+                                     const NDArray& values, Index axis);
 
 /// As `scatter`, but adds every value to its element.
-ND_API NDArray scatterAdd(const NDArray& x, const NDArray& indices, const NDArray& values,
-                          Index axis);
+[[nodiscard]] ND_API NDArray scatterAdd(const NDArray& x, const NDArray& indices,
+                                        const NDArray& values, Index axis);
 
 /// For each axis, the positions of the elements that are not 0, in row-major order.
 ND_API std::vector<NDArray> nonzero(const NDArray& x);
@@ -39,7 +40,8 @@ ND_API NDArray extract(const NDArray& mask, const NDArray& x);
 enum class Order : std::uint8_t { Ascending, Descending };
 
 /// Sorting is stable, and NaN counts as the largest value.
-ND_API NDArray sort(const NDArray& x, Index axis = -1, Order order = Order::Ascending);
+[[nodiscard]] ND_API NDArray sort(const NDArray& x, Index axis = -1,
+                                  Order order = Order::Ascending);
 ND_API NDArray argsort(const NDArray& x, Index axis = -1, Order order = Order::Ascending);
 
 struct TopK {

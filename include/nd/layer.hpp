@@ -52,7 +52,8 @@ class ND_API Layer {
 public:
     virtual ~Layer() = default;
 
-    /// Runs the layer by itself, in the current workspace.
+    /// Runs a layer of one input by itself, in the current workspace. Unlike `Graph`, it records
+    /// gradients also when it is not training.
     NDArray forward(const NDArray& x, bool training = false);
 
     const std::map<std::string, NDArray>& parameters() const noexcept { return parameters_; }
@@ -79,6 +80,10 @@ protected:
     /// A layer that draws random numbers returns its generator. A `Trainer` then gives it a stream
     /// for each step and rank, so that a resumed run draws the same.
     virtual Generator* generator() noexcept { return nullptr; }
+
+    /// Return true if a CUDA graph may stand in for `compute`, under the rules of `Replay`: it only
+    /// calls ops, and which ones depends on nothing but the inputs' shapes and dtypes.
+    virtual bool isReplayable() const noexcept { return false; }
 
 private:
     friend class Graph;

@@ -42,7 +42,8 @@ public:
     WorkspaceScope notifyScopeBorrowed(ArrayType type) const;
 
     /// Zeros, in the type's place.
-    NDArray create(ArrayType type, const Shape& shape, DType dtype = DType::Float32) const;
+    NDArray create(ArrayType type, const Shape& shape, DType dtype = DType::Float32,
+                   Device device = {}) const;
 
     /// A copy in the type's place.
     NDArray dup(ArrayType type, const NDArray& array) const;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <nd/convolution.hpp>
@@ -14,6 +15,18 @@
 // or the width of a recurrent layer.
 
 namespace nd {
+
+namespace detail {
+
+class ND_API BuiltInLayer : public Layer {
+protected:
+    using Layer::Layer;
+
+private:
+    bool isReplayable() const noexcept final { return true; }
+};
+
+}  // namespace detail
 
 /// A layer's own random numbers: a stream that is split from a generator. Without one, it is the
 /// next of a fixed sequence, so a program that builds its layers in a fixed order is repeatable.
@@ -30,7 +43,7 @@ private:
 
 /// `linear(x, weight, bias)` on the last axis. The parameters are "weight", of shape (inputs,
 /// outputs), and "bias".
-class ND_API Dense final : public Layer {
+class ND_API Dense final : public detail::BuiltInLayer {
 public:
     Dense(Index inputs, Index outputs, LayerStream stream = {}, DType dtype = DType::Float32);
 
@@ -43,7 +56,7 @@ private:
 };
 
 /// Looks up integers in "weight", of shape (count, width), which starts standard normal.
-class ND_API Embedding final : public Layer {
+class ND_API Embedding final : public detail::BuiltInLayer {
 public:
     Embedding(Index count, Index width, LayerStream stream = {}, DType dtype = DType::Float32);
 
@@ -55,7 +68,7 @@ private:
 };
 
 /// Gives each example, along the first axis, another shape. `Reshape{{-1}}` flattens it.
-class ND_API Reshape final : public Layer {
+class ND_API Reshape final : public detail::BuiltInLayer {
 public:
     explicit Reshape(const Shape& example);
 
@@ -67,9 +80,9 @@ private:
 };
 
 /// The sum of two inputs, for a residual connection.
-class ND_API Add final : public Layer {
+class ND_API Add final : public detail::BuiltInLayer {
 public:
-    Add() noexcept : Layer(2) {}
+    Add() noexcept : BuiltInLayer(2) {}
 
 private:
     NDArray compute(const LayerCall& call) override;
@@ -79,7 +92,7 @@ private:
 // Activations ---------------------------------------------------------------------------------
 
 /// The op of the same name. Softmax runs along the last axis.
-class ND_API Activation final : public Layer {
+class ND_API Activation final : public detail::BuiltInLayer {
 public:
     enum Kind : std::uint8_t { Relu, Sigmoid, Tanh, Gelu, Silu, Softmax };
 
@@ -96,12 +109,11 @@ private:
 ///
 /// In training, each element of each call gets a slope of its own, uniform in [lower, upper). At
 /// inference the slope is the mean of the two.
-class ND_API RReLU final : public Layer {
+class ND_API RReLU final : public detail::BuiltInLayer {
 public:
     /// Throws `Error` unless the bounds are finite and `lower <= upper`.
-    explicit RReLU(double lower = 1.0 / 8, double upper = 1.0 / 3)
-        : RReLU(LayerStream{}, lower, upper) {}
-    explicit RReLU(LayerStream stream, double lower = 1.0 / 8, double upper = 1.0 / 3);
+    explicit RReLU(double lower = 1.0 / 8, double upper = 1.0 / 3, LayerStream stream = {});
+    explicit RReLU(LayerStream stream) : RReLU(1.0 / 8, 1.0 / 3, std::move(stream)) {}
 
 private:
     NDArray compute(const LayerCall& call) override;
@@ -117,7 +129,7 @@ private:
 };
 
 /// In training, zeroes each element at this rate, which lies in [0, 1), and scales the others up.
-class ND_API Dropout final : public Layer {
+class ND_API Dropout final : public detail::BuiltInLayer {
 public:
     explicit Dropout(double rate, LayerStream stream = {});
 
@@ -133,7 +145,7 @@ private:
 // Images, of the shape (batch, channels, pixels...) -------------------------------------------
 
 /// `conv`, in as many dimensions as the window has. The parameters are "weight" and "bias".
-class ND_API Conv final : public Layer {
+class ND_API Conv final : public detail::BuiltInLayer {
 public:
     Conv(Index inputs, Index outputs, const Shape& window, const ConvOptions& options = {},
          LayerStream stream = {}, DType dtype = DType::Float32);
@@ -147,8 +159,9 @@ private:
     NDArray bias_;
 };
 
-/// `maxPool` or `averagePool`, in as many dimensions as the size has.
-class ND_API Pool final : public Layer {
+/// `maxPool` or `averagePool`, in as many dimensions as the size has: `{.size = {2, 2}}` for
+/// images.
+class ND_API Pool final : public detail::BuiltInLayer {
 public:
     enum Kind : std::uint8_t { Max, Average };
 
@@ -167,7 +180,7 @@ private:
 /// Normalizes each channel, which is axis 1, and applies "scale" and "shift". Training uses the
 /// batch's statistics, and moves "mean" and "variance" toward them by the momentum. Inference uses
 /// those two, which are parameters without a gradient.
-class ND_API BatchNorm final : public Layer {
+class ND_API BatchNorm final : public detail::BuiltInLayer {
 public:
     explicit BatchNorm(Index channels, double momentum = 0.1, double epsilon = 1e-5,
                        DType dtype = DType::Float32);
@@ -185,7 +198,7 @@ private:
 };
 
 /// `layerNorm` with the parameters "scale" and "shift".
-class ND_API LayerNorm final : public Layer {
+class ND_API LayerNorm final : public detail::BuiltInLayer {
 public:
     explicit LayerNorm(Index width, double epsilon = 1e-5, DType dtype = DType::Float32);
 
@@ -206,7 +219,7 @@ enum class Steps : std::uint8_t { All, Last };
 /// Starts each call from a state of zeros. The parameters are "input_weight" (inputs, 4 * width),
 /// "hidden_weight" (width, 4 * width) and "bias", with the gates in ONNX's order: input, output,
 /// forget, cell.
-class ND_API LSTM final : public Layer {
+class ND_API LSTM final : public detail::BuiltInLayer {
 public:
     LSTM(Index inputs, Index width, Steps steps = Steps::All, LayerStream stream = {},
          DType dtype = DType::Float32);
@@ -223,7 +236,7 @@ private:
 
 /// As `LSTM`, with the gates update, reset and candidate. The reset comes after the product with
 /// the state and its own "candidate_bias", as in PyTorch.
-class ND_API GRU final : public Layer {
+class ND_API GRU final : public detail::BuiltInLayer {
 public:
     GRU(Index inputs, Index width, Steps steps = Steps::All, LayerStream stream = {},
         DType dtype = DType::Float32);
@@ -246,7 +259,7 @@ struct AttentionOptions {
 
 /// The self-attention of Vaswani et al. (2017). "in_weight" (width, 3 * width) and "in_bias" give
 /// the queries, keys and values; "out_weight" and "out_bias" mix the heads.
-class ND_API MultiHeadAttention final : public Layer {
+class ND_API MultiHeadAttention final : public detail::BuiltInLayer {
 public:
     /// The number of heads must divide the width.
     MultiHeadAttention(Index width, Index heads, AttentionOptions options = {},

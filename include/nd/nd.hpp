@@ -21,6 +21,7 @@
 #include <nd/random.hpp>
 #include <nd/realtime.hpp>
 #include <nd/reduction.hpp>
+#include <nd/replay.hpp>
 #include <nd/system_info.hpp>
 #include <nd/threads.hpp>
 #include <nd/views.hpp>

@@ -30,7 +30,8 @@ struct ArrayAccess;
 ///
 /// An array is made in the thread's current workspace, or on the heap if there is none. One from a
 /// workspace is valid until that cycle ends; after that, any use of its data throws
-/// `StaleArrayError`. A handle may be dropped at any time, on any thread.
+/// `StaleArrayError`. Rings and `EscapePolicy::Detach` let it live on. A handle may be dropped at
+/// any time, on any thread.
 class ND_API NDArray {
 public:
     /// A handle to nothing. Any use of its data throws `Error`.
@@ -46,8 +47,10 @@ public:
     /// Whether the handle refers to an array, be it stale.
     bool defined() const noexcept { return static_cast<bool>(buffer_); }
 
-    const Shape& shape() const noexcept { return shape_; }
-    const Strides& strides() const noexcept { return strides_; }
+    const Shape& shape() const& noexcept { return shape_; }
+    const Strides& strides() const& noexcept { return strides_; }
+    Shape shape() const&& noexcept { return shape_; }
+    Strides strides() const&& noexcept { return strides_; }
     DType dtype() const noexcept { return dtype_; }
     std::size_t ndim() const noexcept { return shape_.size(); }
     Device device() const;
@@ -62,7 +65,8 @@ public:
 
     /// The first element. Throws `Error` unless the array is contiguous and of type `T`.
     /// `data<float>()` counts as a write and `data<const float>()` as a read. The pointer is valid
-    /// while the array is, and nothing checks its later use.
+    /// while the array is valid and has a handle, and nothing checks its later use. For an array on
+    /// a GPU it points to the host's side, which is current only until the next op on the array.
     template <class T>
         requires Element<std::remove_const_t<T>>
     T* data() const {
@@ -90,9 +94,9 @@ public:
         }
     }
 
-    /// Overwrites the elements with `values`, broadcast and converted; the two may overlap. It
-    /// records no gradient, and so throws `Error` for values that require one, unless under
-    /// `NoGrad`.
+    /// Overwrites the elements with `values`, broadcast and converted, from any device; the two may
+    /// overlap. It records no gradient, and so throws `Error` for values that require one, unless
+    /// under `NoGrad`.
     void assign(const NDArray& values) const;
     void assign(Scalar value) const;
 
@@ -104,7 +108,7 @@ public:
     }
     NDArray operator[](const Subscript& first) const { return subscript({first}); }
 
-    // Copies. Each is compact, and passes gradients on to the original ----------------------------
+    // Copies. A copy is compact, and passes gradients on to the original --------------------------
 
     /// A copy in the current workspace.
     [[nodiscard]] NDArray dup() const;
@@ -119,7 +123,7 @@ public:
     bool isInScope() const noexcept;
 
     /// A copy on the heap. Like the three `leverage` calls, it returns an array that is not
-    /// attached as it is. To cut a gradient, call `stopGradient`.
+    /// attached as it is, also one from `wrap`. To cut a gradient, call `stopGradient`.
     [[nodiscard]] NDArray detach() const;
 
     /// A copy in the workspace that was current when the current one was entered, or on the heap.

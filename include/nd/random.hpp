@@ -1,18 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include <nd/ndarray.hpp>
 
 namespace nd {
 
+namespace detail {
+struct GeneratorAccess;
+}
+
 /// A stream of random numbers (Philox4x32-10). The values depend on the seed and on the calls so
-/// far, and not on the thread count. One generator is for one thread at a time.
+/// far, and not on the thread count or the device. One generator is for one thread at a time.
 class ND_API Generator {
 public:
     /// `Generator{g.seed(), g.position()}` goes on exactly as `g` would.
     explicit Generator(std::uint64_t seed, std::uint64_t position = 0) noexcept
         : seed_(seed), position_(position) {}
+
+    Generator(const Generator& other) noexcept : Generator(other.seed_, other.position_) {}
+    Generator& operator=(const Generator& other) noexcept;
 
     std::uint64_t seed() const noexcept { return seed_; }
     std::uint64_t position() const noexcept { return position_; }
@@ -35,8 +43,11 @@ public:
     NDArray permutation(Index count, Device device = {});
 
 private:
+    friend struct detail::GeneratorAccess;
+
     std::uint64_t seed_;
     std::uint64_t position_;
+    std::shared_ptr<const void> lifeline_;  // tells a CUDA graph that draws from it when it is gone
 };
 
 }  // namespace nd

@@ -16,13 +16,13 @@ namespace nd {
 
 struct RealtimeOptions {
     /// Outputs, and the input that each becomes in the next run. A run passes and receives neither.
-    std::map<std::string, std::string> feedback;
+    std::map<std::string, std::string> feedback{};
 
     /// Whether each forward LSTM and GRU starts from the state in which the last run left it.
     bool carryState = false;
 
     /// The most that `memoryBytes` may be.
-    std::optional<std::size_t> memoryLimit;
+    std::optional<std::size_t> memoryLimit{};
 };
 
 /// Compact, row-major elements that a run reads.
@@ -70,7 +70,7 @@ class ND_API RealtimeGraph {
 public:
     /// `largest` has an example of each input, in the order of `Graph::inputNames`, in the largest
     /// shape that a run will have. The graph is run on them once. One that is fed back is also the
-    /// first state. Parameters are copied.
+    /// first state. Layers' parameters are copied, and a loaded model's weights shared.
     ///
     /// Throws `Error` if the graph has a layer of your own, or a shape that depends on elements.
     /// Throws `WorkspaceFullError`, which gives the whole need, if that is above the limit.
@@ -103,7 +103,7 @@ public:
     /// That of the last run that succeeded, or before one, that for the largest inputs. These two
     /// throw `Error` if there is no such output, and are otherwise as safe to call as `run`.
     const Shape& outputShape(std::size_t output) const;
-    DType outputType(std::size_t output) const;
+    DType outputDtype(std::size_t output) const;
 
     /// All that a run writes to: the activations, the state, and a table of the model's values.
     std::size_t memoryBytes() const;

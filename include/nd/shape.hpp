@@ -112,15 +112,19 @@ private:
     std::size_t size_ = 0;
 };
 
+struct ShapeTag;
+struct StridesTag;
+struct AxesTag;
+
 }  // namespace detail
 
 /// The length of each dimension. `{}` is the shape of a single number.
-using Shape = detail::Dims<struct ShapeTag>;
+using Shape = detail::Dims<detail::ShapeTag>;
 
 /// The distance between neighbours along each dimension, in elements.
-using Strides = detail::Dims<struct StridesTag>;
+using Strides = detail::Dims<detail::StridesTag>;
 
 /// A list of axes. A negative axis counts from the last.
-using Axes = detail::Dims<struct AxesTag>;
+using Axes = detail::Dims<detail::AxesTag>;
 
 }  // namespace nd

@@ -12,7 +12,8 @@ namespace nd {
 struct DeviceStatus {
     Device device;
     bool available = false;
-    std::string reason;  ///< why it is not available
+    std::string reason{};  ///< why it is not available
+    std::string name{};    ///< of a GPU
 };
 
 /// What this build of nd does on this machine.
@@ -24,6 +25,7 @@ struct SystemInfo {
     std::vector<DeviceStatus> devices;
 };
 
+/// To list the GPUs, it loads the CUDA libraries.
 ND_API SystemInfo systemInfo();
 
 }  // namespace nd

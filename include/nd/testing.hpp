@@ -9,7 +9,7 @@
 
 #include <nd/detail/test_hooks.hpp>
 
-namespace nd::testing {
+namespace nd {
 
 /// Fails any test that ends with a workspace open on its thread. It also closes that workspace, so
 /// that the tests after it are not blamed.
@@ -30,4 +30,4 @@ public:
     }
 };
 
-}  // namespace nd::testing
+}  // namespace nd

@@ -31,11 +31,11 @@ ND_API NDArray expandDims(const NDArray& x, const Axes& axes);
 ND_API NDArray squeeze(const NDArray& x);
 ND_API NDArray squeeze(const NDArray& x, const Axes& axes);
 
-/// The result repeats elements, so writing to it is an `Error`.
+/// If the result repeats elements, writing to it is an `Error`.
 ND_API NDArray broadcastTo(const NDArray& x, const Shape& shape);
 
 /// `x[..., start:stop:step]` along one axis.
-ND_API NDArray slice(const NDArray& x, Index axis, const Slice& range);
+ND_API NDArray slice(const NDArray& x, const Slice& range, Index axis);
 
 /// Reverses all axes, or the given ones.
 ND_API NDArray flip(const NDArray& x);

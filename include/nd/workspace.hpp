@@ -18,7 +18,8 @@ namespace detail {
 class ScopeStack;
 }
 
-/// A snapshot of a workspace's memory, in bytes after rounding to its alignment.
+/// A snapshot of a workspace's memory, in bytes after rounding to its alignment. If it serves
+/// several devices, each figure is the sum over them.
 struct WorkspaceStats {
     std::size_t capacity = 0;             ///< the size of the block
     std::size_t offset = 0;               ///< the end of the latest request in the block

@@ -50,7 +50,8 @@ public:
     Workspace& getWorkspaceForCurrentThread(const WorkspaceConfiguration& configuration,
                                             std::string_view id = defaultWorkspaceId);
 
-    /// Throws `WorkspaceError` if the id is taken. Without an id, it makes up a new one.
+    /// Throws `WorkspaceError` if the id is taken. Without an id, it makes up a new one. The
+    /// initial block is reserved on `device`; any other gets one with its first array.
     Workspace& createNewWorkspace(const WorkspaceConfiguration& configuration,
                                   std::string_view id = {}, Device device = Device::cpu());
 

@@ -17,7 +17,8 @@ std::pair<std::uintptr_t, std::uintptr_t> addressRange(const char* op, const NDA
         const std::int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis] * item;
         (reach < 0 ? low : high) += reach;
     }
-    const auto first = reinterpret_cast<std::uintptr_t>(readData(op, x));
+    checkUsable(op, x);
+    const auto first = reinterpret_cast<std::uintptr_t>(bufferOf(op, x).address() + byteOffset(x));
     return {first + static_cast<std::uintptr_t>(low), first + static_cast<std::uintptr_t>(high)};
 }
 
@@ -62,14 +63,26 @@ void checkNotBroadcast(const char* op, const NDArray& x) {
     }
 }
 
+void throwMixedDevices(const char* op, Device a, Device b) {
+    fail("{}: the arrays must be on one device, but are on {} and {}. Move one with to()", op, a,
+         b);
+}
+
+std::byte* hostData(const char* op, const NDArray& x, Access access) {
+    if (access != Access::Read && !x.isContiguous()) {
+        checkNotBroadcast(op, x);
+    }
+    return bufferOf(op, x).onHost(op, access) + byteOffset(x);
+}
+
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device) {
-    backendFor(device);
-    return ArrayAccess::compact(newBuffer(op, checkedByteSize(op, shape, dtype)), dtype, shape);
+    return ArrayAccess::compact(newBuffer(op, checkedByteSize(op, shape, dtype), device), dtype,
+                                shape);
 }
 
 NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device) {
-    backendFor(device);
-    return ArrayAccess::compact(heapBuffer(op, checkedByteSize(op, shape, dtype)), dtype, shape);
+    return ArrayAccess::compact(heapBuffer(op, checkedByteSize(op, shape, dtype), device), dtype,
+                                shape);
 }
 
 bool mayOverlap(const char* op, const NDArray& a, const NDArray& b) {

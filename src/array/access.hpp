@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -64,7 +65,8 @@ inline std::int64_t byteOffset(const NDArray& x) noexcept {
     return ArrayAccess::offset(x) * static_cast<std::int64_t>(itemSize(x.dtype()));
 }
 
-/// The address of the first element. Throws if the array is undefined or stale.
+/// The address of the first element, for a kernel of its device. Throws if the array is undefined
+/// or stale.
 inline std::byte* readData(const char* op, const NDArray& x) {
     return bufferOf(op, x).read(op) + byteOffset(x);
 }
@@ -80,9 +82,25 @@ inline std::byte* writeData(const char* op, const NDArray& x) {
     return bufferOf(op, x).write(op) + byteOffset(x);
 }
 
+/// The address of the first element for the host's own code, on whichever device the array is.
+std::byte* hostData(const char* op, const NDArray& x, Access access);
+
 /// Throws if the array is undefined or stale.
 inline void checkUsable(const char* op, const NDArray& x) {
-    bufferOf(op, x).read(op);
+    bufferOf(op, x).check(op);
+}
+
+[[noreturn]] void throwMixedDevices(const char* op, Device a, Device b);
+
+/// Throws unless each of the others is undefined, or on the device of `x`.
+template <class... Arrays>
+void checkSameDevice(const char* op, const NDArray& x, const Arrays&... others) {
+    const Device device = bufferOf(op, x).device();
+    for (const NDArray* const other : {&others...}) {
+        if (other->defined() && bufferOf(op, *other).device() != device) [[unlikely]] {
+            throwMixedDevices(op, device, bufferOf(op, *other).device());
+        }
+    }
 }
 
 inline Layout layoutOf(const NDArray& x) {
@@ -104,7 +122,7 @@ NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device)
 /// The same with the dtype, shape and device of a contiguous array, whose size needs no check.
 inline NDArray allocateLike(const char* op, const NDArray& model) {
     const std::size_t bytes = static_cast<std::size_t>(model.size()) * itemSize(model.dtype());
-    return ArrayAccess::like(newBuffer(op, bytes), model);
+    return ArrayAccess::like(newBuffer(op, bytes, bufferOf(op, model).device()), model);
 }
 
 /// As `allocate`, but on the heap, for what lasts.
@@ -116,16 +134,22 @@ bool mayOverlap(const char* op, const NDArray& a, const NDArray& b);
 /// Scratch for one kernel call, from the current workspace.
 class OpScratch final : public Scratch {
 public:
-    explicit OpScratch(const char* op) noexcept : op_(op) {}
+    OpScratch(const char* op, Device device) noexcept : op_(op), device_(device) {}
+    OpScratch(const char* op, const NDArray& beside)
+        : OpScratch(op, bufferOf(op, beside).device()) {}
 
     std::byte* take(std::size_t bytes) override {
-        buffer_ = newBuffer(op_, bytes + defaultAlignment);  // a workspace may align to less
-        return alignUp(asBuffer(buffer_).read(op_), defaultAlignment);
+        Ref& buffer = buffers_.at(count_++);
+        buffer =
+            newBuffer(op_, bytes + defaultAlignment, device_);  // a workspace may align to less
+        return alignUp(asBuffer(buffer).read(op_), defaultAlignment);
     }
 
 private:
     const char* op_;
-    Ref buffer_;
+    Device device_;
+    std::size_t count_ = 0;
+    std::array<Ref, mostTakes> buffers_;
 };
 
 }  // namespace nd::detail

@@ -7,6 +7,39 @@
 #include "core/fail.hpp"
 
 namespace nd::detail {
+namespace {
+
+std::size_t bytesOf(const NDArray& x) noexcept {
+    return static_cast<std::size_t>(x.size()) * itemSize(x.dtype());
+}
+
+/// The host moves the elements, between the pinned sides of those that are on a GPU.
+void copyAcross(const char* op, const NDArray& source, const NDArray& target) {
+    const NDArray from = forHost(op, source);
+    const Strides strides = broadcastStrides(op, from.shape(), from.strides(), target.shape());
+    const bool isWhole =
+        target.device() == Device::cpu() ||
+        (target.isContiguous() && bufferOf(op, target).mirror().size() == bytesOf(target));
+    const NDArray to =
+        isWhole ? target : allocate(op, target.shape(), target.dtype(), target.device());
+    const Strided in{hostData(op, from, Access::Read), from.dtype(), strides.data()};
+    cpuBackend.copy(to.shape(), in,
+                    {hostData(op, to, Access::Overwrite), to.dtype(), to.strides().data()});
+    if (!isWhole) {
+        copyInto(op, to, target);
+    }
+}
+
+}  // namespace
+
+NDArray forHost(const char* op, const NDArray& x) {
+    checkUsable(op, x);
+    if (x.device() == Device::cpu()) {
+        return x;
+    }
+    Mirror& mirror = bufferOf(op, x).mirror();
+    return 2 * bytesOf(x) >= mirror.size() || mirror.isOnHost() ? x : compactCopy(op, x, x.dtype());
+}
 
 bool holds(DType dtype, const Scalar& value) noexcept {
     if (kindOf(dtype) != Kind::Integer) {
@@ -46,7 +79,7 @@ TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dty
 }
 
 void copyInto(const char* op, const NDArray& source, const NDArray& target) {
-    std::byte* const from = readData(op, source);
+    checkUsable(op, source);
     checkUsable(op, target);
     if (source.ndim() > target.ndim() && source.shape()[0] == 1) {
         Layout inner{.offset = ArrayAccess::offset(source)};
@@ -57,10 +90,13 @@ void copyInto(const char* op, const NDArray& source, const NDArray& target) {
         return;
     }
     const Strides strides = broadcastStrides(op, source.shape(), source.strides(), target.shape());
-    if (mayOverlap(op, source, target)) {
+    if (source.device() != target.device()) {
+        copyAcross(op, source, target);
+    } else if (mayOverlap(op, source, target)) {
         copyInto(op, compactCopy(op, source, source.dtype()), target);
     } else {
-        backendOf(target).copy(target.shape(), {from, source.dtype(), strides.data()},
+        backendOf(target).copy(target.shape(),
+                               {readData(op, source), source.dtype(), strides.data()},
                                {writeData(op, target), target.dtype(), target.strides().data()});
     }
 }

@@ -18,7 +18,7 @@ public:
     /// Throws, naming `op`, for a value outside the range of an integer dtype.
     TypedScalar(const char* op, const Scalar& value, DType dtype);
 
-    Strided operand() noexcept { return {bytes_.data(), dtype_, zeroStrides.data()}; }
+    Strided operand() noexcept { return {bytes_.data(), dtype_, zeroStrides.data(), true}; }
 
 private:
     alignas(8) std::array<std::byte, 8> bytes_{};
@@ -28,8 +28,8 @@ private:
 /// Whether the dtype holds the value, after truncation. Floating dtypes and bool hold any.
 bool holds(DType dtype, const Scalar& value) noexcept;
 
-/// Writes `source`, broadcast and converted, over `target`. The two may overlap. As in NumPy's
-/// assignment, `source` may have extra leading axes of length 1.
+/// Writes `source`, broadcast and converted, over `target`. The two may overlap, or be on different
+/// devices. As in NumPy's assignment, `source` may have extra leading axes of length 1.
 void copyInto(const char* op, const NDArray& source, const NDArray& target);
 
 void fill(const char* op, const NDArray& target, const Scalar& value);
@@ -39,6 +39,25 @@ NDArray compactCopy(const char* op, const NDArray& x, DType dtype);
 
 /// `x` itself if it is compact and of this dtype, else `compactCopy`.
 NDArray compactAs(const char* op, const NDArray& x, DType dtype);
+
+/// `x`, or if it is a small part of a buffer that the host would have to fetch, a compact copy.
+NDArray forHost(const char* op, const NDArray& x);
+
+/// A new compact array whose elements `write(data)` computes on the host. They must be the same in
+/// each pass of a loop, since a replay does not call it.
+template <class Write>
+NDArray constantOn(const char* op, const Shape& shape, DType dtype, Device device,
+                   const Write& write) {
+    // A recording may use the bytes of a workspace for something else first.
+    if (activeCapture != nullptr && device != Device::cpu()) {
+        const NDArray kept = allocateOnHeap(op, shape, dtype, device);
+        write(bufferOf(op, kept).mirror().onHost(op, Access::Overwrite));
+        return compactCopy(op, kept, dtype);
+    }
+    NDArray result = allocate(op, shape, dtype, device);
+    write(hostData(op, result, Access::Overwrite));
+    return result;
+}
 
 /// Gives a copy the original's place on the tape, unless gradients are off.
 NDArray withHistoryOf(const NDArray& original, NDArray copy);

@@ -13,7 +13,7 @@ Device NDArray::device() const {
 }
 
 void* NDArray::rawData(DType expected, bool forWriting) const {
-    std::byte* const first = readData("data", *this);
+    checkUsable("data", *this);
     if (expected != dtype_) {
         fail("data: the array holds {}, not {}. To convert it, call astype", dtype_, expected);
     }
@@ -23,15 +23,17 @@ void* NDArray::rawData(DType expected, bool forWriting) const {
             "asContiguous first",
             shape_, strides_);
     }
-    return forWriting ? writeData("data", *this) : first;
+    return hostData("data", *this, forWriting ? Access::Write : Access::Read);
 }
 
 void NDArray::copyOut(const char* op, void* out, std::int64_t count, DType dtype) const {
-    const Strided in{readData(op, *this), dtype_, strides_.data()};
+    checkUsable(op, *this);
     if (count != size_) {
         fail("{}: the array must have one element, but its shape is {}", op, shape_);
     }
-    backendOf(*this).copy(shape_, in, {out, dtype, compactStrides(shape_).data()});
+    const NDArray from = forHost(op, *this);
+    cpuBackend.copy(shape_, {hostData(op, from, Access::Read), dtype_, from.strides_.data()},
+                    {out, dtype, compactStrides(shape_).data()});
 }
 
 void NDArray::assign(const NDArray& values) const {

@@ -34,7 +34,8 @@ std::string elementText(const std::byte* address, DType dtype) {
 /// Lays an array out in two passes: the first finds the width of the columns.
 class Printer {
 public:
-    explicit Printer(const NDArray& array) : array_(array), first_(readData("print", array)) {}
+    explicit Printer(const NDArray& array)
+        : array_(array), first_(hostData("print", array, Access::Read)) {}
 
     std::string print() {
         printFrom(0, 0);

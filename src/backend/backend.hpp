@@ -24,7 +24,8 @@ enum class SoftmaxKind : std::uint8_t { Plain, Log };
 
 /// The side of a gather or scatter that is addressed through indices. The element for position p
 /// is at `dot(p, array.strides) + index[p] * axisStride`. An index is int64, lies in
-/// [-axisLength, axisLength), and counts from the end if it is negative.
+/// [-axisLength, axisLength), and counts from the end if it is negative. A GPU takes any other
+/// index for 0, since a replay checks them only afterwards.
 struct Indexed {
     Strided array;
     Strided index;
@@ -81,31 +82,35 @@ struct RandomCall {
     /// each becomes 1 where `x` is positive, and `y` is `x` times them.
     const void* x = nullptr;
     void* y = nullptr;
+
+    /// Null on the host. Otherwise it may give two words, which are added to `key` and `counter`.
+    const std::uint64_t* state = nullptr;
 };
 
-/// One Adam step on compact arrays of one dtype, float32 or float64:
+/// Step t of Adam on compact arrays of one dtype, float32 or float64:
 ///
 ///     mean = beta1 * mean + (1 - beta1) * gradient
 ///     variance = beta2 * variance + (1 - beta2) * gradient^2
-///     parameter -= stepSize * mean / (sqrt(variance) * deviationScale + epsilon)
+///     parameter -= rate * mean / (1 - beta1^t) / (sqrt(variance / (1 - beta2^t)) + epsilon)
 struct AdamCall {
     std::int64_t count = 0;
     Compact parameter;
     const void* gradient = nullptr;
     void* mean = nullptr;
     void* variance = nullptr;
+    const std::int64_t* step = nullptr;  ///< t, from 1
+    const double* rateFactor = nullptr;  ///< null, or what the rate is multiplied by
+    double rate = 0;
     double beta1 = 0;
     double beta2 = 0;
-    double stepSize = 0;
-    double deviationScale = 0;
     double epsilon = 0;
 };
 
 /// The kernel families that a device implements.
 ///
-/// Callers have checked all arguments, so a kernel throws only what `Scratch::take` throws. Any
-/// extent may be zero unless noted. An output overlaps no input, except that `map` may write
-/// exactly over an input of the same dtype and strides.
+/// Callers have checked all arguments, so a kernel of the host throws only what `Scratch::take`
+/// throws. Any extent may be zero unless noted. An output overlaps no input, except that `map` may
+/// write exactly over an input of the same dtype and strides.
 class Backend {
 public:
     /// Copies between any two layouts and dtypes. A float becomes an integer by truncation, clamped
@@ -152,8 +157,8 @@ public:
     /// The number of floats that `packFilter` writes.
     virtual std::int64_t packedSize(const FilterShape& shape) const = 0;
 
-    /// Turns compact weights (groups, outputs, inputs, taps) into what `filter` reads. `packed` is
-    /// aligned to 64. The result is good for this process only.
+    /// Turns compact weights (groups, outputs, inputs, taps) into what `filter` reads. Both are in
+    /// the host's memory, and `packed` is aligned to 64. The result is good for this process only.
     virtual void packFilter(const FilterShape& shape, const float* weights,
                             float* packed) const = 0;
 
@@ -164,9 +169,6 @@ public:
     virtual void random(const RandomCall& call) const = 0;
     virtual void adam(const AdamCall& call) const = 0;
 
-    /// Fills in the fields that this back end knows.
-    virtual void describe(SystemInfo& info) const = 0;
-
 protected:
     ~Backend() = default;
 };
@@ -174,7 +176,11 @@ protected:
 /// The back end for the host. src/cpu defines it.
 extern const Backend& cpuBackend;
 
-/// The back end of any other device. Throws `Error` with the reason if it cannot be used.
+/// Fills in the fields about the host's kernels. src/cpu defines it.
+void describeCpu(SystemInfo& info);
+
+/// The calling thread's stream on any other device. Throws `Error` with the reason if it cannot be
+/// used.
 const Backend& loadBackend(Device device);
 
 inline const Backend& backendFor(Device device) {

@@ -1,25 +1,117 @@
-#include "backend/backend.hpp"
+// Finds the devices, and opens them.
+
+#include <atomic>
+#include <cstdlib>
+
+#include "backend/gpu.hpp"
 #include "core/fail.hpp"
+#include "core/plugin.hpp"
 
 namespace nd {
+
+using namespace detail;
+
 namespace {
 
-const char* whyAbsent(Device device) noexcept {
-    return device.type == DeviceType::Cuda ? "this build of nd has no CUDA back end"
-                                           : "the host is one device, with index 0";
-}
+/// The plug-in and its GPUs, or why there are none.
+class Gpus {
+public:
+    /// Never destroyed, since arrays may be dropped at any time.
+    static Gpus& get() {
+        static Gpus& gpus = *new Gpus;
+        return gpus;
+    }
+
+    Gpu& open(Device device) {
+        if (device.index < 0 || device.index >= count()) {
+            fail("the device {} is not available: {}", device,
+                 count() == 0 ? reason_
+                              : fmt::format("the GPUs have the indices 0 to {}", count() - 1));
+        }
+        std::atomic<Gpu*>& gpu = opened_[static_cast<std::size_t>(device.index)];
+        if (gpu.load() == nullptr) {
+            const std::scoped_lock lock{mutex_};
+            if (gpu.load() == nullptr) {
+                plugin_->allowTf32(isTf32Allowed());
+                gpu = new Gpu{device, plugin_->open(device.index)};
+                anyIsOpen = true;
+            }
+        }
+        return *gpu.load();
+    }
+
+    void list(std::vector<DeviceStatus>& devices) const {
+        if (count() == 0) {
+            devices.push_back({Device::cuda(), false, reason_});
+        }
+        for (int index = 0; index < count(); ++index) {
+            devices.push_back({Device::cuda(index), true, "", plugin_->name(index)});
+        }
+    }
+
+    void passOnTf32() {
+        const std::scoped_lock lock{mutex_};
+        plugin_->allowTf32(isTf32Allowed());
+    }
+
+    static inline std::atomic<bool> anyIsOpen = false;
+
+private:
+    Gpus() {
+        const char* const chosen = secure_getenv("ND_CUDA_PLUGIN");
+        try {
+            if (chosen == nullptr && !ND_HAS_CUDA_PLUGIN) {
+                fail("this build of nd has no CUDA plug-in");
+            }
+            plugin_ = static_cast<const AcceleratorPlugin*>(
+                loadPlugin(chosen != nullptr ? std::filesystem::absolute(chosen) : "libnd_cuda.so",
+                           acceleratorPluginSymbol, PluginSymbols::Private));
+            opened_ = std::vector<std::atomic<Gpu*>>(static_cast<std::size_t>(plugin_->count()));
+        } catch (const std::runtime_error& error) {
+            reason_ = error.what();
+        }
+    }
+
+    int count() const noexcept { return static_cast<int>(opened_.size()); }
+
+    const AcceleratorPlugin* plugin_ = nullptr;
+    std::string reason_;
+    std::mutex mutex_;
+    std::vector<std::atomic<Gpu*>> opened_;
+};
+
+std::atomic<bool> tf32Allowed = false;
 
 }  // namespace
 
-const detail::Backend& detail::loadBackend(Device device) {
-    fail("the device {} is not available: {}", device, whyAbsent(device));
+Gpu& Gpu::of(Device device) {
+    if (device.type != DeviceType::Cuda) {
+        fail("the device {} is not available: the host is one device, with index 0", device);
+    }
+    return Gpus::get().open(device);
+}
+
+const Backend& detail::loadBackend(Device device) {
+    return Gpu::of(device).queue().stream;
+}
+
+void setTf32Allowed(bool allowed) {
+    tf32Allowed = allowed;
+    if (Gpus::anyIsOpen) {
+        Gpus::get().passOnTf32();
+    }
+}
+
+bool isTf32Allowed() noexcept {
+    return tf32Allowed;
 }
 
 SystemInfo systemInfo() {
     SystemInfo info;
     info.version = ND_VERSION;
-    info.devices = {{Device::cpu(), true, ""}, {Device::cuda(), false, whyAbsent(Device::cuda())}};
-    detail::cpuBackend.describe(info);
+    info.devices = {{Device::cpu(), true}};
+    Gpus::get().list(info.devices);
+    describeCpu(info);
     return info;
 }
 

@@ -17,6 +17,9 @@ struct Strided {
     void* data = nullptr;
     DType dtype = DType::Float32;
     const std::int64_t* strides = nullptr;
+
+    /// For an input of `copy` or `map`: one element in the host's memory, read during the call.
+    bool isNumber = false;
 };
 
 /// An operand that is compact and row-major.
@@ -35,9 +38,12 @@ struct Lanes {
 /// Lends a kernel its working memory, from the caller's workspace.
 class Scratch {
 public:
+    /// How often a kernel of any other device may call `take`.
+    static constexpr std::size_t mostTakes = 8;
+
     /// Returns bytes that are aligned to 64 and valid until the kernel returns, or does not return.
-    /// A kernel calls this at most once, on the calling thread, before it writes any output, and
-    /// while it owns nothing that a `SoloKernels` caller would have to release.
+    /// A kernel of the host calls this at most once, on the calling thread, before it writes any
+    /// output, and while it owns nothing that a `SoloKernels` caller would have to release.
     virtual std::byte* take(std::size_t bytes) = 0;
 
 protected:

@@ -63,14 +63,17 @@ HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* grad
 template <class T>
 void updateAs(const AdamCall& call, std::int64_t begin, std::int64_t end) {
     const double smallestSquare = std::numeric_limits<T>::min() / (1 - call.beta2);
-    const AdamStep<T> step{.beta1 = static_cast<T>(call.beta1),
-                           .beta2 = static_cast<T>(call.beta2),
-                           .gradientWeight = static_cast<T>(1 - call.beta1),
-                           .squareWeight = static_cast<T>(1 - call.beta2),
-                           .stepSize = static_cast<T>(call.stepSize),
-                           .deviationScale = static_cast<T>(call.deviationScale),
-                           .epsilon = static_cast<T>(call.epsilon),
-                           .smallestGradient = static_cast<T>(std::sqrt(smallestSquare))};
+    const auto t = static_cast<double>(*call.step);
+    const double rate = call.rate * (call.rateFactor != nullptr ? *call.rateFactor : 1);
+    const AdamStep<T> step{
+        .beta1 = static_cast<T>(call.beta1),
+        .beta2 = static_cast<T>(call.beta2),
+        .gradientWeight = static_cast<T>(1 - call.beta1),
+        .squareWeight = static_cast<T>(1 - call.beta2),
+        .stepSize = static_cast<T>(rate / (1 - std::pow(call.beta1, t))),
+        .deviationScale = static_cast<T>(1 / std::sqrt(1 - std::pow(call.beta2, t))),
+        .epsilon = static_cast<T>(call.epsilon),
+        .smallestGradient = static_cast<T>(std::sqrt(smallestSquare))};
     auto* parameter = static_cast<T*>(call.parameter.data);
     const auto* gradient = static_cast<const T*>(call.gradient);
     auto* mean = static_cast<T*>(call.mean);

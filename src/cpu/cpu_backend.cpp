@@ -75,11 +75,6 @@ public:
 
     void random(const RandomCall& call) const override { cpu::random(call); }
     void adam(const AdamCall& call) const override { cpu::adam(call); }
-
-    void describe(SystemInfo& info) const override {
-        info.simdTarget = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
-        cpu::describeMatmul(info);
-    }
 };
 
 constexpr CpuBackend instance;
@@ -87,5 +82,10 @@ constexpr CpuBackend instance;
 }  // namespace
 
 constinit const Backend& cpuBackend = instance;
+
+void describeCpu(SystemInfo& info) {
+    info.simdTarget = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+    cpu::describeMatmul(info);
+}
 
 }  // namespace nd::detail

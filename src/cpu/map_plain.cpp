@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "backend/elements.hpp"
 #include "core/dtypes.hpp"
 #include "cpu/map.hpp"
 
@@ -29,59 +30,7 @@ struct BoolOrIntegerOps {
 };
 
 template <class T>
-struct IntegerOps {
-    // Unsigned, and no narrower than int, so that arithmetic in it wraps.
-    using Bits = std::make_unsigned_t<decltype(+T{})>;
-
-    static Bits bits(T x) { return static_cast<std::make_unsigned_t<T>>(x); }
-    static bool isNegative(T x) { return std::cmp_less(x, 0); }
-    static bool isMinusOne(T x) { return std::cmp_equal(x, -1); }
-
-    static T add(T a, T b) { return static_cast<T>(bits(a) + bits(b)); }
-    static T subtract(T a, T b) { return static_cast<T>(bits(a) - bits(b)); }
-    static T multiply(T a, T b) { return static_cast<T>(bits(a) * bits(b)); }
-    static T negative(T x) { return subtract(0, x); }
-    static T abs(T x) { return isNegative(x) ? negative(x) : x; }
-    static T sign(T x) { return static_cast<T>(int{x > 0} - int{isNegative(x)}); }
-    static T square(T x) { return multiply(x, x); }
-    static T relu(T x) { return x > 0 ? x : T{0}; }
-
-    // Dividing the lowest value by -1 traps, as dividing by 0 does.
-    static T floorDivide(T a, T b) {
-        if (b == 0 || isMinusOne(b)) {
-            return multiply(a, b);
-        }
-        const bool roundedUp = a % b != 0 && isNegative(a) != isNegative(b);
-        return static_cast<T>(a / b - int{roundedUp});
-    }
-
-    static T remainder(T a, T b) {
-        return b == 0 ? T{0} : subtract(a, multiply(floorDivide(a, b), b));
-    }
-
-    static T truncDivide(T a, T b) {
-        return b == 0 || isMinusOne(b) ? multiply(a, b) : static_cast<T>(a / b);
-    }
-
-    static T truncRemainder(T a, T b) {
-        return b == 0 || isMinusOne(b) ? T{0} : static_cast<T>(a % b);
-    }
-
-    static T power(T base, T exponent) {
-        if (isNegative(exponent) && base != 1 && !isMinusOne(base)) {
-            return 0;
-        }
-        // For the bases 1 and -1 only the exponent's last bit counts, whatever its sign.
-        T result = 1;
-        for (Bits rest = bits(exponent); rest != 0; rest >>= 1, base = square(base)) {
-            result = (rest & 1) != 0 ? multiply(result, base) : result;
-        }
-        return result;
-    }
-};
-
-template <class T>
-struct LibmOps {
+struct LibmOps : FloatDivisions<T> {
     static T erf(T x) { return std::erf(x); }
     static T arctan2(T y, T x) { return std::atan2(y, x); }
     static T truncRemainder(T a, T b) { return std::fmod(a, b); }
@@ -93,30 +42,6 @@ struct LibmOps {
     template <class Wide>
     static Wide geluIn(Wide x) {
         return x / 2 * std::erfc(x * (-std::numbers::sqrt2_v<Wide> / 2));
-    }
-
-    static T remainder(T a, T b) {
-        const T truncated = std::fmod(a, b);
-        if (truncated == 0) {
-            return std::copysign(T{0}, b);
-        }
-        return (truncated < 0) != (b < 0) ? truncated + b : truncated;
-    }
-
-    // Agrees with `remainder`, which floor(a / b) would not where the quotient rounds up to a whole
-    // number.
-    static T floorDivide(T a, T b) {
-        if (b == 0) {
-            return a / b;
-        }
-        const T truncated = std::fmod(a, b);
-        const bool roundedUp = truncated != 0 && (truncated < 0) != (b < 0);
-        const T nearlyWhole = (a - truncated) / b - (roundedUp ? T{1} : T{0});
-        if (nearlyWhole == 0) {
-            return std::copysign(T{0}, a / b);
-        }
-        const T whole = std::floor(nearlyWhole);
-        return nearlyWhole - whole > T{0.5} ? whole + 1 : whole;
     }
 };
 

@@ -109,8 +109,45 @@ const Tensor& Call::in(std::size_t input, Kinds kinds) const {
     return in(input);
 }
 
-Extents Call::integers(std::size_t input) const {
+bool Call::isKnown(std::size_t input) const {
+    return host_.isOnHost() || host_.knownOnHost(step_.inputs[input]) != nullptr;
+}
+
+Tensor Call::onHost(std::size_t input, DType dtype) const {
+    if (host_.isOnHost()) {
+        return arranged(in(input), dtype);
+    }
+    const Tensor copy = makeOnHost(in(input).shape, dtype);
+    if (const Tensor* const known = host_.knownOnHost(step_.inputs[input])) {
+        cpuBackend.copy(copy.shape, known->strided(), copy.strided());
+    } else {
+        host_.download(in(input), copy);
+    }
+    return copy;
+}
+
+std::int64_t Call::checkedIndex(std::int64_t index, std::int64_t length) const {
+    require(index >= -length && index < length, "index {} is out of range for a length of {}",
+            index, length);
+    return index < 0 ? index + length : index;
+}
+
+Tensor Call::indices(std::size_t input, std::int64_t length) const {
     const Tensor values = arranged(in(input, Kinds::Integers), DType::Int64);
+    if (isKnown(input)) {
+        const Tensor known = host_.isOnHost() ? values : onHost(input, DType::Int64);
+        for (std::int64_t i = 0, count = known.size(); i < count; ++i) {
+            checkedIndex(known.as<std::int64_t>()[i], length);
+        }
+    } else {
+        host_.checkIndices(label(), values, length);
+    }
+    return values;
+}
+
+Extents Call::integers(std::size_t input) const {
+    requireKind(in(input), Kinds::Integers);
+    const Tensor values = onHost(input, DType::Int64);
     return {values.as<const std::int64_t>(), static_cast<std::size_t>(values.size())};
 }
 
@@ -134,7 +171,8 @@ double Call::number(std::size_t input) const {
     const Tensor& x = in(input);
     require(x.size() == 1, "input {} must be one number, but has {}", input, x.size());
     double value = 0;
-    backend().copy({}, x.strided(), {&value, DType::Float64});
+    cpuBackend.copy({}, (host_.isOnHost() ? x : onHost(input, x.dtype)).strided(),
+                    {&value, DType::Float64});
     return value;
 }
 
@@ -191,6 +229,10 @@ Tensor Call::make(std::size_t output, const Shape& shape, DType dtype,
     return tensor;
 }
 
+Tensor Call::makeOnHost(const Shape& shape, DType dtype) const {
+    return Tensor::compact(host_.takeOnHost(checkedBytes(shape, dtype)), dtype, shape);
+}
+
 void Call::share(std::size_t output, const Tensor& view) const {
     if (wants(output)) {
         host_.share(step_.outputs[output], step_.inputs[0]);
@@ -206,13 +248,14 @@ void Call::copy(const Tensor& x, const Tensor& out) const {
     }
 }
 
+void Call::fill(const Tensor& out, const void* element, DType dtype) const {
+    backend().copy(out.shape, {const_cast<void*>(element), dtype, zeroStrides.data(), true},
+                   out.strided());
+}
+
 void Call::fill(const Tensor& out, double value) const {
     auto single = static_cast<float>(out.dtype == DType::Float32 ? value : 0);
-    backend().copy(out.shape,
-                   out.dtype == DType::Float32
-                       ? Strided{&single, DType::Float32, zeroStrides.data()}
-                       : Strided{&value, DType::Float64, zeroStrides.data()},
-                   out.strided());
+    out.dtype == DType::Float32 ? fill(out, &single, out.dtype) : fill(out, &value, DType::Float64);
 }
 
 void Call::map(MapOp op, std::initializer_list<Term> terms, const Tensor& out) const {
@@ -248,10 +291,10 @@ void Call::map(MapOp op, DType compute, std::initializer_list<Term> terms,
         const Tensor* const x = term.tensor;
         if (x == nullptr && compute == DType::Float32) {
             singles[count] = static_cast<float>(term.number);
-            operands[count] = {&singles[count], compute, zeroStrides.data()};
+            operands[count] = {&singles[count], compute, zeroStrides.data(), true};
         } else if (x == nullptr) {
             operands[count] = {const_cast<double*>(&term.number), DType::Float64,
-                               zeroStrides.data()};
+                               zeroStrides.data(), true};
         } else if (oneLoop) {
             operands[count] = {x->data, x->dtype,
                                x->shape == out.shape ? &adjacent : zeroStrides.data()};

@@ -33,7 +33,7 @@ public:
     Call(const Step& step, Frame& frame, Host& host) noexcept
         : step_(step), frame_(frame), host_(host) {}
 
-    const Backend& backend() const noexcept { return cpuBackend; }
+    const Backend& backend() const { return host_.backend(); }
     Host& host() const noexcept { return host_; }
 
     // Checks. Each ends the run with a message that names the step.
@@ -65,6 +65,13 @@ public:
     const Tensor& in(std::size_t input) const noexcept;
     const Tensor& in(std::size_t input, Kinds kinds) const;
 
+    /// An input for the operator's own code: compact, of this dtype, and in the host's memory.
+    Tensor onHost(std::size_t input, DType dtype) const;
+
+    /// An input as compact int64 for a kernel, which must all lie in [-length, length).
+    Tensor indices(std::size_t input, std::int64_t length) const;
+    std::int64_t checkedIndex(std::int64_t index, std::int64_t length) const;
+
     /// The elements of an input of integers.
     Extents integers(std::size_t input) const;
     Shape shapeIn(std::size_t input) const;
@@ -72,6 +79,9 @@ public:
     /// An input with one element, as int64 or float64.
     std::int64_t integer(std::size_t input) const;
     double number(std::size_t input) const;
+
+    /// Whether the elements of an input can be read without a wait for the device.
+    bool isKnown(std::size_t input) const;
 
     /// `x` itself if it has this dtype and arrangement, or else a temporary copy.
     Tensor arranged(const Tensor& x, DType dtype,
@@ -103,6 +113,25 @@ public:
         return out;
     }
 
+    /// A temporary in the host's memory.
+    Tensor makeOnHost(const Shape& shape, DType dtype) const;
+
+    /// Calls `write(tensor)` for the operator's own code to fill a compact tensor. With `edits`, it
+    /// gets the elements that are there.
+    template <class Write>
+    void writeOnHost(const Tensor& out, const Write& write, bool edits = false) const {
+        if (host_.isOnHost()) {
+            write(out);
+            return;
+        }
+        const Tensor staged = makeOnHost(out.shape, out.dtype);
+        if (edits) {
+            host_.download(out, staged);
+        }
+        write(staged);
+        host_.upload(staged, out);
+    }
+
     /// Makes a view of the first input an output.
     void share(std::size_t output, const Tensor& view) const;
 
@@ -110,6 +139,9 @@ public:
 
     void copy(const Tensor& x, const Tensor& out) const;
     void fill(const Tensor& out, double value) const;
+
+    /// The element is in the host's memory.
+    void fill(const Tensor& out, const void* element, DType dtype) const;
 
     /// Computes in the dtype of the last tensor among the terms.
     void map(MapOp op, std::initializer_list<Term> terms, const Tensor& out) const;

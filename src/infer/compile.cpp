@@ -7,6 +7,7 @@
 #include <nd/autograd.hpp>
 #include <nd/workspace_manager.hpp>
 
+#include "array/access.hpp"
 #include "infer/draft.hpp"
 #include "infer/passes/passes.hpp"
 
@@ -38,6 +39,10 @@ bool givesOnlyDtype(const Value& input) {
     });
 }
 
+bool isPacked(const Node& node) {
+    return std::string_view{node.type}.ends_with("packed");
+}
+
 /// Finds the steps whose results follow from shapes, and any shape that follows from elements.
 class ShapeTracker {
 public:
@@ -52,9 +57,9 @@ public:
                                 labelOf(node), node.inputs[i]->name);
             }
         }
-        // A recurrent node may carry its state from run to run.
+        // A recurrent node may carry its state from run to run, and packed weights suit one device.
         const bool follows =
-            unbounded.empty() && !node.is("LSTM") && !node.is("GRU") &&
+            unbounded.empty() && !node.is("LSTM") && !node.is("GRU") && !isPacked(node) &&
             (node.is("Shape") || node.is("Size") || std::ranges::all_of(node.inputs, isKnown));
         if (follows) {
             known_.insert(node.outputs.begin(), node.outputs.end());
@@ -79,6 +84,37 @@ void markLastUses(Program& program, ValueId firstResult) {
                 step.lastUses.push_back(input);
             }
         }
+    }
+}
+
+/// A copy that holds no pinned memory.
+NDArray onlyOn(Device device, const NDArray& x) {
+    NDArray copy = x.to(device);
+    bufferOf("load", copy).mirror().leaveHost();
+    return copy;
+}
+
+/// Copies to the GPU the constants that its steps read. An operator may read a small one on the
+/// host too, as it does a shape or an exponent, and can still fetch a large one.
+void moveConstants(Program& program) {
+    constexpr std::int64_t mostElementsOnBoth = 4096;
+    std::vector<bool> onHost(program.valueCount);
+    std::vector<bool> onDevice(program.valueCount);
+    for (const Step& step : program.steps) {
+        for (const ValueId input : step.inputs) {
+            if (input != absent) {
+                (step.followsShapes ? onHost : onDevice)[input] = true;
+            }
+        }
+    }
+    std::size_t value = program.inputs.size();
+    for (NDArray& constant : program.constants) {
+        program.deviceConstants.push_back(onDevice[value] ? onlyOn(program.device, constant)
+                                                          : NDArray{});
+        if (onDevice[value] && !onHost[value] && constant.size() > mostElementsOnBoth) {
+            constant = {};
+        }
+        ++value;
     }
 }
 
@@ -124,16 +160,22 @@ Program Draft::finish() && {
     return program;
 }
 
-std::shared_ptr<const Program> compile(ModelSpec model) {
+std::shared_ptr<const Program> compile(ModelSpec model, Device device) {
+    const Backend& backend = backendFor(device);
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const NoGrad noGrad;
     Draft draft{std::move(model)};
     foldConstants(draft);
     recognizeFunctions(draft);
     fuseAttention(draft);
-    fuseFilters(draft);
+    fuseFilters(draft, backend);
     transposeRecurrentWeights(draft);
-    return std::make_shared<const Program>(std::move(draft).finish());
+    Program program = std::move(draft).finish();
+    program.device = device;
+    if (device != Device::cpu()) {
+        moveConstants(program);
+    }
+    return std::make_shared<const Program>(std::move(program));
 }
 
 }  // namespace nd::detail::infer

@@ -39,7 +39,7 @@ Frame::Frame(const Program& program)
     std::size_t value = program.inputs.size();
     for (const NDArray& constant : program.constants) {
         keeping_[value].lasts = true;
-        tensors_[value++] = Tensor::of(constant);
+        tensors_[value++] = constant.defined() ? Tensor::of(constant) : Tensor{};
     }
     std::uint32_t places = 0;
     for (const Step& step : program.steps) {

@@ -17,6 +17,7 @@ public:
     explicit Frame(const Program& program);
 
     Tensor& operator[](ValueId value) noexcept { return tensors_[value]; }
+    const Tensor& operator[](ValueId value) const noexcept { return tensors_[value]; }
 
     /// Fails through the host unless the inputs, which are the first values, fit the model.
     void checkInputs(Host& host) const;

@@ -7,11 +7,13 @@
 
 #include <nd/shape.hpp>
 
-#include "backend/operands.hpp"
+#include "backend/backend.hpp"
 #include "core/dtypes.hpp"
 #include "core/format.hpp"
 
 namespace nd::detail::infer {
+
+struct Tensor;
 
 /// The number of a value in a program.
 using ValueId = std::uint32_t;
@@ -78,6 +80,24 @@ public:
     virtual void drop(ValueId value) = 0;
 
     virtual CarriedState carriedState(std::size_t /*bytes*/) { return {}; }
+
+    /// Whether the step's tensors are in the host's memory.
+    virtual bool isOnHost() const { return true; }
+    virtual const Backend& backend() const { return cpuBackend; }
+
+    // These five are called only for a step that is not on the host.
+
+    /// The value's elements on the host, if they are there too.
+    virtual const Tensor* knownOnHost(ValueId /*value*/) const { return nullptr; }
+    virtual std::byte* takeOnHost(std::size_t bytes) { return take(bytes); }
+
+    /// The tensor on the host is compact.
+    virtual void download(const Tensor& /*from*/, const Tensor& /*to*/) {}
+    virtual void upload(const Tensor& /*from*/, const Tensor& /*to*/) {}
+
+    /// Fails, now or at the end of the run, unless these compact indices suit the length.
+    virtual void checkIndices(std::string_view /*label*/, const Tensor& /*indices*/,
+                              std::int64_t /*length*/) {}
 
     /// Does not return.
     virtual void abandon(const Message& message) = 0;

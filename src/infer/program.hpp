@@ -34,7 +34,11 @@ struct Program {
 
     std::vector<InputSpec> inputs;
     std::vector<Tie> ties;
+    Device device;
+
+    /// On the host, and on a GPU. A large one is only on the side that reads it.
     std::vector<NDArray> constants;
+    std::vector<NDArray> deviceConstants;
     std::vector<Step> steps;
     std::vector<ValueId> outputs;
     std::vector<std::string> outputNames;
@@ -48,6 +52,6 @@ struct Program {
 inline constexpr std::int64_t newestOpset = 26;
 
 /// Checks and optimizes a model. Throws `Error` if it is damaged or has anything unsupported.
-std::shared_ptr<const Program> compile(ModelSpec model);
+std::shared_ptr<const Program> compile(ModelSpec model, Device device = {});
 
 }  // namespace nd::detail::infer

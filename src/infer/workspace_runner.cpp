@@ -2,40 +2,43 @@
 
 #include <algorithm>
 
-#include <nd/error.hpp>
-
 #include "array/access.hpp"
+#include "core/fail.hpp"
 
 namespace nd::detail::infer {
 
 WorkspaceRunner::WorkspaceRunner(const Program& program)
     : program_(program), frame_(program), buffers_(program.valueCount) {}
 
-WorkspaceRunner::Release::~Release() {
-    runner.scratch_.clear();
-    std::ranges::fill(runner.buffers_, Ref{});
+void WorkspaceRunner::release() noexcept {
+    scratch_.clear();
+    std::ranges::fill(buffers_, Ref{});
 }
 
 void WorkspaceRunner::runSteps(ArrayList inputs) {
     for (ValueId i = 0; i < inputs.size(); ++i) {
+        if (inputs[i].device() != Device::cpu()) {
+            detail::fail(
+                "feedForward: the model was loaded for the host, but input \"{}\" is on {}",
+                program_.inputs[i].name, inputs[i].device());
+        }
         frame_[i] = Tensor::of(inputs[i]);
     }
     frame_.checkInputs(*this);
     frame_.run(*this);
-    scratch_.clear();
 }
 
 NDArray WorkspaceRunner::arrayFor(ValueId value) {
     constexpr const char* op = "feedForward";
     const Tensor& tensor = frame_[value];
     if (const Ref& buffer = buffers_[value]) {
-        const std::int64_t offset = (tensor.data - asBuffer(buffer).read(op)) /
+        const std::int64_t offset = (tensor.data - asBuffer(buffer).address()) /
                                     static_cast<std::int64_t>(itemSize(tensor.dtype));
         return ArrayAccess::view(buffer, tensor.dtype, {tensor.shape, tensor.strides, offset});
     }
-    NDArray copy = allocate(op, tensor.shape, tensor.dtype, Device::cpu());
-    cpuBackend.copy(tensor.shape, tensor.strided(),
-                    {writeData(op, copy), copy.dtype(), copy.strides().data()});
+    NDArray copy = allocate(op, tensor.shape, tensor.dtype, program_.device);
+    backend().copy(tensor.shape, tensor.strided(),
+                   {writeData(op, copy), copy.dtype(), copy.strides().data()});
     return copy;
 }
 
@@ -45,12 +48,13 @@ void WorkspaceRunner::beginStep(std::size_t number) {
 }
 
 std::byte* WorkspaceRunner::take(std::size_t bytes) {
-    scratch_.push_back(newBuffer(op_, bytes + defaultAlignment));  // a workspace may align to less
+    scratch_.push_back(newBuffer(op_, bytes + defaultAlignment,
+                                 program_.device));  // a workspace may align to less
     return alignUp(asBuffer(scratch_.back()).read(op_), defaultAlignment);
 }
 
 std::byte* WorkspaceRunner::make(ValueId value, std::size_t bytes) {
-    buffers_[value] = newBuffer(op_, bytes);
+    buffers_[value] = newBuffer(op_, bytes, program_.device);
     return asBuffer(buffers_[value]).write(op_);
 }
 

@@ -21,6 +21,7 @@ public:
     void run(ArrayList inputs, const Deliver& deliver) {
         const Release release{*this};
         runSteps(inputs);
+        scratch_.clear();
         for (std::size_t i = 0; i < program_.outputs.size(); ++i) {
             deliver(i, arrayFor(program_.outputs[i]));
         }
@@ -34,20 +35,24 @@ public:
     void drop(ValueId value) override { buffers_[value] = {}; }
     void abandon(const Message& message) override;
 
-private:
-    struct Release {
-        WorkspaceRunner& runner;
-        ~Release();
-    };
-
-    void runSteps(ArrayList inputs);
-    NDArray arrayFor(ValueId value);
+protected:
+    virtual void runSteps(ArrayList inputs);
+    virtual void release() noexcept;
 
     const Program& program_;
     Frame frame_;
     std::vector<Ref> buffers_;
+    const char* op_ = "feedForward";
+
+private:
+    struct Release {
+        WorkspaceRunner& runner;
+        ~Release() { runner.release(); }
+    };
+
+    NDArray arrayFor(ValueId value);
+
     std::vector<Ref> scratch_;
-    const char* op_ = nullptr;
 };
 
 }  // namespace nd::detail::infer

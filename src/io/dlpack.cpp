@@ -144,6 +144,9 @@ NDArray arrayOn(const DLTensor& tensor, std::shared_ptr<const void> owner) {
 
 DLManagedTensor* toDLPack(const NDArray& array) {
     constexpr const char* op = "toDLPack";
+    if (checkUsable(op, array); array.device() != Device::cpu()) {
+        fail("{}: only arrays on the host can be lent, but this one is on {}", op, array.device());
+    }
     std::byte* const data = writeData(op, array);
     auto* const loan = new (std::nothrow) Loan{array, data};
     if (loan == nullptr) {

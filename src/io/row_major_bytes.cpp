@@ -31,7 +31,7 @@ std::span<const std::byte> RowMajorBytes::next() {
         copyInto(op_, view, piece);
     }
     done_ += piece.size();
-    return {readData(op_, piece), byteCount(piece)};
+    return {hostData(op_, piece, Access::Read), byteCount(piece)};
 }
 
 // A piece takes the inner axes whole, as many as fit, and then a range of the next one. `done_` is

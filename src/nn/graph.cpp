@@ -5,10 +5,25 @@
 #include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "nn/graph_state.hpp"
+#include "ops/tape.hpp"
 
 namespace nd {
 
 using namespace detail;
+
+namespace {
+
+/// The buffers themselves move, so that all the handles which the layer has kept follow.
+void moveParameters(const char* op, const Layer& layer, Device device) {
+    for (const auto& [name, parameter] : layer.parameters()) {
+        bufferOf(op, parameter).moveTo(op, device);
+        if (parameter.requiresGrad()) {
+            LeafNode::of(op, parameter).moveTo(device);
+        }
+    }
+}
+
+}  // namespace
 
 std::size_t Graph::State::find(const char* op, const std::string& name) const {
     const auto found = numbers.find(name);
@@ -31,6 +46,7 @@ void Graph::State::append(const char* op, Value value) {
     if (value.name.empty() || numbers.contains(value.name)) {
         fail("{}: the name \"{}\" is empty or taken", op, value.name);
     }
+    ++revision;
     const std::size_t number = values.size();
     value.lastUse = number;
     values.push_back(std::move(value));
@@ -46,6 +62,7 @@ void Graph::State::append(const char* op, Value value) {
 }
 
 void Graph::State::markOutputs(std::vector<std::size_t> list) noexcept {
+    ++revision;
     for (const std::size_t number : outputs) {
         values[number].isOutput = false;
     }
@@ -97,7 +114,12 @@ Graph& Graph::addLayer(const std::string& name, std::shared_ptr<Layer> layer,
              graph.values.empty() ? ". Call addInput first" : "");
     }
     std::vector<std::size_t> last{graph.values.size()};
+    if (graph.device != Device::cpu()) {
+        moveParameters(op, *value.layer, graph.device);
+    }
+    const bool isReplayable = value.layer->isReplayable();
     graph.append(op, std::move(value));
+    graph.isReplayable = graph.isReplayable && isReplayable;
     if (!graph.outputsAreChosen) {
         graph.markOutputs(std::move(last));
     }
@@ -114,6 +136,27 @@ Graph& Graph::setOutputs(const std::vector<std::string>& names) {
     graph.markOutputs(std::move(outputs));
     graph.outputsAreChosen = true;
     return *this;
+}
+
+Graph& Graph::moveTo(Device device) {
+    constexpr const char* op = "moveTo";
+    State& graph = state();
+    backendFor(device);
+    if (graph.model != nullptr && device != graph.device) {
+        fail("{}: the model was loaded for {}, and cannot move. Load it again with the device {}",
+             op, graph.device, device);
+    }
+    for (const State::Value& value : graph.values) {
+        if (value.layer != nullptr) {
+            moveParameters(op, *value.layer, device);
+        }
+    }
+    graph.device = device;
+    return *this;
+}
+
+Device Graph::device() const {
+    return state().device;
 }
 
 std::vector<std::string> Graph::inputNames() const {
@@ -139,9 +182,9 @@ std::map<std::string, NDArray> Graph::parameters() const {
     return all;
 }
 
-std::map<std::string, Generator*> Graph::generators() const {
+std::map<std::string, Generator*> GraphAccess::generatorsOf(const Graph& graph) {
     std::map<std::string, Generator*> all;
-    for (const State::Value& value : state().values) {
+    for (const Graph::State::Value& value : graph.state().values) {
         if (value.layer != nullptr && value.layer->generator() != nullptr) {
             all.emplace(value.name, value.layer->generator());
         }

@@ -1,7 +1,6 @@
 // Running a graph.
 
 #include <algorithm>
-#include <optional>
 
 #include <nd/autograd.hpp>
 #include <nd/graph.hpp>
@@ -9,6 +8,7 @@
 
 #include "array/copy.hpp"
 #include "array/relocation.hpp"
+#include "array/replayer.hpp"
 #include "core/fail.hpp"
 #include "nn/callers_place.hpp"
 #include "nn/graph_state.hpp"
@@ -21,6 +21,7 @@ using namespace detail;
 namespace {
 
 constexpr const char* op = "feedForward";
+constexpr const char* unreplayable = "a layer is not replayable";
 
 /// The handles of one run. Each thread recycles the vectors, one for each level of nested graphs.
 class ValueTable {
@@ -88,8 +89,15 @@ std::string listOf(const std::vector<std::string>& names) {
 
 }  // namespace
 
-void Graph::runLayers(std::span<NDArray> values, bool training) const {
+void Graph::runLayers(ArrayList inputs, std::span<NDArray> values, bool training) const {
     const State& graph = state();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        values[graph.inputs[i]] =
+            graph.device == Device::cpu() ? inputs[i] : inputs[i].to(graph.device);
+    }
+    if (!graph.isReplayable) {
+        interruptCapture(unreplayable);
+    }
     const LayerWorkspaceManager& manager = training ? callersPlace() : graph.workspaces.manager();
     ScopeStack& scopes = ThreadState::get().scopes();
     if (graph.model != nullptr) {
@@ -122,23 +130,41 @@ void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
         fail("{}: the graph has the inputs {} and the outputs {}, but the call has {} and {}", op,
              listOf(inputNames()), listOf(outputNames()), inputs.size(), outputCount);
     }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!inputs[i].isInScope()) {
+            assertValidArray(inputs[i], fmt::format("{}: input \"{}\"", op, inputNames()[i]));
+        }
+    }
     const bool noneOpen = !getWorkspaceManager().anyWorkspaceActiveForCurrentThread();
-    {
-        std::optional<NoGrad> noGrad;
-        std::optional<WorkspaceScope> scope;
-        if (!training) {
-            noGrad.emplace();
-            graph.workspaces.forThisThread();
-            scope.emplace(graph.workspaces.manager().notifyScopeEntered(ArrayType::Activations));
-        }
+    if (training) {
         ValueTable table{graph.values.size()};
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            if (!inputs[i].isInScope()) {
-                assertValidArray(inputs[i], fmt::format("{}: input \"{}\"", op, inputNames()[i]));
+        runLayers(inputs, table.values(), true);
+        deliver(table.values());
+    } else if (WorkspaceCore* const own = graph.workspaces.forThisThread();
+               own != nullptr && graph.device != Device::cpu() && graph.isReplayable) {
+        const NoGrad noGrad;
+        const auto body = [&](ArrayList copies, std::vector<NDArray>& results) {
+            ValueTable table{graph.values.size()};
+            runLayers(copies, table.values(), false);
+            for (const std::size_t output : graph.outputs) {
+                results.push_back(table.values()[output]);
             }
-            table.values()[graph.inputs[i]] = inputs[i];
-        }
-        runLayers(table.values(), training);
+        };
+        const auto handOver = [&](std::span<NDArray> results) {
+            ValueTable table{graph.values.size()};
+            for (std::size_t i = 0; i < results.size(); ++i) {
+                table.values()[graph.outputs[i]] = results[i];
+            }
+            deliver(table.values());
+        };
+        Replayer::of(*own)->run(
+            {graph.device, *own, graph.revision, std::cref(body), std::cref(handOver)}, inputs);
+    } else {
+        const NoGrad noGrad;
+        const WorkspaceScope scope =
+            graph.workspaces.manager().notifyScopeEntered(ArrayType::Activations);
+        ValueTable table{graph.values.size()};
+        runLayers(inputs, table.values(), false);
         deliver(table.values());
     }
     if (noneOpen) {
@@ -219,6 +245,14 @@ Workspace& Graph::workspace() const {
         fail<WorkspaceError>("workspace: the graph was made without a workspace configuration");
     }
     return *workspace;
+}
+
+ReplayStats Graph::replayStats() const {
+    WorkspaceCore* const own = state().workspaces.forThisThread();
+    if (own == nullptr || !state().isReplayable) {
+        return {.obstacle = own == nullptr ? "the graph has no workspace" : unreplayable};
+    }
+    return Replayer::of(*own)->stats();
 }
 
 }  // namespace nd

@@ -35,6 +35,9 @@ struct [[gnu::visibility("hidden")]] Graph::State {
     std::vector<std::size_t> inputs;
     std::vector<std::size_t> outputs;
     bool outputsAreChosen = false;
+    bool isReplayable = true;
+    std::uint64_t revision = 0;  ///< rises with each change of the above
+    Device device;
     detail::GraphWorkspaces workspaces;
     std::unique_ptr<detail::LoadedModel> model;  ///< may be null
 };
@@ -46,6 +49,13 @@ struct detail::GraphAccess {
 
     /// The graph's inference, for inputs of these dtypes. Throws `Error` if it has no such form.
     static std::shared_ptr<const infer::Program> programOf(const Graph& graph, ArrayList inputs);
+
+    /// Those of the layers that draw random numbers, by the layer's name.
+    static std::map<std::string, Generator*> generatorsOf(const Graph& graph);
+
+    /// Whether all its layers are.
+    static bool isReplayable(const Graph& graph) { return graph.state().isReplayable; }
+    static std::uint64_t revisionOf(const Graph& graph) { return graph.state().revision; }
 };
 
 }  // namespace nd

@@ -62,9 +62,10 @@ WorkspaceScope LayerWorkspaceManager::notifyScopeBorrowed(ArrayType type) const 
     return notifyScopeEntered(type);
 }
 
-NDArray LayerWorkspaceManager::create(ArrayType type, const Shape& shape, DType dtype) const {
+NDArray LayerWorkspaceManager::create(ArrayType type, const Shape& shape, DType dtype,
+                                      Device device) const {
     const WorkspaceScope there = notifyScopeBorrowed(type);
-    return zeros(shape, dtype);
+    return zeros(shape, dtype, device);
 }
 
 NDArray LayerWorkspaceManager::dup(ArrayType type, const NDArray& array) const {

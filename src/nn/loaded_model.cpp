@@ -2,6 +2,7 @@
 
 #include "array/grad_mode.hpp"
 #include "core/fail.hpp"
+#include "infer/device_runner.hpp"
 #include "nn/graph_state.hpp"
 
 namespace nd::detail {
@@ -11,6 +12,9 @@ LoadedModel::Runner LoadedModel::takeRunner() {
         Runner runner = std::move(idle_.back());
         idle_.pop_back();
         return runner;
+    }
+    if (program_->device != Device::cpu()) {
+        return std::make_unique<infer::DeviceRunner>(*program_);
     }
     return std::make_unique<infer::WorkspaceRunner>(*program_);
 }
@@ -48,12 +52,14 @@ Graph GraphAccess::around(std::shared_ptr<const infer::Program> program,
         outputs.push_back(state.numbers.at(name));
     }
     state.markOutputs(outputs);
+    state.device = program->device;
     state.model = std::make_unique<LoadedModel>(std::move(program), std::move(outputs));
     return graph;
 }
 
-Graph compileModel(ModelSpec model, std::optional<WorkspaceConfiguration> configuration) {
-    return GraphAccess::around(infer::compile(std::move(model)), std::move(configuration));
+Graph compileModel(ModelSpec model, Device device,
+                   std::optional<WorkspaceConfiguration> configuration) {
+    return GraphAccess::around(infer::compile(std::move(model), device), std::move(configuration));
 }
 
 }  // namespace nd::detail

@@ -23,7 +23,7 @@ std::string ModelWriter::node(const char* type, std::vector<std::string> inputs,
 }
 
 std::string ModelWriter::constant(const NDArray& array) {
-    return model_.constants.emplace(newName(), array.dup()).first->first;
+    return model_.constants.emplace(newName(), array.to(Device::cpu()).dup()).first->first;
 }
 
 std::string ModelWriter::integers(const std::vector<std::int64_t>& values) {
@@ -36,6 +36,9 @@ std::string ModelWriter::linear(const std::string& x, const NDArray& weight, con
 
 std::shared_ptr<const infer::Program> GraphAccess::programOf(const Graph& graph, ArrayList inputs) {
     const Graph::State& state = graph.state();
+    if (state.device != Device::cpu()) {
+        fail("RealtimeGraph: it runs on the host only, but the graph is on {}", state.device);
+    }
     if (state.model != nullptr) {
         if (state.outputs != state.model->outputs() ||
             state.inputs.size() != state.model->program()->inputs.size()) {

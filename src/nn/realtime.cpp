@@ -24,6 +24,9 @@ NDArray checkedContiguous(const NDArray& array) {
     if (!array.isContiguous()) {
         fail("{}: an array of the shape {} is not contiguous", op, array.shape());
     }
+    if (array.defined() && array.device() != Device::cpu()) {
+        fail("{}: it runs on the host only, but an array is on {}", op, array.device());
+    }
     return array;
 }
 
@@ -273,7 +276,7 @@ RealtimeGraph::RealtimeGraph(const Graph& graph, ArrayList largest,
     }
     std::vector<NDArray> examples;
     for (const NDArray& example : largest) {
-        examples.push_back(compactAs(op, example, example.dtype()));
+        examples.push_back(compactAs(op, example, example.dtype()).to(Device::cpu()));
     }
     std::shared_ptr<const infer::Program> program = GraphAccess::programOf(graph, examples);
     if (!program->unbounded.empty()) {
@@ -321,7 +324,7 @@ const Shape& RealtimeGraph::outputShape(std::size_t output) const {
     return state().output(output).shape;
 }
 
-DType RealtimeGraph::outputType(std::size_t output) const {
+DType RealtimeGraph::outputDtype(std::size_t output) const {
     return state().output(output).dtype;
 }
 

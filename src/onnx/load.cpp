@@ -151,19 +151,18 @@ private:
 
 /// `parse(model)` fills in the message, and returns whether it could.
 template <class Parse>
-Graph compile(const Parse& parse, std::optional<fs::path> folder,
-              std::optional<WorkspaceConfiguration> configuration) {
+Graph compile(const Parse& parse, std::optional<fs::path> folder, const LoadOptions& options) {
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     proto::ModelProto model;
     if (!parse(model)) {
         fail("it is no ONNX model, or it is damaged or cut short");
     }
-    return compileModel(Reader{std::move(folder)}.read(model), std::move(configuration));
+    return compileModel(Reader{std::move(folder)}.read(model), options.device, options.workspace);
 }
 
 }  // namespace
 
-Graph load(const fs::path& file, std::optional<WorkspaceConfiguration> configuration) try {
+Graph load(const fs::path& file, const LoadOptions& options) try {
     std::error_code error;
     const std::uintmax_t bytes = fs::file_size(file, error);
     std::ifstream stream;
@@ -176,20 +175,19 @@ Graph load(const fs::path& file, std::optional<WorkspaceConfiguration> configura
     }
     checkSize(bytes);
     return compile([&](proto::ModelProto& model) { return model.ParseFromIstream(&stream); },
-                   fs::absolute(file).parent_path(), std::move(configuration));
+                   fs::absolute(file).parent_path(), options);
 } catch (Error& error) {
     addContext(error, "onnx::load: " + file.string());
     throw;
 }
 
-Graph parse(std::span<const std::byte> bytes,
-            std::optional<WorkspaceConfiguration> configuration) try {
+Graph parse(std::span<const std::byte> bytes, const LoadOptions& options) try {
     checkSize(bytes.size());
     return compile(
         [&](proto::ModelProto& model) {
             return model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
         },
-        std::nullopt, std::move(configuration));
+        std::nullopt, options);
 } catch (Error& error) {
     addContext(error, "onnx::parse");
     throw;

@@ -34,6 +34,7 @@ DType checkParts(const char* op, ArrayList arrays) {
     DType dtype = DType::Bool;
     for (const NDArray& x : arrays) {
         checkUsable(op, x);
+        checkSameDevice(op, arrays.front(), x);
         dtype = promoteTypes(dtype, x.dtype());
     }
     return dtype;
@@ -41,7 +42,7 @@ DType checkParts(const char* op, ArrayList arrays) {
 
 /// Position `index` of an axis, without that axis.
 NDArray at(const NDArray& x, std::size_t axis, std::size_t index) {
-    return squeeze(slice(x, axis, {index, index + 1}), axis);
+    return squeeze(slice(x, {index, index + 1}, axis), axis);
 }
 
 /// The shape with one axis `count` times as long. Throws if no array can have it.
@@ -86,7 +87,7 @@ Shape padWidths(const NDArray& x, const Shape& given) {
 NDArray padWithValue(const NDArray& x, const Shape& before, const Shape& shape, Scalar value) {
     const auto inside = [before, inner = x.shape()](NDArray padded) {
         for (std::size_t axis = 0; axis < inner.size(); ++axis) {
-            padded = slice(padded, axis, {before[axis], before[axis] + inner[axis]});
+            padded = slice(padded, {before[axis], before[axis] + inner[axis]}, axis);
         }
         return padded;
     };
@@ -136,22 +137,26 @@ NDArray concatenate(ArrayList arrays, Index axis) {
     NDArray result = allocate(op, shape, dtype, first.device());
     std::int64_t start = 0;
     for (const NDArray& x : arrays) {
-        copyInto(op, x, slice(result, along, {start, start + x.shape()[along]}));
+        copyInto(op, x, slice(result, {start, start + x.shape()[along]}, along));
         start += x.shape()[along];
     }
     if (std::ranges::none_of(arrays, [](const NDArray& x) { return tracks(x); })) {
         return result;
     }
     const NDArray lengths = allocate(op, {arrays.size()}, DType::Int64, Device::cpu());
-    std::ranges::transform(arrays, lengths.data<std::int64_t>(),
+    // These are constants, so they need not end a capture as `data` would.
+    const auto numbersOf = [](const NDArray& x) {
+        return std::span{reinterpret_cast<std::int64_t*>(readData("concatenate", x)),
+                         static_cast<std::size_t>(x.size())};
+    };
+    std::ranges::transform(arrays, numbersOf(lengths).begin(),
                            [along](const NDArray& x) { return x.shape()[along]; });
     return withGradient(
-        op, std::move(result), arrays, {lengths}, [along](const Backward& backward) {
-            const std::span parts{backward.saved(0).data<const std::int64_t>(),
-                                  static_cast<std::size_t>(backward.saved(0).size())};
+        op, std::move(result), arrays, {lengths}, [along, numbersOf](const Backward& backward) {
+            const std::span parts = numbersOf(backward.saved(0));
             std::int64_t from = 0;
             for (std::size_t i = 0; i < parts.size(); from += parts[i++]) {
-                backward.give(i, slice(backward.gradient(), along, {from, from + parts[i]}));
+                backward.give(i, slice(backward.gradient(), {from, from + parts[i]}, along));
             }
         });
 }
@@ -240,7 +245,7 @@ NDArray roll(const NDArray& x, Index shift, Index axis) {
     checkUsable("roll", x);
     const std::int64_t length = x.shape()[checkedAxis("roll", axis, x.ndim())];
     const std::int64_t cut = length == 0 ? 0 : -(shift % length);
-    return concatenate({slice(x, axis, {cut}), slice(x, axis, {0, cut})}, axis);
+    return concatenate({slice(x, {cut}, axis), slice(x, {0, cut}, axis)}, axis);
 }
 
 // `false` is the zero that widens no dtype.

@@ -79,7 +79,8 @@ void Backward::give(std::size_t input, NDArray gradient) const {
     if (gradient.dtype() != node->dtype()) {
         gradient = astype(gradient, node->dtype());
     }
-    node->receive(std::move(gradient));
+    node->receive(gradient.device() == node->device() ? std::move(gradient)
+                                                      : gradient.to(node->device()));
 }
 
 void detail::checkUnchangedSinceComputed(const char* op, const NDArray& x) {

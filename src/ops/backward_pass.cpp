@@ -117,7 +117,8 @@ void NDArray::backward(const NDArray& gradient) const {
     }
     const NoGrad noGrad;
     // A copy, since the caller's array may be the very gradient that the pass is about to change.
-    BackwardPass{}.run(node_, compactCopy("backward", gradient, dtype_));
+    BackwardPass{}.run(node_,
+                       compactCopy("backward", gradient, dtype_).to(asNode(node_)->device()));
 }
 
 }  // namespace nd

@@ -71,7 +71,8 @@ Shape outputShape(const NDArray& x, std::int64_t channels, const Window& window)
 void convolve(ConvolutionPass pass, const FilterShape& shape, const NDArray& in,
               const NDArray& weight, const NDArray& out, const NDArray& bias = {}) {
     constexpr const char* op = "conv";
-    OpScratch scratch{op};
+    checkSameDevice(op, in, weight, out, bias);
+    OpScratch scratch{op, in};
     backendOf(in).convolve(
         {pass, in.dtype(), in.shape()[0], shape, readData(op, in), readData(op, weight),
          readData(op, out), bias.defined() ? readData(op, bias) : nullptr},

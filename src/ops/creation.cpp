@@ -28,12 +28,11 @@ NDArray filledLike(const char* op, const NDArray& x, const Scalar& value) {
 /// An array of `count` elements, each computed on the host from its position.
 template <class T, class Function>
 NDArray tabulate(const char* op, std::int64_t count, Device device, const Function& function) {
-    NDArray result = allocate(op, {count}, dtypeOf<T>(), device);
-    T* const values = result.data<T>();
-    for (std::int64_t i = 0; i < count; ++i) {
-        values[i] = function(i);
-    }
-    return result;
+    return constantOn(op, {count}, dtypeOf<T>(), device, [&](std::byte* data) {
+        for (std::int64_t i = 0; i < count; ++i) {
+            reinterpret_cast<T*>(data)[i] = function(i);
+        }
+    });
 }
 
 NDArray integerRange(std::int64_t start, std::int64_t stop, std::int64_t step, Device device) {
@@ -152,8 +151,8 @@ NDArray detail::copyIn(const void* values, std::size_t count, DType dtype, const
     }
     NDArray result = allocate(op, shape, dtype, device);
     const std::int64_t* const strides = result.strides().data();
-    backendOf(result).copy(shape, {const_cast<void*>(values), dtype, strides},
-                           {writeData(op, result), dtype, strides});
+    cpuBackend.copy(shape, {const_cast<void*>(values), dtype, strides},
+                    {hostData(op, result, Access::Overwrite), dtype, strides});
     return result;
 }
 

@@ -9,6 +9,7 @@
 
 #include "array/copy.hpp"
 #include "array/grad_mode.hpp"
+#include "array/range_check.hpp"
 #include "core/fail.hpp"
 #include "ops/axes.hpp"
 #include "ops/indexing.hpp"
@@ -48,6 +49,37 @@ private:
     Strides arrayStrides_;
     Strides indexStrides_;
 };
+
+template <class Complain>
+void checkRange(const char* op, const NDArray& integers, IndexRange range,
+                const Complain& complain) {
+    if (integers.device() != Device::cpu()) {
+        const NDArray compact = compactAs(op, integers, integers.dtype());
+        checkRangeOnGpu(op, compact.device(), {readData(op, compact), compact.dtype()},
+                        compact.size(), range, complain);
+    } else if (const Reduction whole{op, integers, {}, KeepDims::No}; whole.count > 0) {
+        for (const ReduceOp kernel : {ReduceOp::Min, ReduceOp::Max}) {
+            const auto value = whole.run(kernel, integers, DType::Int64).item<std::int64_t>();
+            if (!range.contains(value)) {
+                complain(value);
+            }
+        }
+    }
+}
+
+/// The indices as int64, on the device of `x`. Throws unless they are integers that suit its axis.
+NDArray checkedIndices(const char* op, const NDArray& indices, const NDArray& x, std::size_t axis) {
+    checkUsable(op, indices);
+    if (kindOf(indices.dtype()) != Kind::Integer) {
+        fail("{}: the indices must be integers, but they are {}{}", op, indices.dtype(),
+             indices.dtype() == DType::Bool ? ". To select by a mask, call extract" : "");
+    }
+    const std::int64_t length = x.shape()[axis];
+    checkRange(op, indices, {-length, length}, [op, length](std::int64_t index) {
+        fail("{}: index {} is out of range for an axis of length {}", op, index, length);
+    });
+    return convert(op, indices, DType::Int64).to(x.device());
+}
 
 /// Writes or adds `values` to the picked elements of `target`.
 void scatterInto(const char* op, ScatterMode mode, const NDArray& target, const NDArray& indices,
@@ -90,8 +122,9 @@ NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDAr
                   NDArray values, Index axis) {
     checkUsable(op, x);
     checkUsable(op, values);
+    checkSameDevice(op, x, values);
     const std::size_t along = checkedAxis(op, axis, x.ndim());
-    const NDArray indices = checkedIndices(op, given, x.shape()[along]);
+    const NDArray indices = checkedIndices(op, given, x, along);
     const Shape shape = pickedShape(op, x, indices, along);
     if (kindOf(values.dtype()) > kindOf(x.dtype())) {
         fail("{}: the values are {}, which an array of {} cannot hold", op, values.dtype(),
@@ -124,7 +157,7 @@ NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDAr
 }
 
 NDArray takeAs(const char* op, const NDArray& x, const NDArray& given, std::size_t axis) {
-    const NDArray indices = checkedIndices(op, given, x.shape()[axis]);
+    const NDArray indices = checkedIndices(op, given, x, axis);
     checkRank(op, x.ndim() - 1 + indices.ndim());
     Shape alongAxis;
     Shape shape;
@@ -155,31 +188,10 @@ NDArray flatNonzero(const char* op, const NDArray& mask) {
 
 }  // namespace
 
-std::optional<std::int64_t> detail::findOutside(const char* op, const NDArray& integers,
-                                                std::int64_t low, std::int64_t high) {
-    const Reduction whole{op, integers, {}, KeepDims::No};
-    if (whole.count == 0) {
-        return std::nullopt;
-    }
-    for (const ReduceOp kernel : {ReduceOp::Min, ReduceOp::Max}) {
-        const auto value = whole.run(kernel, integers, DType::Int64).item<std::int64_t>();
-        if (value < low || value >= high) {
-            return value;
-        }
-    }
-    return std::nullopt;
-}
-
-NDArray detail::checkedIndices(const char* op, const NDArray& indices, std::int64_t length) {
-    checkUsable(op, indices);
-    if (kindOf(indices.dtype()) != Kind::Integer) {
-        fail("{}: the indices must be integers, but they are {}{}", op, indices.dtype(),
-             indices.dtype() == DType::Bool ? ". To select by a mask, call extract" : "");
-    }
-    if (const auto outside = findOutside(op, indices, -length, length)) {
-        fail("{}: index {} is out of range for an axis of length {}", op, *outside, length);
-    }
-    return convert(op, indices, DType::Int64);
+void detail::checkLabels(const char* op, const NDArray& labels, std::int64_t classes) {
+    checkRange(op, labels, {0, classes}, [op, classes](std::int64_t label) {
+        fail("{}: label {} is out of range for {} classes", op, label, classes);
+    });
 }
 
 NDArray detail::gatherUnchecked(const char* op, const NDArray& x, const NDArray& indices,
@@ -215,7 +227,7 @@ NDArray gather(const NDArray& x, const NDArray& indices, Index axis) {
     constexpr const char* op = "gather";
     checkUsable(op, x);
     const std::size_t along = checkedAxis(op, axis, x.ndim());
-    return gatherUnchecked(op, x, checkedIndices(op, indices, x.shape()[along]), along);
+    return gatherUnchecked(op, x, checkedIndices(op, indices, x, along), along);
 }
 
 NDArray scatter(const NDArray& x, const NDArray& indices, const NDArray& values, Index axis) {

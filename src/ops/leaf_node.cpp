@@ -9,10 +9,36 @@ namespace nd {
 
 using namespace detail;
 
+/// A recording that overwrites a gradient is wrong for one that has something to add to.
+class LeafNode::Replayed final : public Follower {
+public:
+    explicit Replayed(LeafNode& leaf) : leaf_(leaf), held_(&leaf), before_(leaf.contents()) {
+        retain(leaf);
+    }
+
+    const char* finish() override {
+        after_ = leaf_.contents();
+        return nullptr;
+    }
+
+    bool allowsReplay() const override { return leaf_.contents() == before_; }
+
+    void advance() override {
+        if (!after_.isWritten && leaf_.gradient_.defined()) {
+            leaf_.emptyVersion_ = bufferOf("grad", leaf_.gradient_).version();
+            leaf_.zeroed_ = after_.isZeroed;
+        }
+    }
+
+private:
+    LeafNode& leaf_;
+    Ref held_;
+    Contents before_;
+    Contents after_;
+};
+
 LeafNode::LeafNode(const NDArray& array) noexcept
-    : Node(array),
-      buffer_(ArrayAccess::buffer(array).get()),
-      device_(asBuffer(ArrayAccess::buffer(array)).device()) {}
+    : Node(array), buffer_(ArrayAccess::buffer(array).get()) {}
 
 LeafNode& LeafNode::of(const char* op, const NDArray& array) {
     bufferOf(op, array);
@@ -35,14 +61,32 @@ bool LeafNode::isFor(const NDArray& array) const noexcept {
     return ArrayAccess::buffer(array).get() == buffer_;
 }
 
-bool LeafNode::hasGradient() const noexcept {
-    return gradient_.defined() &&
-           asBuffer(ArrayAccess::buffer(gradient_)).version() != emptyVersion_;
+LeafNode::Contents LeafNode::contents() const noexcept {
+    if (!gradient_.defined()) {
+        return {};
+    }
+    const Buffer& buffer = asBuffer(ArrayAccess::buffer(gradient_));
+    const bool isWritten = buffer.version() != emptyVersion_;
+    return {isWritten, zeroed_ && !isWritten, buffer.isShared()};
+}
+
+bool LeafNode::hasGradient() {
+    if (activeCapture != nullptr) {
+        activeCapture->follow<Replayed>(this, *this);
+    }
+    return contents().isWritten;
+}
+
+void LeafNode::moveTo(Device device) {
+    if (gradient_.defined()) {
+        bufferOf("to", gradient_).moveTo("to", device);
+    }
+    setDevice(device);
 }
 
 const NDArray& LeafNode::storage() {
     if (!gradient_.defined()) {
-        gradient_ = allocateOnHeap("grad", shape(), dtype(), device_);
+        gradient_ = allocateOnHeap("grad", shape(), dtype(), device());
     }
     return gradient_;
 }

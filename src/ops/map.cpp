@@ -32,6 +32,7 @@ Survey survey(const char* op, Operands operands) {
             found.uniform = found.uniform && x->isContiguous() &&
                             (found.first == nullptr || x->shape() == found.first->shape());
             found.first = found.first == nullptr ? x : found.first;
+            checkSameDevice(op, *found.first, *x);
             found.tracked = found.tracked || tracks(*x);
         }
     }
@@ -77,8 +78,10 @@ bool conflicts(const char* op, Operands operands, const NDArray& out) {
         if (x == nullptr) {
             return false;
         }
-        const bool same = readData(op, *x) == readData(op, out) && x->dtype() == out.dtype() &&
-                          x->shape() == out.shape() && x->strides() == out.strides();
+        const bool same = bufferOf(op, *x).address() + byteOffset(*x) ==
+                              bufferOf(op, out).address() + byteOffset(out) &&
+                          x->dtype() == out.dtype() && x->shape() == out.shape() &&
+                          x->strides() == out.strides();
         return !same && mayOverlap(op, *x, out);
     });
 }
@@ -177,6 +180,7 @@ NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
     for (const Operand* const operand : operands) {
         if (const NDArray* const x = ArrayAccess::array(*operand)) {
             checkUntracked(rule.op, *x);
+            checkSameDevice(rule.op, *x, out);
         }
     }
     checkOut(rule.op, out, shape, types.result);
@@ -241,6 +245,9 @@ NDArray applyPlainly(const MapRule& rule, std::span<const Operand* const, count>
     for (std::size_t i = 0; i < operands.size(); ++i) {
         if (const NDArray* const x = ArrayAccess::array(*operands[i])) {
             in[i] = {readData(rule.op, *x), dtype, &unitStride};
+            if (count > 1) {
+                checkSameDevice(rule.op, model, *x);
+            }
             anyExpires = anyExpires || ArrayAccess::expiring(*operands[i]) != nullptr;
         } else {
             std::construct_at(&scalars[i], rule.op, ArrayAccess::value(*operands[i]), dtype);

@@ -66,7 +66,8 @@ void multiplyInto(const char* op, const NDArray& a, const NDArray& b, const NDAr
                   const NDArray& out, Write write) {
     const Strides aStrides = batchStrides(op, a, out);
     const Strides bStrides = batchStrides(op, b, out);
-    OpScratch scratch{op};
+    checkSameDevice(op, a, b, bias, out);
+    OpScratch scratch{op, out};
     backendOf(out).matmul({.batch = Extents{out.shape()}.first(out.ndim() - 2),
                            .rows = out.shape()[-2],
                            .columns = out.shape()[-1],
@@ -156,6 +157,7 @@ NDArray matmul(const NDArray& a, const NDArray& b, Out out) {
     }
     checkUntracked(op, a);
     checkUntracked(op, b);
+    checkSameDevice(op, a, *target);
     checkOut(op, *target, shape, promoteTypes(a.dtype(), b.dtype()));
     if (canWriteDirectly(op, a, b, *target)) {
         multiplyInto(op, a, b, {}, *target, Write::Overwrite);

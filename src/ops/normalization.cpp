@@ -69,6 +69,7 @@ NDArray logSoftmax(const NDArray& x, Index axis) {
 NDArray layerNorm(const NDArray& x, const NDArray& scale, const NDArray& shift, double epsilon) {
     constexpr const char* op = "layerNorm";
     checkUsable(op, x);
+    checkSameDevice(op, x, scale, shift);
     const Lanes lanes = lanesAlong(x.shape(), checkedAxis(op, -1, x.ndim()));
     if (!(epsilon >= 0)) {
         fail("{}: epsilon must be 0 or more, but is {}", op, epsilon);
@@ -123,11 +124,9 @@ NDArray crossEntropy(const NDArray& logits, const NDArray& labels) {
             "{} and the labels {}",
             op, logits.shape(), labels.shape());
     }
-    if (const auto outside = findOutside(op, labels, 0, logits.shape()[axis])) {
-        fail("{}: label {} is out of range for {} classes", op, *outside, logits.shape()[axis]);
-    }
-    const NDArray picks =
-        reshapeAs(op, convert(op, labels, DType::Int64), withLength(logits.shape(), axis, 1));
+    checkLabels(op, labels, logits.shape()[axis]);
+    const NDArray picks = reshapeAs(op, convert(op, labels, DType::Int64).to(logits.device()),
+                                    withLength(logits.shape(), axis, 1));
     return -mean(gatherUnchecked(op, softmaxAs(op, SoftmaxKind::Log, logits, axis), picks, axis));
 }
 

@@ -1,5 +1,6 @@
 #include "ops/random.hpp"
 
+#include <array>
 #include <cmath>
 
 #include <nd/elementwise.hpp>
@@ -14,14 +15,78 @@ namespace nd {
 
 using namespace detail;
 
+struct detail::GeneratorAccess {
+    static void skip(Generator& generator, std::uint64_t count) noexcept {
+        generator.position_ += count;
+    }
+
+    static std::weak_ptr<const void> lifeline(Generator& generator) {
+        if (generator.lifeline_ == nullptr) {
+            generator.lifeline_ = std::make_shared<char>();
+        }
+        return generator.lifeline_;
+    }
+};
+
 namespace {
+
+/// Gives each replay the state that the generator has by then, and moves it on.
+class GeneratorFollower final : public Follower {
+public:
+    explicit GeneratorFollower(Generator& generator)
+        : generator_(generator),
+          alive_(GeneratorAccess::lifeline(generator)),
+          start_(generator.position()),
+          words_(activeCapture->addInputs(std::array{generator.seed(), start_})) {}
+
+    /// Makes the call relative to the state, unless the capture has just ended.
+    void refer(RandomCall& call) const noexcept {
+        if (words_.data != nullptr) {
+            call.key = 0;
+            call.counter -= start_;
+            call.state = reinterpret_cast<const std::uint64_t*>(words_.data);
+        }
+    }
+
+    bool isAlive() const noexcept { return !alive_.expired(); }
+
+    const char* finish() override {
+        if (!isAlive()) {
+            return "it draws from a generator that ends with the call";
+        }
+        drawn_ = generator_.position() - start_;
+        return nullptr;
+    }
+
+    bool allowsReplay() const override { return isAlive(); }
+
+    void prepare(std::span<std::uint64_t> inputs) override {
+        inputs[words_.first] = generator_.seed();
+        inputs[words_.first + 1] = generator_.position();
+    }
+
+    void advance() override { GeneratorAccess::skip(generator_, drawn_); }
+
+private:
+    Generator& generator_;
+    std::weak_ptr<const void> alive_;
+    std::uint64_t start_;
+    std::uint64_t drawn_ = 0;
+    Capture::Words words_;
+};
 
 /// Runs the call on the next part of the stream. An element takes one counter, whatever its type.
 void draw(Generator& generator, const Backend& backend, RandomCall call) {
     call.key = generator.seed();
     call.counter = generator.position();
+    if (activeCapture != nullptr) {
+        const auto& follower = activeCapture->follow<GeneratorFollower>(&generator, generator);
+        if (follower.isAlive()) {
+            follower.refer(call);
+        }
+    }
     backend.random(call);
-    generator = Generator{call.key, call.counter + static_cast<std::uint64_t>(call.count)};
+    GeneratorAccess::skip(generator, static_cast<std::uint64_t>(call.count));
 }
 
 void drawInto(const char* op, Generator& generator, const NDArray& target, RandomCall call) {
@@ -96,7 +161,17 @@ NDArray detail::randomizedRelu(const char* op, Generator& generator, const NDArr
     return convert(op, y, floatingType(x.dtype()));
 }
 
+Generator& Generator::operator=(const Generator& other) noexcept {
+    if (this != &other) {
+        interruptCapture("it sets a generator");
+        seed_ = other.seed_;
+        position_ = other.position_;
+    }
+    return *this;
+}
+
 Generator Generator::split() {
+    interruptCapture("it splits a generator");
     std::int64_t key = 0;
     RandomCall call = anyInt64;
     call.count = 1;

@@ -27,6 +27,7 @@ struct History {
 
 History runForward(const char* op, Cell cell, const NDArray& terms, const NDArray& weights,
                    const NDArray& candidateBias) {
+    checkSameDevice(op, terms, weights, candidateBias);
     const DType dtype = computeType(terms.dtype());
     const Shape shape{terms.shape()[0], terms.shape()[1], weights.shape()[0]};
     const History history{allocate(op, shape, dtype, terms.device()), compactCopy(op, terms, dtype),
@@ -38,7 +39,7 @@ History runForward(const char* op, Cell cell, const NDArray& terms, const NDArra
     }
     const NDArray states = zeros({2, shape[1], shape[2]}, dtype, terms.device());
     std::byte* const extra = readData(op, history.extra);
-    OpScratch scratch{op};
+    OpScratch scratch{op, terms};
     backendOf(terms).recur(
         {.cell = cell,
          .steps = shape[0],
@@ -60,7 +61,7 @@ History savedIn(const Backward& backward) {
 }
 
 NDArray gateOf(const NDArray& gates, std::int64_t gate, std::int64_t width) {
-    return slice(gates, -1, {gate * width, (gate + 1) * width});
+    return slice(gates, {gate * width, (gate + 1) * width}, -1);
 }
 
 /// The states before each step.
@@ -126,7 +127,7 @@ void gruBackward(const Backward& backward) {
     }
     backward.give(2, sum(asRows(gateOf(toProducts, 2, width)), 0));
     backward.give(1, matmul(transpose(asRows(before)), asRows(toProducts)));
-    backward.give(0, concatenate({slice(toProducts, -1, {0, 2 * width}), toCandidate}, -1));
+    backward.give(0, concatenate({slice(toProducts, {0, 2 * width}, -1), toCandidate}, -1));
 }
 
 NDArray recurrent(const char* op, Cell cell, const NDArray& terms, const NDArray& weights,

@@ -130,7 +130,7 @@ NDArray Reduction::run(ReduceOp kernel, const NDArray& x, DType compute) const {
     }
     const bool positions = kernel == ReduceOp::ArgMin || kernel == ReduceOp::ArgMax;
     NDArray result = allocate(op, resultShape, positions ? DType::Int64 : compute, x.device());
-    OpScratch scratch{op};
+    OpScratch scratch{op, x};
     backendOf(x).reduce(kernel, compute, *lanes,
                         {readData(op, reordered.defined() ? reordered : x), x.dtype()},
                         writeData(op, result), scratch);
@@ -201,7 +201,7 @@ NDArray cumsum(const NDArray& x, std::optional<Index> axis) {
     const std::size_t along = checkedAxis(op, *axis, x.ndim());
     NDArray result = allocate(op, x.shape(), in.dtype(), x.device());
     {
-        OpScratch scratch{op};
+        OpScratch scratch{op, x};
         backendOf(x).scan(lanesAlong(x.shape(), along), {readData(op, in), in.dtype()},
                           writeData(op, result), scratch);
     }

@@ -116,7 +116,7 @@ NDArray NDArray::subscript(std::initializer_list<Subscript> subscripts) const {
                   [&](const Layout& layout) { return applySubscripts(layout, subscripts); });
 }
 
-NDArray slice(const NDArray& x, Index axis, const Slice& range) {
+NDArray slice(const NDArray& x, const Slice& range, Index axis) {
     return sliceAs("slice", x, axis, range);
 }
 

@@ -25,10 +25,10 @@ NDArray sortedPositions(const char* op, const NDArray& x, Index axis, Order orde
         fail("{}: k is {}, but the axis has the length {}", op, kept, lanes.length);
     }
     NDArray positions = allocate(op, withLength(x.shape(), along, kept), DType::Int64, x.device());
-    OpScratch scratch{op};
+    OpScratch scratch{op, x};
     backendOf(x).argsort(order == Order::Ascending ? SortOrder::Ascending : SortOrder::Descending,
                          lanes, kept, {readData(op, keys), keys.dtype()},
-                         positions.data<std::int64_t>(), scratch);
+                         reinterpret_cast<std::int64_t*>(writeData(op, positions)), scratch);
     return positions;
 }
 

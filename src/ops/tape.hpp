@@ -21,19 +21,26 @@ class Node : public Record {
 public:
     const Shape& shape() const noexcept { return shape_; }
     DType dtype() const noexcept { return dtype_; }
+    Device device() const noexcept { return device_; }
 
     /// Null for the node of an op.
     virtual LeafNode* asLeaf() noexcept { return nullptr; }
 
-    /// Adds a gradient that has the array's shape and dtype.
+    /// Adds a gradient that has the array's shape, dtype and device.
     virtual void receive(NDArray gradient) = 0;
 
 protected:
-    explicit Node(const NDArray& array) noexcept : shape_(array.shape()), dtype_(array.dtype()) {}
+    explicit Node(const NDArray& array) noexcept
+        : shape_(array.shape()),
+          dtype_(array.dtype()),
+          device_(asBuffer(ArrayAccess::buffer(array)).device()) {}
+
+    void setDevice(Device device) noexcept { device_ = device; }
 
 private:
     Shape shape_;
     DType dtype_;
+    Device device_;
 };
 
 /// The node that a reference holds, or null.
@@ -56,7 +63,7 @@ public:
     bool isFor(const NDArray& array) const noexcept;
 
     /// Whether anything was written to the gradient since `clear`.
-    bool hasGradient() const noexcept;
+    bool hasGradient();
 
     /// The gradient's array, with arbitrary elements unless `hasGradient()`.
     const NDArray& storage();
@@ -66,11 +73,25 @@ public:
     /// The zeros are written only if someone looks, so that the next pass can overwrite.
     void clear();
 
+    /// Follows its array to another device.
+    void moveTo(Device device);
+
 private:
+    class Replayed;
+
+    /// All that decides which kernels the gradient gets.
+    struct Contents {
+        bool isWritten = false;
+        bool isZeroed = false;
+        bool isShared = false;
+
+        friend bool operator==(const Contents&, const Contents&) = default;
+    };
+
+    Contents contents() const noexcept;
     void dispose() noexcept override;
 
     const Record* buffer_;  // only compared
-    Device device_;
     NDArray gradient_;
     std::uint64_t emptyVersion_ = 0;  // at this version the gradient counts as zero
     bool zeroed_ = false;

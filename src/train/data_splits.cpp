@@ -7,7 +7,6 @@
 
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"
-#include "ops/indexing.hpp"
 
 namespace nd::train {
 
@@ -93,9 +92,12 @@ Dataset checkedSplit(const Split& split) {
 }
 
 void checkLabels(const DataFile& labels, std::int64_t classes, const char* source) {
-    if (const auto outside = findOutside("loadDataSplits", labels.array, 0, classes)) {
-        fail("{}: label {} is out of range: {} 0 to {}", labels.path, *outside, source,
-             classes - 1);
+    for (const NDArray& extreme : {min(labels.array), max(labels.array)}) {
+        const auto label = astype(extreme, DType::Int64).item<std::int64_t>();
+        if (label < 0 || label >= classes) {
+            fail("{}: label {} is out of range: {} 0 to {}", labels.path, label, source,
+                 classes - 1);
+        }
     }
 }
 

@@ -45,9 +45,7 @@ NDArray batchAccuracy(ArrayList outputs, ArrayList targets) {
             "are {} of shape {} for logits of {}",
             op, labels.dtype(), labels.shape(), outputs[0].shape());
     }
-    if (const auto outside = findOutside(op, labels, 0, outputs[0].shape()[-1])) {
-        fail("{}: label {} is out of range for {} classes", op, *outside, outputs[0].shape()[-1]);
-    }
+    checkLabels(op, labels, outputs[0].shape()[-1]);
     return mean(astype(logicalAnd(guesses == labels, logicalNot(any(isNan(outputs[0]), -1))),
                        DType::Float64));
 }
@@ -55,6 +53,11 @@ NDArray batchAccuracy(ArrayList outputs, ArrayList targets) {
 void BatchRunner::forward(bool training) {
     if (batch_.size() < inputs_) {
         fail("the graph has {} inputs, but the batch has {} arrays", inputs_, batch_.size());
+    }
+    // Inference copies its inputs over by itself, straight to where a replay reads them.
+    for (std::size_t i = training ? 0 : inputs_;
+         i < batch_.size() && graph_.device() != Device::cpu(); ++i) {
+        batch_[i] = batch_[i].to(graph_.device());
     }
     graph_.feedForward({batch_.data(), inputs_}, outputs_, training);
 }
@@ -87,7 +90,7 @@ std::vector<double> sumOverShard(const Graph& graph, const train::DataSource& da
         if (examples.size() == 0) {
             continue;
         }
-        Generator random{streamKey(shard.seed, {Stream::validation, i, shard.rank})};
+        Generator random{streamKey(shard.seed, {Purpose::validation, i, shard.rank})};
         data.load()(examples, random, runner.batch());
         runner.forward(false);
         auto sum = sums.begin();

@@ -4,11 +4,15 @@
 #include <cmath>
 
 #include <nd/creation.hpp>
+#include <nd/views.hpp>
+#include <nd/workspace_manager.hpp>
 
 #include "core/fail.hpp"
 #include "core/fixed_threads.hpp"
+#include "nn/graph_state.hpp"
 #include "train/run/checkpoint.hpp"
 #include "train/shuffle.hpp"
+#include "workspace/workspace_core.hpp"
 
 namespace nd::detail {
 
@@ -23,14 +27,17 @@ train::SamplerOptions shardOf(const train::TrainerOptions& options) {
 }
 
 Learner::Learner(const Graph& graph, train::DataSource data, const train::TrainerOptions& options)
-    : options_(options),
+    : graph_(graph),
+      options_(options),
       data_(std::move(data)),
       loss_(options.loss ? options.loss : batchCrossEntropy),
       sampler_(data_.size(), shardOf(options), data_.arrays().labels),
       parameters_(graph.parameters()),
       optimizer_(parameters_, options.optimizer),
       exchange_(parameters_),
-      runner_(graph) {
+      runner_(graph),
+      replays_(graph.device() != Device::cpu() && GraphAccess::isReplayable(graph) &&
+               (!options.loss || options.lossIsReplayable)) {
     checkedThreads("Trainer: workers", options.workers, 0);
     if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
@@ -41,9 +48,9 @@ Learner::Learner(const Graph& graph, train::DataSource data, const train::Traine
             statistics_.emplace_back(parameter, parameter.dup());
         }
     }
-    for (const auto& [name, generator] : graph.generators()) {
+    for (const auto& [name, generator] : GraphAccess::generatorsOf(graph)) {
         const auto position = static_cast<std::int64_t>(generator->position());
-        const std::uint64_t key = streamKey(generator->seed(), {Stream::layer, position});
+        const std::uint64_t key = streamKey(generator->seed(), {Purpose::layer, position});
         noise_[name] = {generator, full({}, std::bit_cast<std::int64_t>(key))};
     }
 }
@@ -65,7 +72,7 @@ std::map<std::string, NamedArrays> Learner::state() const {
 void Learner::load(std::int64_t step, train::Batch& batch) const {
     NDArray examples = sampler_.batch(step);
     if (examples.size() > 0) {
-        Generator random{streamKey(options_.seed, {Stream::batch, step, train::rank()})};
+        Generator random{streamKey(options_.seed, {Purpose::batch, step, train::rank()})};
         data_.load()(examples, random, batch);
     }
     batch.push_back(std::move(examples));
@@ -73,54 +80,93 @@ void Learner::load(std::int64_t step, train::Batch& batch) const {
 
 void Learner::fetch(std::int64_t step) {
     if (options_.workers == 0) {
-        load(step, runner_.batch());
+        load(step, batch_);
         return;
     }
     if (!prefetcher_) {
-        prefetcher_.emplace([this](std::int64_t number, Device /*device*/,
-                                   train::Batch& batch) { load(number, batch); },
-                            train::PrefetcherOptions{.workers = options_.workers, .first = step});
+        const auto fill = [this](std::int64_t number, Device device, train::Batch& batch) {
+            load(number, batch);
+            for (std::size_t i = 0; i + 1 < batch.size() && device != Device::cpu(); ++i) {
+                batch[i] = batch[i].to(device);
+            }
+        };
+        prefetcher_.emplace(
+            fill, train::PrefetcherOptions{
+                      .workers = options_.workers, .first = step, .devices = {graph_.device()}});
     }
-    prefetcher_->next(runner_.batch());
+    prefetcher_->next(batch_);
+}
+
+/// The last array is the weight of the loss.
+NDArray Learner::lossAndGradients(ArrayList batch) {
+    runner_.batch().assign(batch.begin(), batch.end() - 1);
+    runner_.forward(true);
+    NDArray loss = runner_.measure("loss", loss_);
+    runner_.clear();
+    loss.backward(reshape(batch.back(), loss.shape()));
+    return loss;
 }
 
 /// Weighs this rank's loss by its share of the examples, so that the sum over ranks is the mean.
 double Learner::findGradients(std::int64_t step) {
     fetch(step);
-    const double share = static_cast<double>(runner_.batch().back().size()) /
+    const double share = static_cast<double>(batch_.back().size()) /
                          static_cast<double>(sampler_.globalBatchSize(step));
-    runner_.batch().pop_back();
-    if (share == 0) {
-        return 0;
-    }
+    batch_.back() = full({}, share);
     for (const auto& [name, noise] : noise_) {
         const auto key = std::bit_cast<std::uint64_t>(*noise.key.data<const std::int64_t>());
-        *noise.generator = Generator{streamKey(key, {Stream::layer, step, train::rank()})};
+        *noise.generator = Generator{streamKey(key, {Purpose::layer, step, train::rank()})};
     }
-    runner_.forward(true);
-    const NDArray loss = runner_.measure("loss", loss_);
-    runner_.clear();
-    const auto value = loss.item<double>();
-    loss.backward(fullLike(loss, share));
-    return value * share;
+    double loss = 0;
+    if (share > 0 && replays_) {
+        forGradients_.run(
+            {graph_.device(), WorkspaceCore::of(train::Trainer::workspace()),
+             GraphAccess::revisionOf(graph_),
+             [this](ArrayList batch, std::vector<NDArray>& results) {
+                 results.push_back(lossAndGradients(batch));
+             },
+             [&loss](std::span<NDArray> results) { loss = results[0].item<double>(); }},
+            batch_);
+    } else if (share > 0) {
+        loss = lossAndGradients(batch_).item<double>();
+    }
+    batch_.clear();
+    return loss * share;
+}
+
+void Learner::update(double factor) {
+    if (!replays_) {
+        optimizer_.step(factor);
+        return;
+    }
+    forUpdate_.run(
+        {graph_.device(),
+         WorkspaceCore::of(getWorkspaceManager().getWorkspaceForCurrentThread("nd.train.update")),
+         0,
+         [this](ArrayList given, std::vector<NDArray>& /*results*/) { optimizer_.step(given[0]); },
+         [](std::span<NDArray> /*results*/) {}},
+        {full({}, factor)});
 }
 
 StepNews Learner::learn(std::int64_t step, StepNews news) try {
     for (const auto& [statistic, before] : statistics_) {
         before.assign(statistic);
     }
-    const WorkspaceScope scope = train::Trainer::workspace().notifyScopeEntered();
+    // A graph needs its workspace to itself.
+    const WorkspaceScope scope = replays_ ? WorkspaceScope{"nd.train.batch"}
+                                          : train::Trainer::workspace().notifyScopeEntered();
     news.loss = findGradients(step);
     news = exchange_.exchange(news);
     if (!std::isfinite(news.loss)) {
         fail("training: the loss at step {} is {}. Check the data, or lower the learning rate",
              step + 1, news.loss);
     }
-    optimizer_.step(rateFactor(step));
+    update(rateFactor(step));
     return news;
 } catch (...) {
     // The same step can then be tried again.
     runner_.clear();
+    batch_.clear();
     rest();
     for (const auto& [statistic, before] : statistics_) {
         statistic.assign(before);

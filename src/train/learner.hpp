@@ -5,6 +5,7 @@
 #include <nd/train/prefetcher.hpp>
 #include <nd/train/trainer.hpp>
 
+#include "array/replayer.hpp"
 #include "io/stored_array.hpp"
 #include "train/evaluation.hpp"
 #include "train/ranks.hpp"
@@ -35,8 +36,11 @@ public:
 private:
     void load(std::int64_t step, train::Batch& batch) const;
     void fetch(std::int64_t step);
+    NDArray lossAndGradients(ArrayList batch);
     double findGradients(std::int64_t step);
+    void update(double factor);
 
+    const Graph& graph_;
     const train::TrainerOptions& options_;
     train::DataSource data_;
     train::BatchMean loss_;
@@ -45,6 +49,12 @@ private:
     train::Optimizer optimizer_;
     GradientExchange exchange_;
     BatchRunner runner_;
+    train::Batch batch_;
+
+    // On a GPU a step is two graphs, since the loss is checked between them.
+    bool replays_;
+    Replayer forGradients_;
+    Replayer forUpdate_;
 
     /// Each parameter that the forward pass may change, and its value before this step.
     std::vector<std::pair<NDArray, NDArray>> statistics_;

@@ -49,12 +49,18 @@ void checkOptions(const OptimizerOptions& options) {
     }
 }
 
-/// out = x * factor + y, in one pass over compact arrays of one dtype and shape.
-void multiplyAdd(const NDArray& x, double factor, const NDArray& y, const NDArray& out) {
+/// out = x * factor * varying + y, in one pass over compact arrays of one dtype and shape.
+/// `varying` is one number, or undefined.
+void multiplyAdd(const NDArray& x, double factor, const NDArray& varying, const NDArray& y,
+                 const NDArray& out) {
     constexpr std::int64_t adjacent = 1;
     const std::int64_t size = out.size();
     TypedScalar scalar{op, factor, out.dtype()};
-    const std::array in{Strided{readData(op, x), x.dtype(), &adjacent}, scalar.operand(),
+    const NDArray product = varying.defined() ? varying * factor : NDArray{};
+    const std::array in{Strided{readData(op, x), x.dtype(), &adjacent},
+                        product.defined()
+                            ? Strided{readData(op, product), product.dtype(), zeroStrides.data()}
+                            : scalar.operand(),
                         Strided{readData(op, y), y.dtype(), &adjacent}};
     backendOf(out).map(MapOp::MultiplyAdd, out.dtype(), {&size, 1}, in,
                        {writeData(op, out), out.dtype(), &adjacent});
@@ -90,9 +96,12 @@ Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, Optimizer
              notNegative("the weight decay", group.weightDecay.value_or(options_.weightDecay)),
              zerosLike(parameter),
              options_.method == Method::Sgd ? NDArray{} : zerosLike(parameter),
-             zeros({}, DType::Int64)});
+             zeros({}, DType::Int64, parameter.device())});
     }
-    if (slots_.empty() && !parameters.empty()) {
+    if (parameters.empty()) {
+        fail("{}: there is no parameter to train. A loaded model has none", op);
+    }
+    if (slots_.empty()) {
         fail("{}: parameter \"{}\" collects no gradient, nor does any other. Call setRequiresGrad",
              op, parameters.begin()->first);
     }
@@ -139,17 +148,20 @@ void Optimizer::clipGradients(double limit) const {
     }
 }
 
-void Optimizer::update(const Slot& slot, const NDArray& gradient, double rate) const {
+void Optimizer::update(const Slot& slot, const NDArray& gradient, double rate,
+                       const NDArray& varying) const {
     const NDArray& parameter = slot.parameter;
-    const auto count = static_cast<double>(++*slot.steps.data<std::int64_t>());
-    if (slot.weightDecay != 0 && options_.method == Method::AdamW) {
-        parameter *= 1 - rate * slot.weightDecay;
+    slot.steps += 1;
+    if (slot.weightDecay != 0 && options_.method != Method::AdamW) {
+        multiplyAdd(parameter, slot.weightDecay, {}, gradient, gradient);
+    } else if (slot.weightDecay != 0 && varying.defined()) {
+        parameter *= astype(1 - varying * (rate * slot.weightDecay), parameter.dtype());
     } else if (slot.weightDecay != 0) {
-        multiplyAdd(parameter, slot.weightDecay, gradient, gradient);
+        parameter *= 1 - rate * slot.weightDecay;
     }
     if (options_.method == Method::Sgd) {
-        multiplyAdd(slot.mean, options_.momentum, gradient, slot.mean);
-        multiplyAdd(slot.mean, -rate, parameter, parameter);
+        multiplyAdd(slot.mean, options_.momentum, {}, gradient, slot.mean);
+        multiplyAdd(slot.mean, -rate, varying, parameter, parameter);
         return;
     }
     backendOf(parameter).adam({.count = parameter.size(),
@@ -157,28 +169,49 @@ void Optimizer::update(const Slot& slot, const NDArray& gradient, double rate) c
                                .gradient = readData(op, gradient),
                                .mean = writeData(op, slot.mean),
                                .variance = writeData(op, slot.variance),
+                               .step = reinterpret_cast<std::int64_t*>(readData(op, slot.steps)),
+                               .rateFactor = varying.defined()
+                                                 ? reinterpret_cast<double*>(readData(op, varying))
+                                                 : nullptr,
+                               .rate = rate,
                                .beta1 = options_.beta1,
                                .beta2 = options_.beta2,
-                               .stepSize = rate / (1 - std::pow(options_.beta1, count)),
-                               .deviationScale = 1 / std::sqrt(1 - std::pow(options_.beta2, count)),
                                .epsilon = options_.epsilon});
 }
 
-void Optimizer::step(double rateFactor) {
-    notNegative("the factor of the learning rates", rateFactor);
+void Optimizer::updateAll(double factor, const NDArray& varying) {
     for (const Slot& slot : slots_) {
         checkUsable(op, slot.parameter);
+        if (slot.parameter.device() != slot.mean.device()) {
+            fail("{}: parameter \"{}\" has moved to {} since the optimizer was made", op, slot.name,
+                 slot.parameter.device());
+        }
     }
-    const NoGrad noGrad;
     if (options_.maxGradientNorm) {
         clipGradients(*options_.maxGradientNorm);
     }
     for (const Slot& slot : slots_) {
         if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient()) {
-            update(slot, leaf.storage(), slot.learningRate * rateFactor);
+            update(slot, leaf.storage(), slot.learningRate * factor,
+                   varying.defined() ? varying.to(slot.parameter.device()) : varying);
             leaf.clear();
         }
     }
+}
+
+void Optimizer::step(double rateFactor) {
+    const NoGrad noGrad;
+    updateAll(notNegative("the factor of the learning rates", rateFactor), {});
+}
+
+void Optimizer::step(const NDArray& rateFactor) {
+    checkUsable(op, rateFactor);
+    if (rateFactor.size() != 1) {
+        fail("{}: the factor of the learning rates must be one number, but has the shape {}", op,
+             rateFactor.shape());
+    }
+    const NoGrad noGrad;
+    updateAll(1, astype(reshape(rateFactor, {}), DType::Float64));
 }
 
 }  // namespace nd::train

@@ -1,10 +1,8 @@
 #include "train/ranks.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
+#include <optional>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
@@ -13,6 +11,7 @@
 
 #include "array/copy.hpp"
 #include "core/fail.hpp"
+#include "core/plugin.hpp"
 #include "ops/tape.hpp"
 #include "train/rank_plugin.hpp"
 
@@ -34,23 +33,16 @@ void check(const char* reason) {
     }
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): nd changes no variable, and glibc's dlerror is per thread
-const RankPlugin& openPlugin(const char* variable) {
-    Dl_info self{};
-    dladdr(reinterpret_cast<void*>(&openPlugin), &self);
-    const auto file = std::filesystem::path{self.dli_fname}.replace_filename(rankPluginFile);
+const RankPlugin& openPlugin(const char* variable) try {
     // Open MPI's own components need to see its symbols.
-    void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL);
-    const void* const plugin = library != nullptr ? dlsym(library, rankPluginSymbol) : nullptr;
-    if (plugin == nullptr) {
-        fail(
-            "{} is set, so a launcher started this process, but nd's MPI plug-in cannot be loaded: "
-            "{}",
-            variable, dlerror());
-    }
-    return *static_cast<const RankPlugin*>(plugin);
+    return *static_cast<const RankPlugin*>(
+        loadPlugin(rankPluginFile, rankPluginSymbol, PluginSymbols::Shared));
+} catch (Error& error) {
+    addContext(error, fmt::format("{} is set, so a launcher started this process", variable));
+    throw;
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): nd changes no variable
 World joinWorld() {
     World world;
     // Those of Open MPI, of MPICH and its relatives, and of launchers that speak PMIx.
@@ -77,6 +69,44 @@ World joinWorld() {
 const World& world() {
     static const World joined = joinWorld();
     return joined;
+}
+
+/// Whether all ranks say yes.
+bool allAgree(bool yes) {
+    const NDArray objections = full({}, yes ? 0.0 : 1.0);
+    sumOverRanks(objections);
+    return objections.item<double>() == 0;
+}
+
+template <class Action>
+bool worksOnAllRanks(const Action& action) {
+    try {
+        action();
+    } catch (const Error&) {
+        return allAgree(false);
+    }
+    return allAgree(true);
+}
+
+/// Whether the ranks' GPUs can sum among themselves, which needs NCCL, and a GPU for each.
+bool joinGpus(Device device) {
+    static std::optional<Device> joined;
+    if (allAgree(joined == device)) {
+        return true;
+    }
+    GroupId group{};
+    const auto accelerator = [&]() -> Accelerator& { return Gpu::of(device).accelerator(); };
+    if (!worksOnAllRanks([&] { group = accelerator().newGroup(); })) {
+        return false;
+    }
+    const NDArray bytes = array(std::vector<float>(group.begin(), group.end()));
+    copyFromFirstRank({{"group", bytes}});
+    std::ranges::copy(bytes.toVector<unsigned char>(), group.begin());
+    joined.reset();
+    if (worksOnAllRanks([&] { accelerator().joinRanks(group, world().rank, world().size); })) {
+        joined = device;
+    }
+    return joined.has_value();
 }
 
 enum News : std::uint8_t { Loss, Stop, Checkpoint, NewsCount };
@@ -110,14 +140,18 @@ GradientExchange::GradientExchange(const std::map<std::string, NDArray>& paramet
     }
     std::int64_t size = 0;
     DType dtype = DType::Float32;
+    Device device;
     for (const auto& [name, parameter] : parameters) {
         if (parameter.requiresGrad()) {
             parts_.push_back({parameter});
             size += parameter.size();
             dtype = promoteTypes(dtype, parameter.dtype());
+            device = parameter.device();
         }
     }
-    buffer_ = allocateOnHeap(op, {size + NewsCount + std::ssize(parts_)}, dtype, Device::cpu());
+    staysOnGpu_ = allAgree(device != Device::cpu()) && joinGpus(device);
+    news_ = allocateOnHeap(op, {NewsCount + std::ssize(parts_)}, dtype, Device::cpu());
+    buffer_ = allocateOnHeap(op, {size + news_.size()}, dtype, device);
     std::int64_t start = 0;
     for (Part& part : parts_) {
         part.gradient =
@@ -131,24 +165,32 @@ StepNews GradientExchange::exchange(StepNews news) const {
     if (!buffer_.defined()) {
         return news;
     }
-    tail_[+Loss].assign(news.loss);
-    tail_[+Stop].assign(news.stop);
-    tail_[+Checkpoint].assign(news.checkpoint);
+    news_[+Loss].assign(news.loss);
+    news_[+Stop].assign(news.stop);
+    news_[+Checkpoint].assign(news.checkpoint);
     std::int64_t flag = NewsCount;
     for (const auto& [parameter, gradient] : parts_) {
         LeafNode& leaf = LeafNode::of(op, parameter);
-        tail_[flag++].assign(leaf.hasGradient());
+        news_[flag++].assign(leaf.hasGradient());
         leaf.hasGradient() ? copyInto(op, leaf.storage(), gradient) : fill(op, gradient, 0);
     }
-    sumOverRanks(buffer_);
+    tail_.assign(news_);
+    if (staysOnGpu_) {
+        Gpu::of(buffer_.device())
+            .queue()
+            .stream.sumOverRanks({writeData(op, buffer_), buffer_.dtype()}, buffer_.size());
+    } else {
+        sumOverRanks(buffer_);
+    }
+    news_.assign(tail_);
     flag = NewsCount;
     for (const auto& [parameter, gradient] : parts_) {
-        if (tail_[flag++].item<bool>()) {
+        if (news_[flag++].item<bool>()) {
             copyInto(op, gradient, LeafNode::of(op, parameter).storage());
         }
     }
-    return {tail_[+Loss].item<double>(), tail_[+Stop].item<bool>(),
-            tail_[+Checkpoint].item<bool>()};
+    return {news_[+Loss].item<double>(), news_[+Stop].item<bool>(),
+            news_[+Checkpoint].item<bool>()};
 }
 
 }  // namespace detail

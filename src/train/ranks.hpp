@@ -11,7 +11,7 @@
 
 namespace nd::detail {
 
-/// For a compact array of float32 or float64.
+/// For a compact array of float32 or float64. It goes through the host.
 void sumOverRanks(const NDArray& array);
 
 /// Gives all ranks the elements that rank 0 has.
@@ -40,7 +40,9 @@ private:
 
     std::vector<Part> parts_;
     NDArray buffer_;
-    NDArray tail_;  // the news, and then for each parameter whether it has a gradient
+    NDArray news_;  // and then, for each parameter, whether it has a gradient
+    NDArray tail_;  // their place in the buffer
+    bool staysOnGpu_ = false;
 };
 
 }  // namespace nd::detail

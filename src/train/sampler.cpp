@@ -117,9 +117,9 @@ NDArray Sampler::batch(Index iteration) const {
         return batch;
     }
     const std::int64_t epoch = iteration / iterationsPerEpoch();
-    const Shuffle all{examples_, streamKey(options_.seed, {Stream::order, epoch})};
+    const Shuffle all{examples_, streamKey(options_.seed, {Purpose::order, epoch})};
     const Shuffle own{shareOf(examples_),
-                      streamKey(options_.seed, {Stream::orderOfRank, epoch, rank})};
+                      streamKey(options_.seed, {Purpose::orderOfRank, epoch, rank})};
     for (std::int64_t i = 0; i < batch.size(); ++i) {
         const std::int64_t turn = iteration % iterationsPerEpoch() * options_.batchSize + i;
         const std::int64_t position =
@@ -137,14 +137,15 @@ void Sampler::drawBalanced(std::int64_t iteration, std::int64_t* examples) const
     const std::int64_t batchesInRound = std::ssize(members_) / groups;
     const std::int64_t batch = iteration * options_.worldSize + options_.rank;
     const std::int64_t round = batch / batchesInRound;
-    const Shuffle classes{std::ssize(members_), streamKey(options_.seed, {Stream::classes, round})};
+    const Shuffle classes{std::ssize(members_),
+                          streamKey(options_.seed, {Purpose::classes, round})};
     for (std::int64_t group = 0; group < groups; ++group) {
         const std::int64_t label = classes(batch % batchesInRound * groups + group);
         const std::vector<std::int64_t>& members = members_[static_cast<std::size_t>(label)];
         const std::int64_t count = std::ssize(members);
         const std::int64_t roundsInPass = std::max<std::int64_t>(count / each, 1);
         const Shuffle order{
-            count, streamKey(options_.seed, {Stream::members, label, round / roundsInPass})};
+            count, streamKey(options_.seed, {Purpose::members, label, round / roundsInPass})};
         for (std::int64_t i = 0; i < each; ++i) {
             *examples++ =
                 members[static_cast<std::size_t>(order((round % roundsInPass * each + i) % count))];

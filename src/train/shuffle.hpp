@@ -14,7 +14,7 @@ inline std::uint64_t mix(std::uint64_t x) noexcept {
 }
 
 /// What random numbers are for. Stored runs depend on these values, and on all else in this file.
-struct Stream {
+struct Purpose {
     static constexpr std::int64_t order = 1;
     static constexpr std::int64_t orderOfRank = 2;
     static constexpr std::int64_t classes = 3;
@@ -24,7 +24,7 @@ struct Stream {
     static constexpr std::int64_t layer = 7;
 };
 
-/// A key for one use of a seed: a `Stream`, and then such numbers as the step and the rank.
+/// A key for one use of a seed: a `Purpose`, and then such numbers as the step and the rank.
 inline std::uint64_t streamKey(std::uint64_t seed,
                                std::initializer_list<std::int64_t> path) noexcept {
     for (const std::int64_t number : path) {

@@ -326,7 +326,7 @@ std::int64_t Trainer::stepsPerEpoch() const {
 }
 
 Workspace& Trainer::workspace() {
-    return getWorkspaceManager().getWorkspaceForCurrentThread("train");
+    return getWorkspaceManager().getWorkspaceForCurrentThread("nd.train");
 }
 
 }  // namespace nd::train

@@ -7,17 +7,23 @@
 
 namespace nd::detail {
 
-Arena::Arena(const std::string& id, const WorkspaceConfiguration& configuration)
-    : watched_(hasAddressSanitizer()),
-      ledger_(configuration),
+Arena::Arena(const std::string& id, const WorkspaceConfiguration& configuration,
+             DeviceMemory memory)
+    : ledger_(configuration, memory),
       id_(id),
       configuration_(configuration),
-      sizing_(configuration) {
+      sizing_(configuration),
+      poisons_(hasAddressSanitizer() && memory.gpu == nullptr) {
+    watched_ = poisons_;
     if (configuration.policyReset == ResetPolicy::EndOfBufferReached) {
         placement_.emplace<RingPlacement>();
     } else if (configuration.policyLearning != LearningPolicy::Planned) {
         placement_.emplace<BumpPlacement>();
     }
+}
+
+void Arena::wake() {
+    awake_ = true;
     fitBlock();
 }
 
@@ -36,7 +42,10 @@ void Arena::beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept {
 void Arena::endCycle() noexcept {
     if (tracer_ != nullptr) {
         std::exchange(tracer_, nullptr)->end(id_);
-        watched_ = hasAddressSanitizer();
+        watched_ = poisons_;
+    }
+    if (!awake_) {
+        return;
     }
     if (auto* const planned = std::get_if<PlannedPlacement>(&placement_)) {
         planned->setCeiling(sizing_.ceiling());
@@ -53,6 +62,9 @@ void Arena::endCycle() noexcept {
 }
 
 std::byte* Arena::placeSlowly(const char* op, std::size_t bytes) {
+    if (!awake_) {
+        wake();
+    }
     const std::size_t offset =
         withPlacement(*this, [bytes](auto& placement) { return placement.place(bytes); });
     if (offset == noRoom) {
@@ -60,7 +72,9 @@ std::byte* Arena::placeSlowly(const char* op, std::size_t bytes) {
     }
     ledger_.addToBlock(bytes);
     std::byte* const data = ledger_.base() + offset;
-    unpoison(data, bytes);
+    if (poisons_) {
+        unpoison(data, bytes);
+    }
     if (tracer_ != nullptr) {
         tracer_->noteBirth(op, data, bytes, offset);
     }
@@ -68,7 +82,9 @@ std::byte* Arena::placeSlowly(const char* op, std::size_t bytes) {
 }
 
 void Arena::releaseSlowly(const std::byte* data, std::size_t bytes, Drop drop) noexcept {
-    poison(data, bytes);
+    if (poisons_) {
+        poison(data, bytes);
+    }
     if (tracer_ != nullptr) {
         tracer_->noteDeath(data);
     }
@@ -99,16 +115,21 @@ Spill Arena::divert(const char* op, std::size_t bytes) {
             "{}: workspace \"{}\" needs {} more bytes, but holds {} of its memoryLimit of {}", op,
             id_, bytes, ledger_.reserved(), configuration_.memoryLimit);
     }
-    HeapBytes heap{bytes, configuration_.alignment};
-    if (!heap) {
+    Spill spill;
+    if (ledger_.memory().gpu != nullptr) {
+        spill.onDevice = {op, ledger_.memory(), bytes, configuration_.alignment};
+        spill.data = spill.onDevice.data();
+    } else if (spill.onHost = {bytes, configuration_.alignment}; spill.onHost) {
+        spill.data = spill.onHost.aligned(configuration_.alignment);
+    } else {
         throwOutOfMemory(op, bytes);
     }
     ledger_.addSpill(bytes);
     spilledBytes_ += bytes;
     if (tracer_ != nullptr) {
-        tracer_->noteBirth(op, heap.aligned(configuration_.alignment), bytes, std::nullopt);
+        tracer_->noteBirth(op, spill.data, bytes, std::nullopt);
     }
-    return {std::move(heap)};
+    return spill;
 }
 
 void Arena::releaseSpill(const std::byte* data, std::size_t bytes, SpillTicket ticket,
@@ -151,7 +172,7 @@ WorkspaceStats Arena::stats() const noexcept {
 
 void Arena::fitBlock() {
     const std::size_t wanted = sizing_.wanted();
-    if (wanted > ledger_.capacity() && ledger_.canReplaceBlock(wanted)) {
+    if (awake_ && wanted > ledger_.capacity() && ledger_.canReplaceBlock(wanted)) {
         dropBlock();
         ledger_.reserveBlock(wanted);
         withPlacement(*this, [wanted](auto& placement) { placement.useBlock(wanted); });
@@ -167,6 +188,7 @@ void Arena::tryFitBlock() noexcept {
 }
 
 void Arena::dropBlock() noexcept {
+    ++blockNumber_;
     ledger_.dropBlock();
     withPlacement(*this, [](auto& placement) { placement.useBlock(0); });
     awaitsBlock_ = false;

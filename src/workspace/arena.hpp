@@ -15,7 +15,9 @@ namespace nd::detail {
 
 /// A request that was served from the heap.
 struct Spill {
-    HeapBytes bytes;
+    std::byte* data = nullptr;
+    HeapBytes onHost;
+    DeviceBytes onDevice;
     SpillTicket ticket = noTicket;
 };
 
@@ -23,8 +25,15 @@ struct Spill {
 /// rules. It knows nothing of threads or arrays. Sizes are above zero, and already rounded.
 class Arena {
 public:
-    /// Both arguments must outlive the arena. Throws `Error` if the initial block is refused.
-    Arena(const std::string& id, const WorkspaceConfiguration& configuration);
+    /// The id and the configuration must outlive the arena.
+    Arena(const std::string& id, const WorkspaceConfiguration& configuration, DeviceMemory memory);
+
+    /// Takes the initial block, which otherwise waits for the first request. Throws `Error` if the
+    /// system refuses.
+    void wake();
+
+    /// Changes whenever the block does.
+    std::uint64_t blockNumber() const noexcept { return blockNumber_; }
 
     /// The tracer, if any, must live until `endCycle`.
     void beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept;
@@ -128,6 +137,9 @@ private:
     CycleTracer* tracer_ = nullptr;
     std::size_t spilledBytes_ = 0;
     bool overflowed_ = false;
+    bool awake_ = false;
+    bool poisons_;  // whether AddressSanitizer can see these bytes
+    std::uint64_t blockNumber_ = 0;
     bool awaitsBlock_ = false;  // the last cycle's block was set aside, and no cycle is open
 };
 

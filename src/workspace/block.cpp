@@ -73,6 +73,12 @@ Block::Block(std::size_t bytes, std::size_t alignment, const BackingFile* file) 
     poison(data_, size_);
 }
 
+Block::Block(std::size_t bytes, std::size_t alignment, DeviceMemory memory)
+    : size_(bytes), onDevice_("block", memory, bytes, alignment) {
+    data_ = onDevice_.data();
+    memory.gpu->queue().stream.synchronize();
+}
+
 void Block::map(std::size_t alignment, const BackingFile* file) {
     if (size_ > largestRequest) {
         throwOutOfMemory("block", size_);
@@ -108,7 +114,9 @@ void Block::map(std::size_t alignment, const BackingFile* file) {
 }
 
 Block::~Block() {
-    unpoison(data_, size_);
+    if (onDevice_.data() == nullptr) {
+        unpoison(data_, size_);
+    }
     if (mapping_ != nullptr) {
         munmap(mapping_, mappedBytes_);
     }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "workspace/device/device_bytes.hpp"
 #include "workspace/heap_bytes.hpp"
 
 namespace nd::detail {
@@ -30,6 +31,10 @@ public:
     /// touches each page, so that no cycle pays for page faults. Throws `Error` if the system
     /// refuses.
     Block(std::size_t bytes, std::size_t alignment, const BackingFile* file);
+
+    /// A block that any stream of the GPU may use at once.
+    Block(std::size_t bytes, std::size_t alignment, DeviceMemory memory);
+
     ~Block();
     Block(const Block&) = delete;
     Block& operator=(const Block&) = delete;
@@ -43,6 +48,7 @@ private:
     std::byte* data_ = nullptr;
     std::size_t size_;
     HeapBytes heap_;
+    DeviceBytes onDevice_;
     void* mapping_ = nullptr;
     std::size_t mappedBytes_ = 0;
 };

@@ -59,7 +59,7 @@ void Buffer::throwReadOnly(const char* op) {
     fail("{}: the array wraps read-only memory. To write to a copy, call dup()", op);
 }
 
-[[gnu::flatten]] Ref newBuffer(const char* op, std::size_t bytes) {
+[[gnu::flatten]] Ref newHostBuffer(const char* op, std::size_t bytes) {
     WorkspaceCore* const workspace = servingWorkspace();
     return workspace == nullptr ? heapBuffer(op, bytes) : workspace->allocate(op, bytes);
 }

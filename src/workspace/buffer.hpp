@@ -8,6 +8,7 @@
 
 #include <nd/device.hpp>
 
+#include "workspace/device/capture.hpp"
 #include "workspace/heap_bytes.hpp"
 #include "workspace/placement/placement.hpp"
 #include "workspace/record.hpp"
@@ -28,24 +29,50 @@ public:
 
     Buffer() noexcept = default;
 
-    /// The only way to the bytes. Throws `StaleArrayError`, starting with `op`, if they are gone.
-    std::byte* read(const char* op) const {
+    /// Throws `StaleArrayError`, starting with `op`, if the bytes are gone.
+    void check(const char* op) const {
         if (state() == State::Stale) [[unlikely]] {
             throwStale(op);
         }
-        return data_;
+    }
+
+    // These three are the only ways to the bytes, and each calls `check`.
+
+    /// The address for a kernel of the buffer's device that this thread calls next.
+    std::byte* read(const char* op) {
+        check(op);
+        return mirror_ ? onDevice(Access::Read) : data_;
     }
 
     /// As `read`, and raises the version. Throws `Error` if the bytes are read-only.
     std::byte* write(const char* op) {
-        std::byte* const data = read(op);
-        if (readOnly_) [[unlikely]] {
-            throwReadOnly(op);
+        check(op);
+        raiseVersion(op);
+        if (mirror_) [[unlikely]] {
+            return onDevice(Access::Write);
         }
-        // Two racing writers may count as one, which still changes the version.
-        version_.store(version() + 1, std::memory_order_relaxed);
-        return data;
+        interruptCapture("it writes to an array on the host");
+        return data_;
     }
+
+    /// The address for the host's own code, on whichever device the buffer is.
+    std::byte* onHost(const char* op, Access access);
+
+    /// What `read` would return, for comparisons.
+    std::byte* address() const noexcept { return data_; }
+
+    /// For a buffer on a GPU that is not stale.
+    Mirror& mirror() const noexcept { return static_cast<Mirror&>(*mirror_.get()); }
+
+    /// Moves a buffer on the heap, and so all its views. No other thread may be using it.
+    void moveTo(const char* op, Device device);
+
+    // The references of captures keep the bytes alive, but do not count as users.
+
+    void addCapture() noexcept { ++captures_; }
+    void removeCapture() noexcept { --captures_; }
+    bool hasOwner() const noexcept { return references() > captures_; }
+    bool isShared() const noexcept { return references() > 1U + captures_; }
 
     State state() const noexcept { return state_.load(std::memory_order_relaxed); }
     std::uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
@@ -80,25 +107,39 @@ protected:
 private:
     friend class WorkspaceCore;
     friend Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment);
+    friend Ref heapBuffer(const char* op, std::size_t bytes, Device device);
+    friend Ref aliasOf(const Buffer& original);
     friend Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner);
 
     static constexpr std::uint64_t unsealed = UINT64_MAX;
 
+    void raiseVersion(const char* op) {
+        if (readOnly_) [[unlikely]] {
+            throwReadOnly(op);
+        }
+        // Two racing writers may count as one, which still changes the version.
+        version_.store(version() + 1, std::memory_order_relaxed);
+    }
+
+    std::byte* onDevice(Access access);
     [[noreturn]] void throwStale(const char* op) const;
     [[noreturn]] static void throwReadOnly(const char* op);
 
     std::byte* data_ = nullptr;
     HeapBytes owned_;  // unless the bytes are foreign or in a block
+    Ref mirror_;       // on a GPU
     std::size_t size_ = 0;
     std::atomic<std::uint64_t> version_{0};
     std::uint64_t sealedVersion_ = unsealed;
     Device device_;
     std::atomic<std::uint32_t> pins_{0};
+    std::atomic<std::uint32_t> captures_{0};
     std::atomic<State> state_{State::Heap};
     bool readOnly_ = false;
 
     // Set for a buffer from a workspace, and changed only by that workspace's holder.
-    enum class Lease : std::uint8_t { None, Block, Spill } lease_ = Lease::None;
+    enum class Lease : std::uint8_t { None, Block, Spill, DeviceBlock, DeviceSpill };
+    Lease lease_ = Lease::None;
     SpillTicket ticket_ = noTicket;
     std::uint64_t cycle_ = 0;
     std::source_location opened_;
@@ -110,9 +151,18 @@ inline Buffer& asBuffer(const Ref& ref) noexcept {
 
 /// A buffer in the thread's current workspace, or on the heap if there is none. This is the one
 /// allocation path of results, temporaries and kernel scratch.
-Ref newBuffer(const char* op, std::size_t bytes);
+Ref newHostBuffer(const char* op, std::size_t bytes);
+Ref newDeviceBuffer(const char* op, std::size_t bytes, Device device);
+
+inline Ref newBuffer(const char* op, std::size_t bytes, Device device) {
+    return device == Device::cpu() ? newHostBuffer(op, bytes) : newDeviceBuffer(op, bytes, device);
+}
 
 Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment = defaultAlignment);
+Ref heapBuffer(const char* op, std::size_t bytes, Device device);
+
+/// A buffer on the device bytes of another, which it does not keep alive. It is for kernels alone.
+Ref aliasOf(const Buffer& original);
 
 /// A buffer on the caller's bytes. It holds `owner` until its last reference goes.
 Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner);

@@ -13,8 +13,8 @@ std::size_t totalReservedBytes() noexcept {
     return reservedInProcess.load(std::memory_order_relaxed);
 }
 
-MemoryLedger::MemoryLedger(const WorkspaceConfiguration& configuration)
-    : configuration_(configuration) {
+MemoryLedger::MemoryLedger(const WorkspaceConfiguration& configuration, DeviceMemory memory)
+    : configuration_(configuration), memory_(memory) {
     if (configuration.policyLocation == LocationPolicy::Mmap) {
         file_.emplace(configuration.tempFilePath);
     }
@@ -38,7 +38,11 @@ bool MemoryLedger::canReplaceBlock(std::size_t bytes) const noexcept {
 }
 
 void MemoryLedger::reserveBlock(std::size_t bytes) {
-    current_.emplace_back(bytes, configuration_.alignment, file_ ? &*file_ : nullptr);
+    if (memory_.gpu != nullptr) {
+        current_.emplace_back(bytes, configuration_.alignment, memory_);
+    } else {
+        current_.emplace_back(bytes, configuration_.alignment, file_ ? &*file_ : nullptr);
+    }
     base_ = current_.front().block.data();
     capacity_ = bytes;
     addReserved(bytes);

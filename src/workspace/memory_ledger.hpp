@@ -26,12 +26,13 @@ inline std::size_t addressGap(const void* from, const void* to) noexcept {
 class MemoryLedger {
 public:
     /// The configuration must outlive this object.
-    explicit MemoryLedger(const WorkspaceConfiguration& configuration);
+    MemoryLedger(const WorkspaceConfiguration& configuration, DeviceMemory memory);
     ~MemoryLedger();
     MemoryLedger(const MemoryLedger&) = delete;
     MemoryLedger& operator=(const MemoryLedger&) = delete;
 
     std::byte* base() const noexcept { return base_; }
+    DeviceMemory memory() const noexcept { return memory_; }
     std::size_t capacity() const noexcept { return capacity_; }
     std::size_t reserved() const noexcept { return reserved_; }
     std::size_t liveInBlock() const noexcept { return liveInBlock_; }
@@ -75,8 +76,9 @@ public:
 
 private:
     struct Entry {
-        Entry(std::size_t bytes, std::size_t alignment, const BackingFile* file)
-            : block(bytes, alignment, file) {}
+        template <class Source>
+        Entry(std::size_t bytes, std::size_t alignment, Source source)
+            : block(bytes, alignment, source) {}
 
         Block block;
         std::size_t liveBytes = 0;  // once it has been set aside
@@ -93,6 +95,7 @@ private:
     std::size_t reserved_ = 0;
     std::uint64_t systemAllocations_ = 0;
     const WorkspaceConfiguration& configuration_;
+    DeviceMemory memory_;
     std::optional<BackingFile> file_;
     std::list<Entry> current_;  // at most one; a list, so that setting it aside cannot fail
     std::list<Entry> old_;

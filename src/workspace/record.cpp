@@ -10,7 +10,7 @@ void retain(Record& record) noexcept {
 
 void release(Record& record) noexcept {
     // Only the home's holder can take a reference without having one, so its last needs no lock.
-    if (!record.isShared() && record.home_->isOpenHere()) {
+    if (record.references() == 1 && record.home_->isOpenHere()) {
         record.references_.store(0, std::memory_order_relaxed);
         record.dispose();
     } else if (record.references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {

@@ -68,7 +68,9 @@ class Record : public Returned, public Link {
 public:
     Home& home() const noexcept { return *home_; }
 
-    bool isShared() const noexcept { return references_.load(std::memory_order_acquire) > 1; }
+    std::uint32_t references() const noexcept {
+        return references_.load(std::memory_order_acquire);
+    }
 
     /// A new reference, or none if the last is gone and the record is on its way home.
     Ref tryRetain() noexcept;

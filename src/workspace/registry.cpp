@@ -39,12 +39,13 @@ WorkspaceCore& Registry::findOrCreate(std::string_view id,
     return *existing;
 }
 
-WorkspaceCore& Registry::create(std::string_view id, const WorkspaceConfiguration& configuration) {
+WorkspaceCore& Registry::create(std::string_view id, const WorkspaceConfiguration& configuration,
+                                Device device) {
     loadDebugMode();
     std::shared_ptr<WorkspaceCore>& entry = vacantEntry("createNewWorkspace", id);
     try {
         checkConfiguration(configuration);
-        entry = Home::create<WorkspaceCore>(std::string{id}, configuration, thread_);
+        entry = Home::create<WorkspaceCore>(std::string{id}, configuration, thread_, device);
     } catch (Error& error) {
         addContext(error, fmt::format("workspace \"{}\"", id));
         throw;

@@ -28,7 +28,8 @@ public:
     /// With a configuration, checks that an existing workspace has it.
     WorkspaceCore& findOrCreate(std::string_view id, const WorkspaceConfiguration* configuration);
 
-    WorkspaceCore& create(std::string_view id, const WorkspaceConfiguration& configuration);
+    WorkspaceCore& create(std::string_view id, const WorkspaceConfiguration& configuration,
+                          Device device = {});
     void adopt(WorkspaceCore& workspace);
     void destroy(WorkspaceCore& workspace);
     std::vector<Workspace*> all() const;

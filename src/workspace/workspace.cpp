@@ -5,6 +5,7 @@
 
 namespace nd {
 
+using detail::Arena;
 using detail::fail;
 using detail::ThreadState;
 using detail::WorkspaceCore;
@@ -80,7 +81,7 @@ WorkspaceScope Workspace::notifyScopeBorrowed() {
 void Workspace::initializeWorkspace() {
     WorkspaceCore& core = owned("initializeWorkspace", *this);
     const WorkspaceCore::Closed closed{"initializeWorkspace", core};
-    core.arena().initialize();
+    core.forEachArena([](Arena& arena) { arena.initialize(); });
 }
 
 void Workspace::toggleWorkspaceUse(bool enabled) {
@@ -92,7 +93,8 @@ void Workspace::toggleWorkspaceUse(bool enabled) {
 void Workspace::trim() {
     WorkspaceCore& core = owned("trim", *this);
     const WorkspaceCore::Closed closed{"trim", core};
-    core.arena().trim();
+    core.companion().reset();
+    core.forEachArena([](Arena& arena) { arena.trim(); });
     core.trimPools();
 }
 
@@ -109,7 +111,16 @@ WorkspaceStats Workspace::stats() const {
         closed.emplace("stats", core);
     }
     core.collect();
-    WorkspaceStats stats = core.arena().stats();
+    WorkspaceStats stats;
+    core.forEachArena([&](const Arena& arena) {
+        const WorkspaceStats part = arena.stats();
+        stats.capacity += part.capacity;
+        stats.offset += part.offset;
+        stats.spilledBytes += part.spilledBytes;
+        stats.liveBytes += part.liveBytes;
+        stats.peakLiveBytes += part.peakLiveBytes;
+        stats.systemAllocations += part.systemAllocations;
+    });
     stats.cycles = core.cycle() - (open ? 1 : 0);
     return stats;
 }

@@ -8,11 +8,14 @@
 
 namespace nd::detail {
 
-WorkspaceCore::WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner)
+WorkspaceCore::WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner,
+                             Device device)
     : id_(std::move(id)),
       configuration_(std::move(configuration)),
-      arena_(id_, configuration_),
-      owner_(owner) {}
+      arena_(id_, configuration_, {}),
+      owner_(owner) {
+    (device == Device::cpu() ? arena_ : partOn(Gpu::of(device)).arena).wake();
+}
 
 WorkspaceCore::Closed::Closed(const char* op, WorkspaceCore& workspace) : workspace_(workspace) {
     if (!workspace.tryHold()) {
@@ -47,7 +50,8 @@ bool WorkspaceCore::tryDestroy(ThreadId owner) noexcept {
     }
     const bool owned = owner != nobody && owner_.compare_exchange_strong(owner, nobody);
     if (owned) {
-        arena_.shutDown();
+        companion_.reset();
+        forEachArena([](Arena& arena) { arena.shutDown(); });
         abandon();
     }
     letGo();
@@ -83,7 +87,12 @@ void WorkspaceCore::enter(ThreadId thread, std::source_location where) {
         opened_ = where;
         cycle_.store(cycle() + 1, std::memory_order_relaxed);
         tracer_ = nextTracer_.lock();
-        arena_.beginCycle(tracer_.get(), cycle());
+        capture_ = activeCapture;
+        // A report shows one block, and that of a GPU matters more.
+        const Arena* const traced = deviceArenas_.empty() ? &arena_ : &deviceArenas_.front().arena;
+        forEachArena([&](Arena& arena) {
+            arena.beginCycle(&arena == traced ? tracer_.get() : nullptr, cycle());
+        });
     }
     ++depth_;
 }
@@ -114,7 +123,7 @@ void WorkspaceCore::endCycle() noexcept {
             endLease(buffer, Drop::Remote);  // another thread is dropping it right now
         }
     }
-    arena_.endCycle();
+    forEachArena([](Arena& arena) { arena.endCycle(); });
     tracer_.reset();
     toggledOn_ = true;
 }
@@ -122,7 +131,9 @@ void WorkspaceCore::endCycle() noexcept {
 void WorkspaceCore::expire(Buffer& buffer) noexcept {
     const bool pinned = buffer.pins_.load(std::memory_order_acquire) > 0;
     bool survives = configuration_.policyEscape == EscapePolicy::Detach;
-    if (!pinned) {
+    if (buffer.mirror_) {
+        survives = expireOnDevice(buffer, survives);
+    } else if (!pinned) {
         std::byte* data = buffer.data_;
         if (!survives) {
             buffer.owned_ = {};
@@ -141,10 +152,14 @@ void WorkspaceCore::expire(Buffer& buffer) noexcept {
                         std::memory_order_relaxed);
 }
 
+std::byte* WorkspaceCore::noBytes() noexcept {
+    alignas(defaultAlignment) static std::byte nothing;
+    return &nothing;
+}
+
 void WorkspaceCore::leaseSlowly(const char* op, Buffer& buffer) {
     if (buffer.size_ == 0) {
-        alignas(defaultAlignment) static std::byte nothing;
-        buffer.data_ = &nothing;
+        buffer.data_ = noBytes();
     } else if (!usesBlock_) {
         leaseSpill(buffer, arena_.divert(op, buffer.size_));
     } else if (buffer.data_ = arena_.place(op, buffer.size_); buffer.data_ != nullptr) {
@@ -161,16 +176,16 @@ Ref WorkspaceCore::allocateRefused(const char* op, std::size_t bytes) {
     return ref;
 }
 
-void WorkspaceCore::leaseSpill(Buffer& buffer, Spill spill) const noexcept {
-    buffer.data_ = spill.bytes.aligned(alignment());
-    buffer.owned_ = std::move(spill.bytes);
+void WorkspaceCore::leaseSpill(Buffer& buffer, Spill spill) noexcept {
+    buffer.data_ = spill.data;
+    buffer.owned_ = std::move(spill.onHost);
     buffer.ticket_ = spill.ticket;
     buffer.lease_ = Buffer::Lease::Spill;
 }
 
-void WorkspaceCore::endSpill(const Buffer& buffer, Drop drop) noexcept {
+void WorkspaceCore::endSpill(Arena& arena, const Buffer& buffer, Drop drop) noexcept {
     const bool inItsCycle = depth_ > 0 && buffer.cycle_ == cycle();
-    arena_.releaseSpill(buffer.data_, buffer.size_, inItsCycle ? buffer.ticket_ : noTicket, drop);
+    arena.releaseSpill(buffer.data_, buffer.size_, inItsCycle ? buffer.ticket_ : noTicket, drop);
 }
 
 }  // namespace nd::detail

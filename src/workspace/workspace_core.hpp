@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <memory>
 #include <source_location>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "workspace/arena.hpp"
 #include "workspace/buffer.hpp"
+#include "workspace/device/device_arena.hpp"
 #include "workspace/home.hpp"
 #include "workspace/workspace_resource.hpp"
 
@@ -26,8 +28,10 @@ class WorkspaceCore final : public Workspace,
                             public Home,
                             public std::enable_shared_from_this<WorkspaceCore> {
 public:
-    /// The configuration must be valid.
-    WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner);
+    /// The configuration must be valid. The initial block is taken on `device` now, and on any
+    /// other at its first request.
+    WorkspaceCore(std::string id, WorkspaceConfiguration configuration, ThreadId owner,
+                  Device device);
 
     static WorkspaceCore& of(Workspace& workspace) noexcept {
         return static_cast<WorkspaceCore&>(workspace);
@@ -87,6 +91,8 @@ public:
         return ref;
     }
 
+    Ref allocateOn(const char* op, std::size_t bytes, Gpu& gpu);
+
     /// For a request that the arena has just refused to place.
     Ref allocateRefused(const char* op, std::size_t bytes);
 
@@ -99,7 +105,9 @@ public:
         if (lease == Buffer::Lease::Block) {
             arena_.release(buffer.data_, buffer.size_, drop);
         } else if (lease == Buffer::Lease::Spill) {
-            endSpill(buffer, drop);
+            endSpill(arena_, buffer, drop);
+        } else if (lease != Buffer::Lease::None) {
+            endDeviceLease(buffer, lease, drop);
         }
     }
 
@@ -109,10 +117,28 @@ public:
     std::size_t alignment() const noexcept { return configuration_.alignment; }
     Arena& arena() noexcept { return arena_; }
 
+    /// Whether the open cycle began within the capture that is active.
+    bool isCaptured() const noexcept { return capture_ != nullptr && capture_ == activeCapture; }
+
+    /// Something of the owner's that rests on the blocks, and goes when they are given back.
+    std::shared_ptr<void>& companion() noexcept { return companion_; }
+
+    /// Calls `visit(arena)` for that of the host, and then for those of the GPUs.
+    template <class Visit>
+    void forEachArena(const Visit& visit) {
+        visit(arena_);
+        for (DeviceArena& part : deviceArenas_) {
+            visit(part.arena);
+        }
+    }
+
 private:
     friend class nd::Workspace;
 
+    // Bytes on a GPU always have a record.
     bool hasLoans() const noexcept override { return arena_.stats().liveBytes > 0; }
+
+    static std::byte* noBytes() noexcept;
 
     Buffer& makeBuffer(const char* op, std::size_t bytes) {
         if (bytes > largestRequest) {
@@ -130,10 +156,15 @@ private:
     }
 
     void leaseSlowly(const char* op, Buffer& buffer);
-    void endSpill(const Buffer& buffer, Drop drop) noexcept;
-    void leaseSpill(Buffer& buffer, Spill spill) const noexcept;
+    void endSpill(Arena& arena, const Buffer& buffer, Drop drop) noexcept;
+    static void leaseSpill(Buffer& buffer, Spill spill) noexcept;
     void endCycle() noexcept;
     void expire(Buffer& buffer) noexcept;
+
+    // In device/device_buffer.cpp.
+    DeviceArena& partOn(Gpu& gpu);
+    void endDeviceLease(const Buffer& buffer, Buffer::Lease lease, Drop drop) noexcept;
+    bool expireOnDevice(Buffer& buffer, bool survives) noexcept;
 
     const std::string id_;
     const WorkspaceConfiguration configuration_;
@@ -142,6 +173,9 @@ private:
     bool debugging_ = false;
     bool bypassed_ = false;
     Arena arena_;
+    std::list<DeviceArena> deviceArenas_;
+    const Capture* capture_ = nullptr;  // only compared
+    std::shared_ptr<void> companion_;
 
     std::atomic<ThreadId> owner_;
     std::atomic<std::uint64_t> cycle_{0};

@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "backend/backend.hpp"
 #include "core/fail.hpp"
 #include "workspace/settings.hpp"
 #include "workspace/thread_state.hpp"
@@ -40,9 +39,10 @@ Workspace& WorkspaceManager::getWorkspaceForCurrentThread(
 Workspace& WorkspaceManager::createNewWorkspace(const WorkspaceConfiguration& configuration,
                                                 std::string_view id, Device device) {
     static std::atomic<std::uint64_t> unnamed{0};
-    detail::backendFor(device);
+
     return ThreadState::get().registry().create(
-        id.empty() ? fmt::format("workspace#{}", ++unnamed) : std::string{id}, configuration);
+        id.empty() ? fmt::format("workspace#{}", ++unnamed) : std::string{id}, configuration,
+        device);
 }
 
 void WorkspaceManager::setWorkspaceForCurrentThread(Workspace& workspace) {

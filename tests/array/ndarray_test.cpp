@@ -80,8 +80,11 @@ TEST(NDArray, AHandleToNothingIsAnErrorToUse) {
 
 TEST(NDArray, AnAbsentDeviceIsAnErrorThatSaysWhy) {
     EXPECT_EQ(ones({1}).to(Device::cpu()).item<int>(), 1);
-    EXPECT_ERROR(ones({1}).to(Device::cuda()), Error, "cuda:0 is not available: this build");
-    EXPECT_ERROR(zeros({1}, Device::cuda(1)), Error, "cuda:1");
+    EXPECT_ERROR(zeros({1}, Device::cuda(99)), Error, "cuda:99 is not available");
+    if (const DeviceStatus gpu = systemInfo().devices.at(1); !gpu.available) {
+        EXPECT_THAT(gpu.reason, ::testing::ContainsRegex("plug-in|driver|GPU|libcu"));
+        EXPECT_ERROR(ones({1}).to(Device::cuda()), Error, "cuda:0 is not available: " + gpu.reason);
+    }
 }
 
 TEST(NDArray, NoMemoryIsAnErrorAfterWhichSmallerRequestsWork) {

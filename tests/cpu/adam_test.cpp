@@ -11,8 +11,14 @@ namespace {
 
 using namespace detail;
 
-constexpr AdamCall settings{
-    .beta1 = 0.9, .beta2 = 0.99, .stepSize = 0.25, .deviationScale = 1.5, .epsilon = 0.125};
+constexpr std::int64_t third = 3;
+constexpr double half = 0.5;
+constexpr AdamCall settings{.step = &third,
+                            .rateFactor = &half,
+                            .rate = 0.125,
+                            .beta1 = 0.9,
+                            .beta2 = 0.99,
+                            .epsilon = 0.125};
 
 struct State {
     Numbers parameter;
@@ -50,8 +56,8 @@ void expectFormula(const State& before, const Numbers& slopes) {
         expected.variance[i] =
             settings.beta2 * before.variance[i] + (1 - settings.beta2) * slopes[i] * slopes[i];
         expected.parameter[i] -=
-            settings.stepSize * expected.mean[i] /
-            (std::sqrt(expected.variance[i]) * settings.deviationScale + settings.epsilon);
+            0.0625 * expected.mean[i] / (1 - 0.729) /
+            (std::sqrt(expected.variance[i] / (1 - 0.970299)) + settings.epsilon);
     }
     onEachTarget([&] {
         for (const DType dtype : {DType::Float32, DType::Float64}) {

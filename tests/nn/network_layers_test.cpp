@@ -39,7 +39,7 @@ TEST(NetworkLayers, HaveTheGradientsOfFiniteDifferences) {
 }
 
 NDArray gateOf(const NDArray& gates, int gate) {
-    return slice(gates, -1, {gate * 3, gate * 3 + 3});
+    return slice(gates, {gate * 3, gate * 3 + 3}, -1);
 }
 
 TEST(LSTM, FollowsItsEquations) {

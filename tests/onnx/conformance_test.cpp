@@ -12,6 +12,7 @@
 #include <nd/nd.hpp>
 
 #include "support/closeness.hpp"
+#include "support/device.hpp"
 #include "support/onnx_model.hpp"
 #include "support/realtime_runs.hpp"
 #include "support/temp_folder.hpp"
@@ -127,6 +128,9 @@ void checkRun(const Graph& graph, const DataSet& set, const char* how) {
 
 /// The first set is the largest.
 void checkRealtime(const Graph& graph, const std::vector<DataSet>& sets) {
+    if (graph.device() != Device::cpu()) {
+        return;
+    }
     RealtimeGraph model{graph, sets.front().inputs};
     for (const DataSet& set : sets) {
         for (int run = 0; run < 2; ++run) {
@@ -147,7 +151,7 @@ Graph withConstants(const Case& which, std::size_t from, DataSet& set) {
 }
 
 void checkAllWays(const Case& which) {
-    const Graph graph = onnx::load(which.folder / "model.onnx");
+    const Graph graph = onnx::load(which.folder / "model.onnx", {.device = test::device()});
     const std::vector<DataSet> sets = which.dataSets();
     ASSERT_FALSE(sets.empty());
     for (int round = 0; round < 3; ++round) {
@@ -161,7 +165,9 @@ void checkAllWays(const Case& which) {
     }
     DataSet set = sets.front();
     const Graph packed = withConstants(which, 1, set);
-    checkRun(packed, set, "with constants");
+    for (int round = 0; round < 3; ++round) {
+        checkRun(packed, set, "with constants");
+    }
     try {
         checkRealtime(packed, {set});
     } catch (const Error& error) {

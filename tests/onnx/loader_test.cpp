@@ -173,7 +173,7 @@ bool tryModel(const std::string& bytes, const NDArray& x) {
     WorkspaceConfiguration small = WorkspaceConfiguration::planned();
     small.memoryLimit = std::size_t{16} << 20;
     try {
-        const Graph graph = onnx::parse(std::as_bytes(std::span{bytes}), small);
+        const Graph graph = onnx::parse(std::as_bytes(std::span{bytes}), {.workspace = small});
         graph.feedForward(x);
         return true;
     } catch (const Error&) {

@@ -163,8 +163,8 @@ Cases reductionCases() {
             [](Host t) { return mapLanes(t[0], -1, runningSums); }, sums),
         row("cumsum", eachOf({{3, 5}, {}, {0, 2}}), [](In x) { return cumsum(x[0]); },
             [](Host t) { return Tensor{{std::ssize(t[0].values)}, runningSums(t[0].values)}; }, sums),
-        row("arrayEqual", twins, [](In x) { return full({}, arrayEqual(x[0], x[1])); }, allEqual, predicate),
-        row("allClose",   twins, [](In x) { return full({}, allClose(x[0], x[1])); },   allEqual, predicate),
+        row("arrayEqual", twins, [](In x) { return full({}, arrayEqual(x[0], x[1]), x.device); }, allEqual, predicate),
+        row("allClose",   twins, [](In x) { return full({}, allClose(x[0], x[1]), x.device); },   allEqual, predicate),
 
         row("sort", lanes, [](In x) { return sort(x[0]); },
             [](Host t) { return mapLanes(t[0], -1, [](Lane v) { return ranked(v, 1); }); }),

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <random>
 #include <set>
@@ -14,6 +15,7 @@
 #include <nd/workspace_manager.hpp>
 
 #include "support/checks.hpp"
+#include "support/device.hpp"
 
 namespace nd::test {
 
@@ -102,7 +104,7 @@ private:
 
 /// Under `Layout::Broadcast`, the tensor must not vary along its first axis.
 NDArray upload(const Tensor& tensor, DType dtype, Layout layout = Layout::Compact) {
-    NDArray compact = astype(array(tensor.values, tensor.shape), dtype);
+    NDArray compact = astype(array(tensor.values, tensor.shape, device()), dtype);
     if (layout == Layout::Transposed) {
         return transpose(transpose(compact).dup());
     }
@@ -115,9 +117,9 @@ NDArray upload(const Tensor& tensor, DType dtype, Layout layout = Layout::Compac
     if (layout == Layout::Strided) {
         Ints room = tensor.shape;
         std::ranges::for_each(room, [](std::int64_t& length) { length = 2 * length + 1; });
-        NDArray view = full(room, 99, dtype);
+        NDArray view = full(room, 99, dtype, device());
         for (std::size_t axis = 0; axis < room.size(); ++axis) {
-            view = slice(view, axis, {.start = 1, .step = 2});
+            view = slice(view, {.start = 1, .step = 2}, axis);
         }
         view.assign(compact);
         return view;
@@ -156,6 +158,7 @@ struct Trial {
             tensors.push_back(std::move(tensor));
         }
         arguments.dtype = promoted.value_or(storage.dtypes[0]);
+        arguments.device = device();
     }
 
     Tensors tensors;
@@ -188,6 +191,7 @@ double toleranceOf(DType dtype) {
 
 void expectResult(const NDArray& result, Tensor expected, DType dtype, double tolerance) {
     ASSERT_EQ(result.dtype(), dtype);
+    ASSERT_EQ(result.device(), device());
     ASSERT_EQ(result.shape(), Shape{expected.shape});
     std::ranges::for_each(expected.values, [&](double& x) { x = stored(x, dtype); });
     EXPECT_TRUE(hasValues(result, expected.values, tolerance));
@@ -362,6 +366,38 @@ TEST_P(EveryOp, RefusesAStaleInputUnderItsOwnName) {
             EXPECT_THAT(messageOf<StaleArrayError>([&] { return row.call(trial.arguments); }),
                         ::testing::StartsWith(row.op + ":"))
                 << "input " << i << " " << trial.name;
+        }
+    }
+}
+
+// The host's results for these are checked in special_values_test.cpp.
+TEST_P(EveryOp, TreatsSpecialValuesOnAGpuAsOnTheHost) {
+    if (device() == Device::cpu()) {
+        GTEST_SKIP() << "it compares a GPU with the host";
+    }
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const Values special{std::nan(""), infinity, -infinity, 0, -0.0, 1, -1, 2.5, -50, 50};
+    std::minstd_rand random{1};
+    for (int round = 0; round < 8; ++round) {
+        for (const Inputs& inputs : row.variants) {
+            const DType dtype = round % 2 == 0 ? Float32 : Float64;
+            Trial trial{inputs, {{dtype, dtype}}};
+            if (!resultType(row.traits, trial.arguments) || HasFailure()) {
+                continue;
+            }
+            Arguments onHost{.dtype = dtype};
+            for (std::size_t i = 0; i < inputs.size(); ++i) {
+                if (inputs[i].role == Role::Value) {
+                    trial.arguments.arrays[i] = upload(
+                        reference::tabulate(inputs[i].shape,
+                                            [&](At) { return special[random() % special.size()]; }),
+                        dtype);
+                }
+                onHost.arrays.push_back(trial.arguments[i].to(Device::cpu()));
+            }
+            EXPECT_TRUE(
+                hasValues(row.call(trial.arguments), row.call(onHost).toVector<double>(), 1e-4))
+                << trial.name;
         }
     }
 }

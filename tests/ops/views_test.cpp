@@ -152,7 +152,7 @@ private:
         };
         const Slice range = kind == 5 ? Slice{.step = -1}
                                       : Slice{bound(), bound(), pick(1, 3) * (2 * pick(0, 1) - 1)};
-        view_ = kind == 5 ? flip(view_, axis) : slice(view_, axis, range);
+        view_ = kind == 5 ? flip(view_, axis) : slice(view_, range, axis);
         const Ints positions = positionsOf(range, length);
         Ints shape = places_.shape;
         shape[axis] = std::ssize(positions);

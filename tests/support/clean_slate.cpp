@@ -3,6 +3,8 @@
 #include <nd/testing.hpp>
 #include <nd/workspace_manager.hpp>
 
+#include "device.hpp"
+
 namespace {
 
 class CleanSlate : public ::testing::EmptyTestEventListener {
@@ -16,7 +18,10 @@ class CleanSlate : public ::testing::EmptyTestEventListener {
 
 [[maybe_unused]] const bool installed = [] {
     ::testing::UnitTest::GetInstance()->listeners().Append(new CleanSlate);
-    return nd::testing::OpenWorkspaceListener::install();
+    if (nd::test::device() != nd::Device::cpu()) {
+        ::testing::AddGlobalTestEnvironment(new nd::test::NeedsGpu);
+    }
+    return nd::OpenWorkspaceListener::install();
 }();
 
 }  // namespace

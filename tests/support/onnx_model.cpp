@@ -7,6 +7,8 @@
 
 #include "core/dtypes.hpp"
 
+#include "support/device.hpp"
+
 namespace nd::test {
 namespace {
 
@@ -56,7 +58,7 @@ NDArray fromProto(const TensorProto& tensor) {
 }
 
 Graph parse(const std::string& bytes) {
-    return onnx::parse(std::as_bytes(std::span{bytes}));
+    return onnx::parse(std::as_bytes(std::span{bytes}), {.device = device()});
 }
 
 Graph parse(const ::onnx::ModelProto& model) {

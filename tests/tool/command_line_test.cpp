@@ -5,6 +5,7 @@
 #include <nd/train.hpp>
 
 #include "command_line.hpp"
+#include "support/device.hpp"
 #include "support/onnx_model.hpp"
 
 namespace nd {
@@ -21,7 +22,7 @@ TEST_F(CommandLine, PrintsResultsToStandardOutputAndPlainProgressToStandardError
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.out, HasSubstr("test accuracy 1.0000 after 20 steps"));
     EXPECT_THAT(outcome.out,
-                ::testing::ContainsRegex("workspace +capacity +peak live(.|\n)*\ntrain "));
+                ::testing::ContainsRegex("workspace +capacity +peak live(.|\n)*\nnd.train "));
     EXPECT_THAT(outcome.err, HasSubstr("epoch 5/5  4/4 steps  loss "));
     EXPECT_THAT(outcome.err, Not(HasSubstr("\r")));
 }
@@ -76,6 +77,27 @@ TEST_F(RunCommand, NamesWhatIsWrong) {
                   "the dimension \"n\" is 2");
 }
 
+TEST_F(RunCommand, RunsAndTrainsOnAGpu) {
+    if (test::device() == Device::cpu()) {
+        GTEST_SKIP() << "ND_TEST_ON_GPU is not set";
+    }
+    const std::string call = "run m.onnx --device cuda --input a=a.npy --input b=b.npy --repeat 5 ";
+    EXPECT_EQ(run(call + "--output y.npz --memory-report r.html").err, "");
+    EXPECT_THAT(loadAll(folder / "y.npz").at("v0").toVector<float>(), ::testing::ElementsAre(4, 5));
+    EXPECT_THAT(test::readFile(folder / "r.html"), HasSubstr("Sub"));
+    EXPECT_NE(run(call + "--realtime").status, 0);
+
+    const Outcome outcome = train("--device cuda --steps 50 --batch-size 32 --out run --json");
+    EXPECT_EQ(nlohmann::json::parse(outcome.out).at("test_accuracy"), 1.0) << outcome.err;
+    EXPECT_THAT(run("train --resume run --eval-only").out, HasSubstr("test accuracy 1.0000"));
+#ifdef ND_LAUNCHER
+    const Outcome two =
+        run("train --data . --threads 1 --device cuda --steps 50 --batch-size 16 --json",
+            ND_LAUNCHER " 2");
+    EXPECT_EQ(nlohmann::json::parse(two.out).at("test_accuracy"), 1.0) << two.err;
+#endif
+}
+
 TEST_F(CommandLine, JsonIsOneObjectAndNoProgress) {
     const Outcome outcome = train("--steps 50 --batch-size 32 --json");
     EXPECT_EQ(outcome.err, "");
@@ -125,15 +147,23 @@ TEST_F(CommandLine, AWrongCallExitsWith2AndNamesTheFlag) {
 
 TEST_F(CommandLine, AFailureExitsWith1AndNamesTheCause) {
     expectFailure(run("train --data absent"), 1, "absent: there is no such folder");
-    expectFailure(train("--device cuda"), 1, "no CUDA back end");
+    expectFailure(run("train --data . --device cuda", "ND_CUDA_PLUGIN=absent.so"), 1, "absent.so");
     expectFailure(train("--lr 1e30"), 1, "lower the learning rate");
     expectFailure(train("--memory-report absent/report.html"), 1,
                   "cannot write to the folder absent");
     expectFailure(run("info >/dev/full"), 1, "standard output");
 }
 
+TEST_F(CommandLine, LoadsNoCudaLibraryUntilAGpuIsAskedFor) {
+    const std::string loaded = run("train --data . --steps 2", "LD_DEBUG=files").err;
+    EXPECT_THAT(loaded, HasSubstr("file=libnd.so"));
+    EXPECT_THAT(loaded,
+                Not(::testing::ContainsRegex("file=[^ ]*(nd_cuda|libcuda|libcublas|libcudnn)")));
+}
+
 TEST_F(CommandLine, InfoSaysWhatRunsAndWhyADeviceIsMissing) {
-    EXPECT_THAT(run("info").out, HasSubstr("not available: this build of nd has no CUDA back end"));
+    EXPECT_THAT(run("info", "ND_CUDA_PLUGIN=absent.so").out,
+                ::testing::ContainsRegex("not available: .*absent.so"));
     const auto info = nlohmann::json::parse(run("info --json").out);
     EXPECT_EQ(info.at("version"), systemInfo().version);
     EXPECT_EQ(info.at("simd_target"), systemInfo().simdTarget);

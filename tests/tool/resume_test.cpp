@@ -89,8 +89,9 @@ TEST_F(Resume, UnderALauncherAMissingPluginIsAnError) {
     const std::string copy = "mkdir alone && cp \"$(ldd '" ND_TOOL
                              "' | grep -o '/[^ ]*libnd.so[^ ]*')\" alone && "
                              "LD_LIBRARY_PATH=alone PMI_SIZE=2";
-    expectFailure(run("train --data .", copy), 1,
-                  "PMI_SIZE is set, so a launcher started this process, but");
+    expectFailure(
+        run("train --data .", copy), 1,
+        "PMI_SIZE is set, so a launcher started this process: nd's plug-in cannot be loaded");
 }
 
 TEST_F(Resume, TwoRanksTrainResumeAndFailAsOne) {

@@ -92,7 +92,7 @@ TEST(Prefetcher, NamesWhatIsOutOfRange) {
                  "workers: the count must be from 1");
     EXPECT_ERROR((Prefetcher{fillWithNumber, {.first = 2, .end = 1}}), Error,
                  "batch numbers that rise");
-    EXPECT_ERROR((Prefetcher{fillWithNumber, {.devices = {Device::cuda()}}}), Error,
+    EXPECT_ERROR((Prefetcher{fillWithNumber, {.devices = {Device::cuda(99)}}}), Error,
                  "not available");
 }
 

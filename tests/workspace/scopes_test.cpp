@@ -181,7 +181,7 @@ TEST(Assertions, TellOpenFromCurrent) {
 }
 
 TEST(OpenWorkspaceListener, FailsATestThatLeavesAWorkspaceOpenAndClosesIt) {
-    testing::OpenWorkspaceListener listener;
+    OpenWorkspaceListener listener;
     const auto& test = *::testing::UnitTest::GetInstance()->current_test_info();
     const WorkspaceScope leaked{"leaked"};
     EXPECT_NONFATAL_FAILURE(listener.OnTestEnd(test), "Open/active workspaces: [leaked]");

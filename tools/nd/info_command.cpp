@@ -19,7 +19,8 @@ void runInfo(bool json) {
         for (const DeviceStatus& status : info.devices) {
             object["devices"].push_back({{"name", toString(status.device)},
                                          {"available", status.available},
-                                         {"reason", status.reason}});
+                                         {"reason", status.reason},
+                                         {"model", status.name}});
         }
         fmt::print("{}\n", object.dump());
         return;
@@ -34,7 +35,8 @@ void runInfo(bool json) {
     printRow("threads", numThreads());
     for (const DeviceStatus& status : info.devices) {
         printRow("device " + toString(status.device),
-                 status.available ? "available" : "not available: " + status.reason);
+                 status.available ? "available" + (status.name.empty() ? "" : ": " + status.name)
+                                  : "not available: " + status.reason);
     }
 }
 

@@ -40,7 +40,7 @@ std::vector<NDArray> readInputs(const Graph& graph, const RunArguments& argument
             throw Error{fmt::format("--input {}=FILE.npy is missing. The model's inputs are {}",
                                     name, quoted(names))};
         }
-        inputs.push_back(asContiguous(load(arguments.inputs.at(name))));
+        inputs.push_back(asContiguous(load(arguments.inputs.at(name))).to(graph.device()));
     }
     return inputs;
 }
@@ -50,7 +50,10 @@ Outcome runInWorkspace(const Graph& graph, const std::vector<NDArray>& inputs,
     Outcome outcome{std::vector<NDArray>(graph.outputNames().size())};
     MedianTime times;
     for (std::int64_t i = 0; i < repeat; ++i) {
-        times.measure([&] { graph.feedForward(inputs, outcome.outputs); });
+        times.measure([&] {
+            graph.feedForward(inputs, outcome.outputs);
+            synchronize(graph.device());
+        });
     }
     const WorkspaceStats memory = graph.workspace().stats();
     return {outcome.outputs, times.microseconds(), memory.capacity, memory.peakLiveBytes};
@@ -61,7 +64,7 @@ Outcome runInRealTime(const Graph& graph, const std::vector<NDArray>& inputs, st
     std::vector<NDArray> outputs;
     outputs.reserve(model.outputNames().size());
     for (std::size_t i = 0; i < model.outputNames().size(); ++i) {
-        outputs.push_back(empty(model.outputShape(i), model.outputType(i)));
+        outputs.push_back(empty(model.outputShape(i), model.outputDtype(i)));
     }
     const std::vector<RealtimeInput> in(inputs.begin(), inputs.end());
     const std::vector<RealtimeOutput> out(outputs.begin(), outputs.end());
@@ -95,11 +98,14 @@ void print(const Outcome& outcome, const std::vector<std::string>& names, bool j
 }  // namespace
 
 void runModel(const RunArguments& arguments) {
+    if (arguments.realtime && arguments.common.device != Device::cpu()) {
+        throw WrongCall{"--realtime runs on the host only, so it cannot go with --device cuda"};
+    }
     arguments.common.apply();
     if (arguments.output) {
         checkWritable("--output", *arguments.output);
     }
-    const Graph graph = onnx::load(arguments.model);
+    const Graph graph = onnx::load(arguments.model, {.device = arguments.common.device});
     const std::vector<NDArray> inputs = readInputs(graph, arguments);
 
     std::optional<MemoryReport> report;

@@ -33,6 +33,15 @@ struct Outcome {
     double stepMicroseconds = 0;
 };
 
+/// The ranks take the GPUs in turn.
+Device deviceOfThisRank(Device chosen) {
+    if (chosen == Device::cpu()) {
+        return chosen;
+    }
+    const auto gpus = static_cast<int>(systemInfo().devices.size()) - 1;
+    return Device::cuda(train::rank() % gpus);
+}
+
 Graph networkFor(const TrainSettings& settings, const train::DataSplits& data) {
     Generator generator{settings.whole("seed")};
     const NDArray example = data.train.features[0];
@@ -122,6 +131,7 @@ void runTrain(const TrainArguments& arguments) {
     arguments.common.apply();
     const train::DataSplits data = train::loadDataSplits(settings.text("data"));
     Graph graph = networkFor(settings, data);
+    graph.moveTo(deviceOfThisRank(arguments.common.device));
 
     std::optional<MemoryReport> report;
     const fs::path reportFile = arguments.common.memoryReport.value_or("");

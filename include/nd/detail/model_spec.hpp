@@ -53,6 +53,7 @@ struct ModelSpec {
 ND_API std::optional<DType> dtypeOfOnnx(std::int64_t number) noexcept;
 
 /// Checks and optimizes the model. Throws `Error` if it is damaged or has anything unsupported.
-ND_API Graph compileModel(ModelSpec model, std::optional<WorkspaceConfiguration> configuration);
+ND_API Graph compileModel(ModelSpec model, Device device,
+                          std::optional<WorkspaceConfiguration> configuration);
 
 }  // namespace nd::detail

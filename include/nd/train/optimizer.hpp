@@ -23,7 +23,8 @@ struct ParameterGroup {
     std::optional<double> weightDecay{};
 };
 
-/// Each means what it does in PyTorch.
+/// Each means what it does in PyTorch, where the defaults of `momentum` and of AdamW's
+/// `weightDecay` differ.
 struct OptimizerOptions {
     Method method = Method::Adam;
     double learningRate = 1e-3;
@@ -44,15 +45,25 @@ struct OptimizerOptions {
 class ND_API Optimizer {
 public:
     /// Leaves out the parameters that collect no gradient, such as running statistics. There must
-    /// be others, which are contiguous, and float32 or float64. Its state is made on the heap.
+    /// be others, which are contiguous, and float32 or float64. Its state is made on the heap, on
+    /// the device that each parameter is on.
     explicit Optimizer(const std::map<std::string, NDArray>& parameters,
                        OptimizerOptions options = {});
+    Optimizer(const Optimizer&) = delete;
+    Optimizer& operator=(const Optimizer&) = delete;
+    Optimizer(Optimizer&&) noexcept = default;
+    Optimizer& operator=(Optimizer&&) noexcept = default;
+    ~Optimizer() = default;
 
     /// Updates each parameter that has collected a gradient, with all learning rates multiplied by
     /// the factor, and starts that gradient from zero.
     void step(double rateFactor = 1);
 
-    /// The arrays themselves, not copies. Assigning them restores an earlier state.
+    /// The same for a factor that is an array of one element, which is not checked. Within a
+    /// `Replay`, this is how the rate can change from call to call.
+    void step(const NDArray& rateFactor);
+
+    /// The arrays themselves, not copies. Calling `assign` on them restores an earlier state.
     std::map<std::string, NDArray> state() const;
 
 private:
@@ -67,7 +78,9 @@ private:
     };
 
     void clipGradients(double limit) const;
-    void update(const Slot& slot, const NDArray& gradient, double rate) const;
+    void updateAll(double factor, const NDArray& varying);
+    void update(const Slot& slot, const NDArray& gradient, double rate,
+                const NDArray& varying) const;
 
     OptimizerOptions options_;
     std::vector<Slot> slots_;

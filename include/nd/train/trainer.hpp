@@ -33,8 +33,9 @@ struct Progress {
     Metrics validation{};  ///< for `onEpoch`, if there is such data
 };
 
-/// The contents of a run's args.json.
-using Settings = std::map<std::string, std::variant<std::uint64_t, double, std::string>>;
+/// The contents of a run's args.json. An integer that is not negative is read back as unsigned.
+using Settings =
+    std::map<std::string, std::variant<bool, std::int64_t, std::uint64_t, double, std::string>>;
 
 /// Receives what went wrong without ending the run. If it is empty, that goes to standard error.
 using Warn = std::function<void(const std::string& message)>;
@@ -66,6 +67,8 @@ struct TrainerOptions {
 
     /// If it is empty, cross-entropy, with "accuracy" among the metrics.
     BatchMean loss{};
+    bool lossIsReplayable = false;  ///< as `Layer::isReplayable`, for a loss of your own
+
     std::optional<DataSource> validation{};
     std::map<std::string, BatchMean> metrics{};
 
@@ -90,12 +93,13 @@ public:
     /// The graph must outlive the trainer. Resuming loads its parameters, and throws `Error` if the
     /// options or the data are not those of the run.
     Trainer(const Graph& graph, DataSource data, TrainerOptions options = {});
+    Trainer(const Graph&& graph, DataSource data, TrainerOptions options = {}) = delete;
     Trainer(Trainer&& other) noexcept;
     Trainer& operator=(Trainer&& other) noexcept;
     ~Trainer();
 
-    /// Learns from one batch, in one cycle of the workspace "train", and returns its loss. If that
-    /// is not finite, it throws `Error` and updates no weight.
+    /// Learns from one batch, in one cycle of the workspace "nd.train", and returns its loss. If
+    /// that is not finite, it throws `Error` and updates no weight.
     double step();
 
     /// Steps until the whole run has made this many, and returns true, or until a stop is
@@ -112,7 +116,7 @@ public:
     std::int64_t steps() const;
     std::int64_t stepsPerEpoch() const;
 
-    /// The calling thread's workspace for steps.
+    /// The calling thread's workspace for steps, which its trainers share.
     static Workspace& workspace();
 
 private:

@@ -91,15 +91,18 @@ std::int64_t sourceOf(Border border, std::int64_t position, std::int64_t length)
 }
 
 /// Grows the box that is written along one axis after another, until it is all of `out`.
-void fillBorders(const Call& call, Border border, const Tensor& value, const Tensor& out,
-                 Shape corner, Shape written) {
+void fillBorders(const Call& call, Border border, float fixed, const Tensor& out, Shape corner,
+                 Shape written) {
+    const auto fill = [&](const Tensor& part) {
+        call.has(2) ? call.copy(call.in(2).reshaped({}), part) : call.fill(part, fixed);
+    };
     for (std::size_t axis = 0; axis < out.rank(); ++axis) {
         const std::int64_t before = std::exchange(corner[axis], 0);
         const std::int64_t length = std::exchange(written[axis], out.shape[axis]);
         const Tensor box = boxOf(out, corner, written);
         if (border == Border::Constant) {
-            call.copy(value, box.sliced(axis, 0, before));
-            call.copy(value, box.sliced(axis, before + length, out.shape[axis] - before - length));
+            fill(box.sliced(axis, 0, before));
+            fill(box.sliced(axis, before + length, out.shape[axis] - before - length));
             continue;
         }
         call.require(length > 0, "an empty axis has nothing to repeat");
@@ -144,10 +147,7 @@ Kernel pad(const Node& node) {
             0, shape, x.dtype, channelsLast ? Arrangement::ChannelsLast : Arrangement::RowMajor);
         if (out.size() > 0) {
             call.copy(x, boxOf(out, corner, x.shape));
-            fillBorders(
-                call, border,
-                call.has(2) ? call.in(2).reshaped({}) : Tensor::compact(&fixed, DType::Float32, {}),
-                out, corner, x.shape);
+            fillBorders(call, border, fixed, out, corner, x.shape);
         }
     };
 }

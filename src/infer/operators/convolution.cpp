@@ -90,7 +90,9 @@ Kernel pool(const Node& node) {
         };
         call.produce(0, shape, x.dtype, compute, write, arrangement);
         if (call.wants(1)) {
-            numberPositions(positions, window, columnMajor);
+            call.writeOnHost(
+                positions,
+                [&](const Tensor& pixels) { numberPositions(pixels, window, columnMajor); }, true);
         }
     };
 }

@@ -172,7 +172,7 @@ void power(const Call& call) {
     const Tensor& x = call.in(0, Numbers);
     const Tensor& y = call.in(1, Numbers);
     const Tensor out = makeFor(call, x, y, x.dtype);
-    const bool canRepeat = y.size() == 1 && x.dtype == computeType(x.dtype);
+    const bool canRepeat = y.size() == 1 && call.isKnown(1) && x.dtype == computeType(x.dtype);
     if (const double times = canRepeat ? call.number(1) : 0; times == 2 || times == 3) {
         call.map(Square, {x}, out);
         if (times == 3) {

@@ -5,28 +5,11 @@
 namespace nd::detail::infer {
 namespace {
 
-constexpr std::size_t nowhere = Call::nowhere;
-
-std::int64_t checkedIndex(const Call& call, std::int64_t index, std::int64_t length) {
-    call.require(index >= -length && index < length, "index {} is out of range for a length of {}",
-                 index, length);
-    return index < 0 ? index + length : index;
-}
-
-/// Input 1 as compact int64, with all its elements in range.
-Tensor indicesInto(const Call& call, std::int64_t length) {
-    const Extents indices = call.integers(1);
-    for (const std::int64_t index : indices) {
-        checkedIndex(call, index, length);
-    }
-    return Tensor::compact(indices.data(), DType::Int64, call.in(1).shape);
-}
-
 Kernel gather(const Node& node) {
     return [given = node.integer("axis", 0)](const Call& call) {
         const Tensor& x = call.in(0);
         const std::size_t axis = call.axis(given, x.rank());
-        const Tensor indices = indicesInto(call, x.shape[axis]);
+        const Tensor indices = call.indices(1, x.shape[axis]);
         call.requireRoom(x.rank() - 1 + indices.rank());
         Shape shape;
         Strides along;
@@ -55,7 +38,7 @@ Tensor elementIndices(const Call& call, const Tensor& x, std::size_t axis) {
         fits = i == axis || shape[i] <= x.shape[i];
     }
     call.require(fits, "indices of the shape {} do not suit the shape {}", shape, x.shape);
-    return indicesInto(call, x.shape[axis]);
+    return call.indices(1, x.shape[axis]);
 }
 
 Kernel gatherElements(const Node& node) {
@@ -81,13 +64,13 @@ struct Slabs {
         shape =
             joined(axesOf(indices.shape, 0, indices.rank() - 1), axesOf(x.shape, end, x.rank()));
         size = x.sizeOf(end, x.rank());
-        numbers = call.make(nowhere, {indices.sizeOf(0, indices.rank() - 1)}, DType::Int64);
+        numbers = call.makeOnHost({indices.sizeOf(0, indices.rank() - 1)}, DType::Int64);
         const std::int64_t perBatch = indices.sizeOf(batch, indices.rank() - 1);
         const std::int64_t* next = call.integers(1).data();
         for (std::int64_t i = 0; i < numbers.size(); ++i) {
             std::int64_t number = i / perBatch;
             for (std::size_t axis = batch; axis < end; ++axis) {
-                number = number * x.shape[axis] + checkedIndex(call, *next++, x.shape[axis]);
+                number = number * x.shape[axis] + call.checkedIndex(*next++, x.shape[axis]);
             }
             numbers.as<std::int64_t>()[i] = number;
         }
@@ -95,7 +78,7 @@ struct Slabs {
 
     Shape shape;  ///< of all the slabs that are picked
     std::int64_t size = 0;
-    Tensor numbers;
+    Tensor numbers;  ///< on the host
 };
 
 Kernel gatherNd(const Node& node) {
@@ -103,11 +86,16 @@ Kernel gatherNd(const Node& node) {
         const Tensor x = call.arranged(call.in(0), call.in(0).dtype);
         const Slabs slabs{call, x, batchAxes};
         const Shape rows{slabs.numbers.size(), slabs.size};
+        Tensor numbers = slabs.numbers;
+        if (!call.host().isOnHost()) {
+            numbers = call.make(Call::nowhere, numbers.shape, numbers.dtype);
+            call.host().upload(slabs.numbers, numbers);
+        }
         constexpr Strides across{0, 1};
         constexpr Strides down{1, 0};
         call.backend().gather(rows,
                               {{x.data, x.dtype, across.data()},
-                               {slabs.numbers.data, DType::Int64, down.data()},
+                               {numbers.data, DType::Int64, down.data()},
                                x.size(),
                                slabs.size},
                               call.make(0, slabs.shape, x.dtype).reshaped(rows).strided());
@@ -131,13 +119,15 @@ void scatterSlabs(const Call& call, std::optional<MapOp> reduction, const Tensor
     const Tensor updates = call.arranged(call.in(2), x.dtype);
     const std::int64_t bytes = size * static_cast<std::int64_t>(itemSize(x.dtype));
     for (std::int64_t i = 0; i < numbers.size() && size > 0; ++i) {
-        std::byte* const place = out.data + numbers.as<std::int64_t>()[i] * bytes;
+        const Tensor slab =
+            Tensor::compact(out.data + numbers.as<std::int64_t>()[i] * bytes, x.dtype, {size});
+        const Tensor update = Tensor::compact(updates.data + i * bytes, x.dtype, {size});
         if (reduction) {
-            const Tensor slab = Tensor::compact(place, x.dtype, {size});
-            call.map(*reduction, {slab, Tensor::compact(updates.data + i * bytes, x.dtype, {size})},
-                     slab);
+            call.map(*reduction, {slab, update}, slab);
+        } else if (call.host().isOnHost()) {
+            std::copy_n(update.data, bytes, slab.data);
         } else {
-            std::copy_n(updates.data + i * bytes, bytes, place);
+            call.copy(update, slab);
         }
     }
 }
@@ -154,13 +144,14 @@ Kernel scatterElements(const Node& node) {
     return [reduction = reductionOf(node), given = node.integer("axis", 0)](const Call& call) {
         const Tensor& x = call.in(0);
         const std::size_t axis = call.axis(given, x.rank());
-        const Tensor indices = elementIndices(call, x, axis);
+        const Tensor checked = elementIndices(call, x, axis);
+        const Tensor indices = call.host().isOnHost() ? checked : call.onHost(1, DType::Int64);
         call.requireShape("the updates", call.in(2), indices.shape);
         const Strides strides = compactStrides(x.shape);
-        const Tensor numbers = call.make(nowhere, indices.shape, DType::Int64);
+        const Tensor numbers = call.makeOnHost(indices.shape, DType::Int64);
         for (std::int64_t i = 0, count = numbers.size(); i < count; ++i) {
             const std::int64_t index =
-                checkedIndex(call, indices.as<std::int64_t>()[i], x.shape[axis]);
+                call.checkedIndex(indices.as<std::int64_t>()[i], x.shape[axis]);
             std::int64_t number = 0;
             std::int64_t rest = i;
             for (std::size_t other = x.rank(); other-- > 0; rest /= indices.shape[other]) {

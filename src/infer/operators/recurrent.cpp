@@ -162,7 +162,7 @@ private:
             std::copy_n(carried, states.bytes(), states.data);
             return;
         }
-        std::fill_n(states.data, states.bytes(), std::byte{0});
+        call.fill(states, 0);
         for (const Input input : {Hidden, Cells}) {
             if (call.has(input)) {
                 call.copy(timeFirst(call.in(input)), states.at(0, input - Hidden));
@@ -181,7 +181,7 @@ private:
             const Tensor both = call.arranged(call.in(Bias).at(0, d), gates.dtype);
             const std::int64_t joint = cell_ == Cell::Gru ? count / 3 * 2 : count;
             bias = call.make(nowhere, {count}, gates.dtype);
-            std::copy_n(both.data, bias.bytes(), bias.data);
+            call.copy(both.sliced(0, 0, count), bias);
             const Tensor sums = bias.reshaped({joint});
             call.map(MapOp::Add, {sums, both.sliced(0, count, joint).reshaped({joint})}, sums);
             apart = joint < count ? both.sliced(0, count + joint, 1).data : nullptr;
@@ -213,7 +213,9 @@ private:
              .hidden = states.data,
              .cells = cell_ == Cell::Lstm ? states.sliced(0, 1, 1).data : nullptr,
              .out = y.strided(),
-             .lengths = call.has(Lengths) ? call.integers(Lengths).data() : nullptr,
+             .lengths = call.has(Lengths)
+                            ? call.arranged(call.in(Lengths), DType::Int64).as<std::int64_t>()
+                            : nullptr,
              .reverse = direction_ == Direction::Reverse || d == 1,
              .activations = activations_[static_cast<std::size_t>(d)],
              .clip = clip_,

@@ -37,7 +37,10 @@ struct Held {
 
 Kernel constant(const Node& node) {
     return [value = Held{constantOf(node)}](const Call& call) {
-        call.copy(value.tensor, call.make(0, value.tensor.shape, value.tensor.dtype));
+        call.writeOnHost(call.make(0, value.tensor.shape, value.tensor.dtype),
+                         [&](const Tensor& out) {
+                             cpuBackend.copy(out.shape, value.tensor.strided(), out.strided());
+                         });
     };
 }
 
@@ -47,7 +50,8 @@ Kernel constantOfShape(const Node& node) {
         fail("a value of {} elements", given->size());
     }
     return [value = Held{given != nullptr ? *given : zeros({})}](const Call& call) {
-        call.copy(value.tensor.reshaped({}), call.make(0, call.shapeIn(0), value.tensor.dtype));
+        call.fill(call.make(0, call.shapeIn(0), value.tensor.dtype), value.tensor.data,
+                  value.tensor.dtype);
     };
 }
 
@@ -61,13 +65,15 @@ Kernel shape(const Node& node) {
             return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
         };
         const std::int64_t count = std::max<std::int64_t>(place(end) - place(start), 0);
-        std::copy_n(lengths.begin() + place(start), count,
-                    call.make(0, {count}, DType::Int64).as<std::int64_t>());
+        call.writeOnHost(call.make(0, {count}, DType::Int64), [&](const Tensor& out) {
+            std::copy_n(lengths.begin() + place(start), count, out.as<std::int64_t>());
+        });
     };
 }
 
 void size(const Call& call) {
-    *call.make(0, {}, DType::Int64).as<std::int64_t>() = call.in(0).size();
+    const std::int64_t count = call.in(0).size();
+    call.fill(call.make(0, {}, DType::Int64), &count, DType::Int64);
 }
 
 template <class T>
@@ -78,7 +84,7 @@ void writeRange(const Call& call, DType dtype, T start, T limit, T delta) {
     call.require(delta != 0 && steps < 0x1p62, "there is no range from {} to {} by {}", start,
                  limit, delta);
     const auto count = static_cast<std::int64_t>(std::max(steps, 0.0));
-    call.produce(0, {count}, dtype, dtypeOf<T>(), [&](const Tensor& out) {
+    const auto write = [&](const Tensor& out) {
         for (std::int64_t i = 0; i < count; ++i) {
             if constexpr (std::is_integral_v<T>) {
                 out.as<T>()[i] = i == 0 ? start : out.as<T>()[i - 1] + delta;
@@ -86,7 +92,9 @@ void writeRange(const Call& call, DType dtype, T start, T limit, T delta) {
                 out.as<T>()[i] = start + static_cast<T>(i) * delta;
             }
         }
-    });
+    };
+    call.produce(0, {count}, dtype, dtypeOf<T>(),
+                 [&](const Tensor& out) { call.writeOnHost(out, write); });
 }
 
 void range(const Call& call) {

@@ -34,6 +34,10 @@ public:
         }
         filter_.weightsShape = weights_.shape();
         bias_ = zeros({channels()});
+        if (const float alpha = first_.number("alpha", 1);
+            alpha != 1 && !scaleBy(full({channels()}, alpha))) {
+            return false;
+        }
         if (const Value* const given = first_.number("beta", 1) == 0 ? nullptr : first_.input(2)) {
             const bool fits = isFloats(given) && given->constant.shape() == Shape{channels()};
             const NDArray bias = fits             ? given->constant
@@ -65,13 +69,13 @@ public:
     /// by whether it is transposed.
     using Shared = std::map<std::pair<const Value*, bool>, Value*>;
 
-    void fuse(Draft& draft, Shared& shared) {
+    void fuse(Draft& draft, const Backend& backend, Shared& shared) {
         Value* own = nullptr;
         Value*& packed = filter_.window || scale_.defined()
                              ? own
                              : shared[{first_.inputs[1], first_.flag("transB")}];
         if (packed == nullptr) {
-            packed = &draft.addConstant(pack());
+            packed = &draft.addConstant(pack(backend));
         }
         last_->name = std::string{first_.name};
         Draft::replace(*last_, filter_.window ? "Conv, packed" : "MatMul, packed",
@@ -100,9 +104,7 @@ private:
         weights_ = first_.flag("transB") ? weights_ : transpose(weights_);
         filter_.shape = {1, weights_.shape()[1], channels()};
         filter_.needsMatrix = first_.is("Gemm");
-        const float alpha = first_.number("alpha", 1);
-        bias_ = zeros({channels()});
-        return alpha == 1 || scaleBy(full({channels()}, alpha));
+        return true;
     }
 
     /// The rank of the result, or the least that it can have.
@@ -170,12 +172,12 @@ private:
         return true;
     }
 
-    NDArray pack() const {
+    NDArray pack(const Backend& backend) const {
         const NDArray rows = reshape(weights_, {channels(), -1});
         const NDArray scaled =
             asContiguous(scale_.defined() ? rows * expandDims(scale_, {1}) : rows);
-        const NDArray packed = empty({cpuBackend.packedSize(filter_.shape)});
-        cpuBackend.packFilter(filter_.shape, scaled.data<const float>(), packed.data<float>());
+        const NDArray packed = empty({backend.packedSize(filter_.shape)});
+        backend.packFilter(filter_.shape, scaled.data<const float>(), packed.data<float>());
         return packed;
     }
 
@@ -190,13 +192,13 @@ private:
 
 }  // namespace
 
-void fuseFilters(Draft& draft) {
+void fuseFilters(Draft& draft, const Backend& backend) {
     Chain::Shared shared;
     draft.forEachNode([&](Node& node) {
         if (node.is("Conv") || node.is("Gemm") || node.is("MatMul")) {
             if (Chain chain{node}; chain.start()) {
                 chain.extend();
-                chain.fuse(draft, shared);
+                chain.fuse(draft, backend, shared);
             }
         }
     });

@@ -18,7 +18,7 @@ void fuseAttention(Draft& draft);
 
 /// Packs the constant weights of convolutions and products. Batch normalization, scales, biases, a
 /// residual and an activation that follow one become part of it.
-void fuseFilters(Draft& draft);
+void fuseFilters(Draft& draft, const Backend& backend);
 
 /// Stores constant weights of LSTM and GRU in the order in which the kernels read them.
 void transposeRecurrentWeights(Draft& draft);

@@ -50,7 +50,7 @@ std::string Activation::describe(ModelWriter& model) const {
     return kind_ == Silu ? model.node("Mul", {model.input(), y}) : y;
 }
 
-RReLU::RReLU(LayerStream stream, double lower, double upper)
+RReLU::RReLU(double lower, double upper, LayerStream stream)
     : lower_(lower), upper_(upper), stream_(stream.generator()) {
     if (!std::isfinite(lower) || !std::isfinite(upper) || lower > upper) {
         fail("RReLU: the bounds must be finite and in order, but are {} and {}", lower, upper);
@@ -74,7 +74,8 @@ NDArray RReLU::spareSlopes(const NDArray& x) {
     auto oldest = slopes_.begin() + static_cast<std::ptrdiff_t>(nextSlopes_);
     if (oldest == slopes_.end() || bufferOf(op, *oldest).isShared()) {
         oldest = slopes_.insert(oldest, allocateOnHeap(op, {x.size()}, dtype, x.device()));
-    } else if (oldest->size() < x.size() || oldest->dtype() != dtype) {
+    } else if (oldest->size() < x.size() || oldest->dtype() != dtype ||
+               oldest->device() != x.device()) {
         *oldest = allocateOnHeap(op, {x.size()}, dtype, x.device());
     }
     ++nextSlopes_;

@@ -21,8 +21,8 @@ constexpr const char* layer = "MultiHeadAttention";
 
 /// The score of what may not be seen. It is finite even twice over, so that a row which sees
 /// nothing gets no NaN.
-NDArray hiddenScore(DType dtype) {
-    return full({}, dtype == DType::Float16 ? -2e4 : -1e30, dtype);
+NDArray hiddenScore(DType dtype, Device device = {}) {
+    return full({}, dtype == DType::Float16 ? -2e4 : -1e30, dtype, device);
 }
 
 double scaleFor(std::int64_t depth) {
@@ -33,7 +33,7 @@ double scaleFor(std::int64_t depth) {
 
 MultiHeadAttention::MultiHeadAttention(Index width, Index heads, AttentionOptions options,
                                        LayerStream stream, DType dtype)
-    : Layer(options.masked ? 2 : 1), heads_(heads), options_(options) {
+    : BuiltInLayer(options.masked ? 2 : 1), heads_(heads), options_(options) {
     const LayerSetup setup{layer, {width, heads}, dtype};
     if (width % heads != 0) {
         fail("{}: {} heads do not divide a width of {}", layer, +heads, +width);
@@ -53,7 +53,7 @@ NDArray MultiHeadAttention::compute(const LayerCall& call) {
     const NDArray parts = transpose(
         reshape(linear(x, inWeight_, inBias_), {batch, steps, 3, heads_, depth}), {2, 0, 3, 1, 4});
     NDArray scores = matmul(parts[0] * scaleFor(depth), swapAxes(parts[1], -1, -2));
-    const NDArray hidden = hiddenScore(scores.dtype());
+    const NDArray hidden = hiddenScore(scores.dtype(), scores.device());
     if (options_.causal) {
         scores = std::move(scores) + triu(broadcastTo(hidden, {steps, steps}), 1);
     }
@@ -77,7 +77,7 @@ std::string MultiHeadAttention::describe(ModelWriter& model) const {
     const auto part = [&](std::int64_t number, const Integers& order) {
         const Slice columns{number * width, (number + 1) * width};
         const std::string flat =
-            model.linear(model.input(), slice(inWeight_, 1, columns), inBias_[columns]);
+            model.linear(model.input(), slice(inWeight_, columns, 1), inBias_[columns]);
         return model.node("Transpose",
                           {model.node("Reshape", {flat, model.integers({0, 0, heads_, depth})})},
                           {{"perm", order}});

@@ -56,7 +56,7 @@ std::uint32_t checksumOf(const NamedArrays& arrays) {
                 fmt::format("{} {} {}\n", name, toString(array.dtype()), toString(array.shape()));
             const NDArray compact = compactAs(op, array, array.dtype());
             add(head.data(), head.size());
-            add(readData(op, compact),
+            add(hostData(op, compact, Access::Read),
                 static_cast<std::size_t>(array.size()) * itemSize(array.dtype()));
         }
     }

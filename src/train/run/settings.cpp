@@ -152,6 +152,10 @@ Settings train::readSettings(const fs::path& folder) {
     for (const auto& [name, value] : object.items()) {
         if (value.is_number_unsigned()) {
             settings[name] = value.get<std::uint64_t>();
+        } else if (value.is_number_integer()) {
+            settings[name] = value.get<std::int64_t>();
+        } else if (value.is_boolean()) {
+            settings[name] = value.get<bool>();
         } else if (value.is_number()) {
             settings[name] = value.get<double>();
         } else if (value.is_string()) {

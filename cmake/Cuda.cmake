@@ -1,0 +1,32 @@
+# Sets ND_BUILDS_CUDA if all that the plug-in needs is there, and otherwise says what is missing.
+
+include(CheckLanguage)
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # and PTX, for later GPUs
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)
+  message(STATUS "nd: no CUDA plug-in, since there is no CUDA Toolkit 12 or later with cuBLAS")
+  return()
+endif()
+find_path(ND_cudnn_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(ND_cudnn_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+find_path(ND_random123_INCLUDE_DIR Random123/philox.h)
+if(NOT ND_cudnn_INCLUDE_DIR OR NOT ND_cudnn_LIBRARY OR NOT ND_random123_INCLUDE_DIR)
+  message(STATUS "nd: no CUDA plug-in, since it also needs cuDNN 9 and Random123")
+  return()
+endif()
+if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(ENV{CUDACXX} ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "nd: no CUDA plug-in, since nvcc does not work with this machine's C++ compiler")
+  return()
+endif()
+
+enable_language(CUDA)
+nd_find_library(cudnn HEADER cudnn_graph.h LIBRARY cudnn)
+nd_find_library(random123 HEADER Random123/philox.h)
+set(ND_BUILDS_CUDA ON)

@@ -1,0 +1,103 @@
+#include "backend/gpu.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "core/fail.hpp"
+
+namespace nd::detail {
+namespace {
+
+using Queues = std::vector<Queue*>;
+
+constexpr auto firstOfTheLater = static_cast<std::size_t>(std::countr_zero(laterStreams));
+
+}  // namespace
+
+Queue& Gpu::queue() {
+    // A pthread key's destructor runs after those of all thread_local objects, which may use nd.
+    static const pthread_key_t key = [] {
+        pthread_key_t created{};
+        if (pthread_key_create(&created, endThread) != 0) {
+            fail("nd cannot use a GPU: the process has used up its thread-specific keys");
+        }
+        return created;
+    }();
+    auto* mine = static_cast<Queues*>(pthread_getspecific(key));
+    if (mine == nullptr) {
+        auto created = std::make_unique<Queues>();
+        if (pthread_setspecific(key, created.get()) != 0) {
+            fail<OutOfMemoryError>("out of memory for a thread's streams");
+        }
+        mine = created.release();
+    }
+    for (Queue* const queue : *mine) {
+        if (&queue->gpu == this) {
+            return *queue;
+        }
+    }
+    const std::scoped_lock lock{mutex_};
+    if (idle_.empty()) {
+        idle_.reserve(queues_.size() + 1);  // so that handing them all back cannot fail
+        const StreamSet bit = StreamSet{1} << std::min(queues_.size(), firstOfTheLater);
+        queues_.push_back({*this, accelerator_.newStream(), bit});
+        idle_.push_back(&queues_.back());
+    }
+    mine->push_back(idle_.back());
+    idle_.pop_back();
+    return *mine->back();
+}
+
+void Gpu::endThread(void* queues) noexcept {
+    const std::unique_ptr<Queues> owned{static_cast<Queues*>(queues)};
+    for (Queue* const queue : *owned) {
+        const std::scoped_lock lock{queue->gpu.mutex_};
+        queue->gpu.idle_.push_back(queue);
+    }
+}
+
+Queue* Gpu::queueAt(std::size_t number) {
+    const std::scoped_lock lock{mutex_};
+    return number < queues_.size() ? &queues_[number] : nullptr;
+}
+
+template <class Visit>
+void Gpu::forEach(StreamSet streams, const Visit& visit) {
+    auto number = static_cast<std::size_t>(std::countr_zero(streams));
+    for (; streams != 0; ++number) {
+        const Queue* const queue = queueAt(number);
+        if (queue == nullptr) {
+            return;
+        }
+        if ((streams & queue->bit) != 0) {
+            visit(*queue);
+        }
+        streams &= ~queue->bit | laterStreams;
+    }
+}
+
+Queue& Gpu::anyOf(StreamSet streams) {
+    return *queueAt(static_cast<std::size_t>(std::countr_zero(streams)));
+}
+
+void Gpu::order(const Queue& queue, StreamSet after) {
+    forEach(after & (~queue.bit | laterStreams), [&](const Queue& other) {
+        if (&other != &queue) {
+            queue.stream.follow(other.stream);
+        }
+    });
+}
+
+void Gpu::synchronize(StreamSet streams) {
+    forEach(streams, [](const Queue& queue) { queue.stream.synchronize(); });
+}
+
+void Gpu::trim() {
+    synchronize(allStreams);
+    accelerator_.trim();
+    pinned_.trim();
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backend/accelerator.hpp"
+
+// The kernels are written against this class and <launch.hpp>, and make no CUDA call.
+// src/cuda/driver gives the two a GPU, and the tests give them a simulated one.
+
+namespace nd::detail::cuda {
+
+/// Matrices in column-major order, as BLAS has them. Distances count elements.
+struct BlasMatrices {
+    std::byte* data = nullptr;
+    bool transposed = false;
+    int leading = 1;
+    std::int64_t step = 0;  ///< from one of the batch to the next
+};
+
+/// c = a * b, plus what c held if `accumulate` is set. c is m by n. No size is zero.
+struct Gemm {
+    DType dtype = DType::Float32;
+    int batch = 1;
+    int m = 0;
+    int n = 0;
+    int k = 0;
+    BlasMatrices a;
+    BlasMatrices b;
+    BlasMatrices c;
+    bool accumulate = false;
+    std::byte* work = nullptr;  ///< `workBytes`, aligned to `deviceAlignment`
+
+    static constexpr std::size_t workBytes = std::size_t{4} << 20;
+};
+
+/// Whether the channels of images, and the inputs of weights, come before the pixels or after them.
+enum class ChannelOrder : std::uint8_t { First, Last };
+
+class KernelStream : public Stream {
+public:
+    /// What <launch.hpp> needs to launch a kernel, now or into the capture.
+    virtual void* target() const = 0;
+
+    virtual void gemm(const Gemm& call) const = 0;
+
+    /// Has cuDNN convolve, or returns false. The padding is the same on both sides, all pointers
+    /// are aligned to 16, all sizes fit an int and are above zero, and the bias is left out.
+    virtual bool tryLibrary(const ConvolutionCall& call, ChannelOrder order,
+                            Scratch& scratch) const = 0;
+
+    void copy(Extents shape, Strided in, Strided out) const final;
+    void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
+             const Strided& out) const final;
+    void reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out,
+                Scratch& scratch) const final;
+    void scan(Lanes lanes, Compact in, void* out, Scratch& scratch) const final;
+    void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in, std::int64_t* out,
+                 Scratch& scratch) const final;
+    void gather(Extents shape, const Indexed& source, Strided out) const final;
+    void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target) const final;
+    void matmul(const MatmulCall& call, Scratch& scratch) const final;
+    void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const final;
+    void normalize(const NormCall& call) const final;
+    void convolve(const ConvolutionCall& call, Scratch& scratch) const final;
+    void pool(const PoolCall& call) const final;
+    std::int64_t packedSize(const FilterShape& shape) const final;
+    void packFilter(const FilterShape& shape, const float* weights, float* packed) const final;
+    void filter(const FilterCall& call, Scratch& scratch) const final;
+    void recur(const RecurrentCall& call, Scratch& scratch) const final;
+    void attend(const AttentionCall& call, Scratch& scratch) const final;
+    void random(const RandomCall& call) const final;
+    void adam(const AdamCall& call) const final;
+
+protected:
+    ~KernelStream() = default;
+};
+
+/// The threads that share one row are one, a warp, or a block.
+inline constexpr int warpThreads = 32;
+inline constexpr int blockThreads = 256;
+
+/// The team that suits rows of this many neighbouring elements.
+constexpr int teamSizeFor(std::int64_t length) {
+    return length <= 4 ? 1 : (length <= 1024 ? warpThreads : blockThreads);
+}
+
+/// Scratch that is aligned to `deviceAlignment`, as the libraries want it.
+inline std::byte* takeAligned(Scratch& scratch, std::size_t bytes) {
+    std::byte* const data = scratch.take(bytes + deviceAlignment);
+    return data + (0 - reinterpret_cast<std::uintptr_t>(data)) % deviceAlignment;
+}
+
+/// nd's own convolution, for any window, with one thread for each result. It leaves the bias out.
+void convolveDirectly(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order);
+
+}  // namespace nd::detail::cuda

@@ -1,0 +1,91 @@
+#include "workspace/device/mirror.hpp"
+
+#include <utility>
+
+namespace nd::detail {
+
+void Mirror::attach(const Queue& queue, std::byte* data, std::size_t bytes, DeviceBytes owned) {
+    data_ = data;
+    bytes_ = bytes;
+    owned_ = std::move(owned);
+    uses_.write(queue);
+}
+
+std::byte* Mirror::onDevice(Access access) {
+    const Queue& queue = gpu().queue();
+    const std::scoped_lock lock{mutex_};
+    if (current_ == Side::Host) {
+        uses_.write(queue);
+        queue.stream.transfer(data_, host_.front().data, bytes_);
+        queue.stream.record(*host_.front().lastUse);
+        current_ = Side::Both;
+    }
+    access == Access::Read ? uses_.read(queue) : uses_.write(queue);
+    // An op may fill its new result through an address that it got for reading.
+    if (access != Access::Read || current_ == Side::Neither) {
+        current_ = Side::Device;
+    }
+    return data_;
+}
+
+std::byte* Mirror::onHost(const char* op, Access access) {
+    const std::scoped_lock lock{mutex_};
+    if (bytes_ == 0) {
+        return data_;
+    }
+    if (memory_.pinned) {
+        gpu().synchronize(access == Access::Read ? uses_.writers() : uses_.all());
+        return data_;
+    }
+    if (host_.empty()) {
+        host_ = takePinned(op, gpu(), bytes_);
+    }
+    const PinnedPool::Chunk& host = host_.front();
+    if (current_ == Side::Device && access != Access::Overwrite) {
+        const Queue& queue = gpu().queue();
+        uses_.read(queue);
+        queue.stream.transfer(host.data, data_, bytes_);
+        queue.stream.synchronize();
+        current_ = Side::Both;
+    }
+    if (access != Access::Read) {
+        host.lastUse->synchronize();
+        current_ = Side::Host;
+    }
+    return host.data;
+}
+
+bool Mirror::isOnHost() {
+    const std::scoped_lock lock{mutex_};
+    return memory_.pinned || current_ != Side::Device;
+}
+
+void Mirror::leaveHost() {
+    onDevice(Access::Write);
+    const std::scoped_lock lock{mutex_};
+    gpu().pinned().giveBack(std::exchange(host_, {}));
+}
+
+std::byte* Mirror::moveOut(std::size_t alignment) {
+    DeviceBytes own{"detach", memory_, bytes_, alignment};
+    const Queue& queue = gpu().queue();
+    const std::scoped_lock lock{mutex_};
+    uses_.write(queue);
+    queue.stream.transfer(own.data(), data_, bytes_);
+    data_ = own.data();
+    owned_ = std::move(own);
+    return data_;
+}
+
+StreamUses Mirror::uses() {
+    const std::scoped_lock lock{mutex_};
+    return uses_;
+}
+
+void Mirror::dispose() noexcept {
+    owned_.release(uses_.all());
+    gpu().pinned().giveBack(std::move(host_));
+    goHome();
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+
+#include "workspace/device/device_bytes.hpp"
+#include "workspace/record.hpp"
+
+namespace nd::detail {
+
+enum class Access : std::uint8_t {
+    Read,
+    Write,
+    Overwrite,  ///< all that matters is written, so nothing need be copied first
+};
+
+/// The two sides of a buffer on a GPU: which is current, and which streams have work on it. A side
+/// is brought up to date when it is used, and the host's gets its pinned bytes only then. Pinned
+/// `DeviceMemory` is both sides at once. Any thread may use it.
+class Mirror final : public Record {
+public:
+    explicit Mirror(DeviceMemory memory) noexcept : memory_(memory) {}
+
+    /// Takes bytes that are ready in the order of `queue`, and owns them if `owned` does.
+    void attach(const Queue& queue, std::byte* data, std::size_t bytes, DeviceBytes owned = {});
+
+    /// The address for work that the calling thread's stream gets next.
+    std::byte* onDevice(Access access);
+
+    /// The address for the host, once the device is done as far as this access needs.
+    std::byte* onHost(const char* op, Access access);
+
+    /// Whether the host could read it now without a copy.
+    bool isOnHost();
+
+    /// Brings the device up to date, and gives the pinned bytes back.
+    void leaveHost();
+
+    /// Moves the contents from a workspace's block to bytes of its own, and returns those. What
+    /// `uses` returns next includes the work on the bytes that it has left.
+    std::byte* moveOut(std::size_t alignment);
+
+    StreamUses uses();
+    Gpu& gpu() const noexcept { return *memory_.gpu; }
+    DeviceMemory memory() const noexcept { return memory_; }
+    std::byte* address() const noexcept { return data_; }
+
+    /// The bytes that were asked for, without rounding.
+    std::size_t size() const noexcept { return bytes_; }
+
+private:
+    enum class Side : std::uint8_t { Neither, Device, Host, Both };
+
+    void dispose() noexcept override;
+
+    DeviceMemory memory_;
+    std::byte* data_ = nullptr;
+    std::size_t bytes_ = 0;
+    DeviceBytes owned_;
+
+    std::mutex mutex_;
+    Side current_ = Side::Neither;
+    StreamUses uses_;
+    PinnedPool::Loan host_;
+};
+
+}  // namespace nd::detail

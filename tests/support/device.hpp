@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdlib>
+
+#include <gtest/gtest.h>
+
+#include <nd/device.hpp>
+#include <nd/system_info.hpp>
+
+namespace nd::test {
+
+/// Where the tables of cases run: on the first GPU if ND_TEST_ON_GPU is set, and else on the host.
+inline Device device() {
+    static const bool onGpu = std::getenv("ND_TEST_ON_GPU") != nullptr;  // NOLINT(*-mt-unsafe)
+    return onGpu ? Device::cuda() : Device::cpu();
+}
+
+/// Skips all tests of the program if there is no GPU, and says why.
+class NeedsGpu : public ::testing::Environment {
+    void SetUp() override {
+        if (const DeviceStatus first = systemInfo().devices.at(1); !first.available) {
+            GTEST_SKIP() << "These tests need a GPU: " << first.reason;
+        }
+    }
+};
+
+}  // namespace nd::test
