@@ -1,26 +1,34 @@
 find_package(benchmark CONFIG REQUIRED)
 
+add_custom_target(nd_benchmarks)  # all of them, without the tests
+
 function(nd_add_benchmark name)
   add_executable(nd_bench_${name} ${ARGN})
-  target_link_libraries(nd_bench_${name} PRIVATE benchmark::benchmark)
+  add_dependencies(nd_benchmarks nd_bench_${name})
 endfunction()
 
 # The other allocators are opened at run time: linking either would replace malloc for all.
 find_library(ND_MIMALLOC mimalloc REQUIRED)
 find_library(ND_TCMALLOC tcmalloc_minimal REQUIRED)
 nd_add_benchmark(allocation allocation.cpp)
-target_link_libraries(nd_bench_allocation PRIVATE nd::nd ${CMAKE_DL_LIBS})
+target_link_libraries(nd_bench_allocation PRIVATE nd::nd benchmark::benchmark ${CMAKE_DL_LIBS})
 target_compile_definitions(nd_bench_allocation PRIVATE
   ND_MIMALLOC="${ND_MIMALLOC}" ND_TCMALLOC="${ND_TCMALLOC}")
 
 nd_add_benchmark(planning planning.cpp)
-target_link_libraries(nd_bench_planning PRIVATE nd::nd)
+target_link_libraries(nd_bench_planning PRIVATE nd::nd benchmark::benchmark)
+
+add_library(nd_bench_timing OBJECT timing.cpp)
+
+nd_add_benchmark(peaks peaks.cpp)
+target_include_directories(nd_bench_peaks PRIVATE .)  # Highway includes the file for each target
+target_link_libraries(nd_bench_peaks PRIVATE nd_bench_timing nd::nd hwy::hwy OpenMP::OpenMP_CXX)
 
 nd_add_benchmark(ops cases.cpp ops_nd.cpp)
-target_link_libraries(nd_bench_ops PRIVATE nd::train)
+target_link_libraries(nd_bench_ops PRIVATE nd_bench_timing nd::train)
 
 nd_add_benchmark(models models.cpp models_nd.cpp)
-target_link_libraries(nd_bench_models PRIVATE nd::onnx)
+target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
 
 # The peers bring their own threads and C++ libraries, so each gets a process of its own.
 set(ND_PEERS_PREFIX "" CACHE PATH "A conda environment with libtorch and ONNX Runtime, to compare with")
@@ -28,12 +36,13 @@ if(ND_PEERS_PREFIX)
   nd_add_benchmark(models_ort models.cpp models_ort.cpp)
   target_include_directories(nd_bench_models_ort SYSTEM PRIVATE
     ${ND_PEERS_PREFIX}/include/onnxruntime/core/session)
-  target_link_libraries(nd_bench_models_ort PRIVATE
+  target_link_libraries(nd_bench_models_ort PRIVATE nd_bench_timing
     nd::nd ${ND_PEERS_PREFIX}/lib/libonnxruntime.so ${ND_PEERS_PREFIX}/lib/libstdc++.so)
 
   nd_add_benchmark(ops_torch cases.cpp ops_torch.cpp)
   target_include_directories(nd_bench_ops_torch SYSTEM PRIVATE
     ${ND_PEERS_PREFIX}/include ${ND_PEERS_PREFIX}/include/torch/csrc/api/include)
+  target_link_libraries(nd_bench_ops_torch PRIVATE nd_bench_timing)
   foreach(library torch_cpu c10 stdc++)
     target_link_libraries(nd_bench_ops_torch PRIVATE ${ND_PEERS_PREFIX}/lib/lib${library}.so)
   endforeach()

@@ -4,10 +4,8 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <cmath>
 #include <cstdlib>
 #include <memory_resource>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -15,28 +13,19 @@
 
 #include <nd/nd.hpp>
 
+#include "sizes.hpp"
+
 namespace {
 
-constexpr std::size_t count = 64;
-constexpr std::size_t alignment = alignof(std::max_align_t);  // what malloc gives
-using Sizes = std::array<std::size_t, count>;
+using bench::Sizes;
 
-/// Evenly spread over the logarithm of the size, in a fixed random order.
-Sizes mixedSizes() {
-    Sizes sizes{};
-    std::minstd_rand random;
-    for (std::size_t i = 0; i < count; ++i) {
-        sizes[i] =
-            static_cast<std::size_t>(std::exp2(6 + 14 * static_cast<double>(i) / (count - 1)));
-        std::swap(sizes[i], sizes[random() % (i + 1)]);
-    }
-    return sizes;
-}
+constexpr std::size_t count = Sizes{}.size();
+constexpr std::size_t alignment = alignof(std::max_align_t);  // what malloc gives
 
 /// Calls `cycle` for each iteration, after enough calls for any policy to have settled.
 template <class Cycle>
 void measure(benchmark::State& state, const Cycle& cycle) {
-    const Sizes sizes = mixedSizes();
+    const Sizes sizes = bench::mixedSizes();
     for (int i = 0; i < 8; ++i) {
         cycle(sizes);
     }

@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <vector>
 
-#include <benchmark/benchmark.h>
+#include "timing.hpp"
 
 // The ops benchmark is built twice, on nd and on libtorch. Both run the one list in cases.cpp.
 
 namespace bench {
 
 enum class Op : std::uint8_t {
+    Allocate,  ///< makes an empty array for each of `mixedSizes()`, and frees them; a call is one
     Add,
     ReluOfMultiplyAdd,  ///< relu(x * y + x)
     RReLU,              ///< in training
@@ -34,20 +35,10 @@ struct Case {
     Op op;
     std::vector<std::int64_t> x;
     std::vector<std::int64_t> y;
+    bool large = false;  ///< whether the machine's FMA or memory-copy peak bounds it
 };
 
-/// Runs the case once for each iteration, the allocation of its result included.
-void run(benchmark::State& state, const Case& which, int threads);
-
-/// Times `body`, after a few calls that let caches and workspaces settle.
-template <class Body>
-void repeat(benchmark::State& state, const Body& body) {
-    for (int i = 0; i < 3; ++i) {
-        body();
-    }
-    for ([[maybe_unused]] auto iteration : state) {
-        benchmark::DoNotOptimize(body());
-    }
-}
+/// Times the case, the allocation of its result included. Only nd has `workspaces`.
+Histogram run(const Case& which, int threads, bool workspaces);
 
 }  // namespace bench

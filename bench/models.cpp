@@ -1,33 +1,62 @@
-// usage: nd_bench_models FOLDER, where each FOLDER/NAME has a model.onnx and inputs as *.npz.
+// Times one model and measures its memory, which is why each gets a process of its own.
+//
+//   nd_bench_models INPUTS.npz THREADS SAMPLES [heap]
+//
+// The model is the model.onnx beside the inputs. At least SAMPLES calls are timed, each by itself.
+// With "heap", nd uses no workspace.
 
 #include "models.hpp"
 
+#include <fstream>
 #include <iostream>
-#include <set>
+#include <stdexcept>
+#include <vector>
 
 #include <nd/io.hpp>
 
-int main(int argc, char** argv) try {
-    namespace fs = std::filesystem;
-    benchmark::Initialize(&argc, argv);
-    if (argc != 2) {
-        std::cerr << "usage: " << argv[0] << " FOLDER\n";
-        return 2;
-    }
-    const std::set<fs::path> files{fs::recursive_directory_iterator{argv[1]}, {}};
-    for (const int threads : {1, 2}) {
-        for (const fs::path& file : files) {
-            if (file.extension() == ".npz") {
-                const std::string name =
-                    file.stem().string() + "/threads:" + std::to_string(threads);
-                benchmark::RegisterBenchmark(name.c_str(), bench::runModel,
-                                             file.parent_path() / "model.onnx", nd::loadAll(file),
-                                             threads)
-                    ->UseRealTime();
-            }
+namespace {
+
+/// A figure of /proc/self/status, such as "VmRSS:", in bytes.
+double statusBytes(const std::string& field) {
+    std::ifstream status{"/proc/self/status"};
+    for (std::string line; std::getline(status, line);) {
+        if (line.starts_with(field)) {
+            return 1024 * std::stod(line.substr(field.size()));
         }
     }
-    benchmark::RunSpecifiedBenchmarks();
+    throw std::runtime_error{"/proc/self/status has no " + field};
+}
+
+/// Lowers the kernel's record of the peak to what is resident now, and returns that.
+double resetPeakResidentBytes() {
+    if (!(std::ofstream{"/proc/self/clear_refs"} << "5" << std::flush)) {
+        throw std::runtime_error{"cannot reset the peak of resident memory"};
+    }
+    return statusBytes("VmRSS:");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+    const std::vector<std::string> arguments{argv + 1, argv + argc};
+    const bool heap = arguments.size() == 4 && arguments[3] == "heap";
+    if (arguments.size() != 3 && !heap) {
+        std::cerr << "usage: " << argv[0] << " INPUTS.npz THREADS SAMPLES [heap]\n";
+        return 2;
+    }
+    const std::filesystem::path file = arguments[0];
+    const int threads = std::stoi(arguments[1]);
+    const bench::Inputs inputs = nd::loadAll(file);
+    bench::startEngine();
+
+    const double before = resetPeakResidentBytes();
+    const bench::Body run =
+        bench::loadModel(file.parent_path() / "model.onnx", inputs, threads, !heap);
+    bench::warmUp(run);
+    const double memory = statusBytes("VmHWM:") - before;  // before the samples take any
+
+    bench::print("model/" + file.stem().string(), threads,
+                 bench::sample(run, {.samples = std::stoll(arguments[2])}), {{"memory", memory}});
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

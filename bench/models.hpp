@@ -4,9 +4,9 @@
 #include <map>
 #include <string>
 
-#include <benchmark/benchmark.h>
-
 #include <nd/ndarray.hpp>
+
+#include "timing.hpp"
 
 // The models benchmark is built twice, on nd and on ONNX Runtime.
 
@@ -14,8 +14,12 @@ namespace bench {
 
 using Inputs = std::map<std::string, nd::NDArray>;
 
-/// Runs the model once for each iteration, into outputs that were made beforehand.
-void runModel(benchmark::State& state, const std::filesystem::path& model, const Inputs& inputs,
-              int threads);
+/// Sets up what the engine needs once in a process, which no model's memory is charged for.
+void startEngine();
+
+/// Returns a call that runs the model into outputs that were made beforehand. The inputs must
+/// outlive it. Only nd has `workspaces`.
+Body loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads,
+               bool workspaces);
 
 }  // namespace bench

@@ -1,27 +1,24 @@
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include <nd/onnx.hpp>
 #include <nd/threads.hpp>
 
-#include "cases.hpp"
 #include "models.hpp"
 
-void bench::runModel(benchmark::State& state, const std::filesystem::path& model,
-                     const Inputs& inputs, int threads) {
+void bench::startEngine() {}
+
+bench::Body bench::loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads,
+                             bool workspaces) {
     nd::setNumThreads(threads);
-    const nd::Graph graph = nd::onnx::load(model);
+    const auto graph = std::make_shared<const nd::Graph>(
+        workspaces ? nd::onnx::load(model) : nd::onnx::load(model, {.workspace = std::nullopt}));
     std::vector<nd::NDArray> ordered;
-    for (const std::string& name : graph.inputNames()) {
+    for (const std::string& name : graph->inputNames()) {
         ordered.push_back(inputs.at(name));
     }
-    std::vector<nd::NDArray> outputs(graph.outputNames().size());
-    graph.feedForward(ordered, outputs);
-    repeat(state, [&] {
-        graph.feedForwardInto(ordered, outputs);
-        return outputs.size();
-    });
-    const nd::WorkspaceStats memory = graph.workspace().stats();
-    state.counters["bytes"] = static_cast<double>(memory.capacity);
-    state.counters["over_peak"] =
-        static_cast<double>(memory.capacity) / static_cast<double>(memory.peakLiveBytes);
+    std::vector<nd::NDArray> outputs(graph->outputNames().size());
+    graph->feedForward(ordered, outputs);
+    return [graph, ordered, outputs] { graph->feedForwardInto(ordered, outputs); };
 }

@@ -1,11 +1,16 @@
+#include <memory>
 #include <vector>
 
 #include <onnxruntime_cxx_api.h>
 
-#include "cases.hpp"
 #include "models.hpp"
 
 namespace {
+
+const Ort::Env& environment() {
+    static const Ort::Env instance{ORT_LOGGING_LEVEL_ERROR};
+    return instance;
+}
 
 template <class T>
 Ort::Value valueOn(const nd::NDArray& array, const Ort::MemoryInfo& host) {
@@ -13,33 +18,42 @@ Ort::Value valueOn(const nd::NDArray& array, const Ort::MemoryInfo& host) {
                                     array.shape().data(), array.ndim());
 }
 
+struct BoundSession {
+    BoundSession(const std::filesystem::path& model, const Ort::SessionOptions& settings)
+        : session{environment(), model.c_str(), settings} {}
+
+    void run() { session.Run(options, binding); }
+
+    Ort::Session session;
+    Ort::IoBinding binding{session};
+    Ort::RunOptions options;
+};
+
 }  // namespace
 
-void bench::runModel(benchmark::State& state, const std::filesystem::path& model,
-                     const Inputs& inputs, int threads) {
-    static const Ort::Env environment{ORT_LOGGING_LEVEL_ERROR};
-    Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
-    Ort::Session session{environment, model.c_str(), options};
+void bench::startEngine() {
+    environment();
+}
+
+bench::Body bench::loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads,
+                             bool /*workspaces*/) {
+    Ort::SessionOptions settings;
+    settings.SetIntraOpNumThreads(threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
+    const auto bound = std::make_shared<BoundSession>(model, settings);
     const Ort::MemoryInfo host = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
-    Ort::IoBinding binding{session};
     for (const auto& [name, array] : inputs) {
-        binding.BindInput(name.c_str(), array.dtype() == nd::DType::Int64
-                                            ? valueOn<std::int64_t>(array, host)
-                                            : valueOn<float>(array, host));
+        bound->binding.BindInput(name.c_str(), array.dtype() == nd::DType::Int64
+                                                   ? valueOn<std::int64_t>(array, host)
+                                                   : valueOn<float>(array, host));
     }
-    const std::vector<std::string> names = session.GetOutputNames();
+    const std::vector<std::string> names = bound->session.GetOutputNames();
     for (const std::string& name : names) {
-        binding.BindOutput(name.c_str(), host);
+        bound->binding.BindOutput(name.c_str(), host);
     }
-    const Ort::RunOptions run;
-    session.Run(run, binding);
-    const std::vector<Ort::Value> outputs = binding.GetOutputValues();
+    bound->run();
+    const std::vector<Ort::Value> outputs = bound->binding.GetOutputValues();
     for (std::size_t i = 0; i < names.size(); ++i) {
-        binding.BindOutput(names[i].c_str(), outputs[i]);
+        bound->binding.BindOutput(names[i].c_str(), outputs[i]);
     }
-    repeat(state, [&] {
-        session.Run(run, binding);
-        return outputs.size();
-    });
+    return [bound] { bound->run(); };
 }

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/generated/variable_factories.h>
 
 #include "cases.hpp"
+#include "sizes.hpp"
 
 namespace bench {
 namespace {
@@ -58,65 +59,91 @@ at::Tensor cnn(const at::Tensor& images, const Tensors& p) {
     return at::linear(trainingRRelu(at::linear(x, p[4], p[5])), p[6], p[7]);
 }
 
-/// Each weight comes with a bias.
-void runTraining(benchmark::State& state, at::Tensor (*network)(const at::Tensor&, const Tensors&),
-                 const std::vector<std::vector<std::int64_t>>& weights) {
+/// Each weight comes with a bias. A convolution's result takes the `layout` of its weight.
+Histogram timeTraining(at::Tensor (*network)(const at::Tensor&, const Tensors&),
+                       const std::vector<std::vector<std::int64_t>>& weights,
+                       at::MemoryFormat layout = at::MemoryFormat::Contiguous) {
     const at::Tensor images = torch::randint(256, {examples, 784}, at::kByte);
     const at::Tensor labels = torch::randint(10, {examples}, at::kLong);
     const at::Tensor order = torch::randperm(examples);
     Tensors p;
     for (const std::vector<std::int64_t>& shape : weights) {
-        const at::Tensor weight = torch::empty(shape);
+        const at::Tensor weight =
+            torch::empty(shape, {}, shape.size() == 4 ? layout : at::MemoryFormat::Contiguous);
         const double bound = 1 / std::sqrt(weight[0].numel());
         p.push_back(weight.uniform_(-bound, bound).requires_grad_());
         p.push_back(torch::empty({shape[0]}).uniform_(-bound, bound).requires_grad_());
     }
     FusedAdam adam{p};
     std::int64_t steps = 0;
-    repeat(state, [&] {
+    return measure([&] {
         const at::Tensor batch = order.narrow(0, steps++ % (examples / 64) * 64, 64);
         const at::Tensor x = images.index_select(0, batch).to(at::kFloat).div_(255);
         const at::Tensor loss =
             at::cross_entropy_loss(network(x, p), labels.index_select(0, batch));
         loss.backward();
         adam.step();
-        return loss.item<float>();
+        loss.item<float>();
     });
+}
+
+/// In whichever layout is faster on this machine.
+Histogram timeCnnTraining() {
+    const std::vector<std::vector<std::int64_t>> weights{
+        {32, 1, 3, 3}, {64, 32, 3, 3}, {128, 3136}, {10, 128}};
+    const Histogram first = timeTraining(cnn, weights);
+    const Histogram last = timeTraining(cnn, weights, at::MemoryFormat::ChannelsLast);
+    return median(first) < median(last) ? first : last;
+}
+
+Histogram timeAllocation() {
+    const Sizes sizes = mixedSizes();
+    Tensors tensors;
+    const auto cycle = [&] {
+        for (const std::size_t bytes : sizes) {
+            tensors.push_back(at::empty({static_cast<std::int64_t>(bytes)}, at::kByte));
+        }
+        tensors.clear();
+    };
+    return measure(cycle, static_cast<int>(sizes.size()));
 }
 
 }  // namespace
 
-void run(benchmark::State& state, const Case& which, int threads) {
+Histogram run(const Case& which, int threads, bool /*workspaces*/) {
     at::set_num_threads(threads);
     const c10::InferenceMode fastest{which.op < Op::TrainingStep};
     const at::Tensor x = torch::randn(which.x);
     const at::Tensor y = torch::randn(which.y);
     switch (which.op) {
+        case Op::Allocate:
+            return timeAllocation();
         case Op::Add:
-            return repeat(state, [&] { return x + y; });
+            return measure([&] { return x + y; });
         case Op::ReluOfMultiplyAdd:
-            return repeat(state, [&] { return at::relu(x * y + x); });
+            return measure([&] { return at::relu(x * y + x); });
         case Op::RReLU:
-            return repeat(state, [&] { return trainingRRelu(x); });
+            return measure([&] { return trainingRRelu(x); });
         case Op::Tanh:
-            return repeat(state, [&] { return at::tanh(x); });
+            return measure([&] { return at::tanh(x); });
         case Op::Exp:
-            return repeat(state, [&] { return at::exp(x); });
+            return measure([&] { return at::exp(x); });
         case Op::Softmax:
-            return repeat(state, [&] { return at::softmax(x, -1); });
+            return measure([&] { return at::softmax(x, -1); });
         case Op::SumAxis0:
-            return repeat(state, [&] { return at::sum(x, 0); });
+            return measure([&] { return at::sum(x, 0); });
         case Op::SumAxis1:
-            return repeat(state, [&] { return at::sum(x, 1); });
+            return measure([&] { return at::sum(x, 1); });
         case Op::TransposedCopy:
-            return repeat(state, [&] { return x.t().contiguous(); });
+            return measure([&] { return x.t().contiguous(); });
         case Op::Matmul:
-            return repeat(state, [&] { return at::mm(x, y); });
+            return measure([&] { return at::mm(x, y); });
         case Op::TrainingStep:
-            return runTraining(state, mlp, {{256, 784}, {128, 256}, {10, 128}});
+            return timeTraining(mlp, {{256, 784}, {128, 256}, {10, 128}});
         case Op::CnnTrainingStep:
-            return runTraining(state, cnn, {{32, 1, 3, 3}, {64, 32, 3, 3}, {128, 3136}, {10, 128}});
+            return timeCnnTraining();
     }
+    return {};
 }
 
 }  // namespace bench
