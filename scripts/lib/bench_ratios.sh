@@ -12,14 +12,24 @@ record() {
   "${@:2}" | jq -c ". + {$1}" >>"$results.new"
 }
 
-# nd's workspaces keep their memory and ask for huge pages, so libtorch also gets a run with both.
+# libtorch's usual build has MKL, which is slow on AMD's CPUs. This is the same version on OpenBLAS.
+install_second_libtorch() {
+  local version
+  version=$(jq -r .version "$peers_folder"/conda-meta/libtorch-*.json)
+  conda_environment "$peers_folder-openblas" "libtorch=$version=cpu_generic*" 'libopenblas=*=openmp*'
+}
+
+# nd's workspaces keep their memory and ask for huge pages, so libtorch also gets runs with both.
 measure_ops() {
-  local threads=$1 peer='side: "peer", engine: "libtorch"'
+  local threads=$1 libraries peer='side: "peer", engine: "libtorch"'
   record 'side: "nd"' "$bin/nd_bench_ops" "$threads" "$filter"
   if [[ -n $peers ]]; then
     record "$peer" "$bin/nd_bench_ops_torch" "$threads" "$filter"
-    record "$peer"', setup: "tcmalloc and huge pages"' env LD_PRELOAD="$tcmalloc" \
-      THP_MEM_ALLOC_ENABLE=1 "$bin/nd_bench_ops_torch" "$threads" "$filter"
+    for libraries in "$peers_folder" "$peers_folder-openblas"; do
+      record "$peer, setup: \"${libraries##*/}, tcmalloc, huge pages\"" env LD_PRELOAD="$tcmalloc" \
+        THP_MEM_ALLOC_ENABLE=1 LD_LIBRARY_PATH="$libraries/lib" \
+        "$bin/nd_bench_ops_torch" "$threads" "$filter"
+    done
   fi
   record 'side: "heap"' "$bin/nd_bench_ops" "$threads" "$filter" heap
 }
@@ -67,6 +77,7 @@ measure_ratios() {
     listed=$(list_models)
     [[ -z $listed ]] || mapfile -t models <<<"$listed"
   fi
+  [[ -z $peers || " $* " != *" ops "* ]] || install_second_libtorch
   mkdir -p "$(dirname "$results")"
   : >"$results.new"
   for ((round = 1; round <= rounds; round++)); do
