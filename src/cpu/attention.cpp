@@ -18,10 +18,6 @@ Matrix<float> matrixAt(Extents batch, std::int64_t index, const Strided& operand
     return {data, operand.strides[batch.size()], operand.strides[batch.size() + 1]};
 }
 
-void multiply(const Product<float>& product) {
-    gemm(chooseGemmMethod(product), product);
-}
-
 void scaleAndMask(const AttentionCall& call, std::int64_t index, Interval rows, float* scores) {
     const std::array<std::int64_t, 2> shape{rows.size(), call.length};
     const std::array<std::int64_t, 2> compact{call.length, 1};
@@ -43,13 +39,13 @@ void scaleAndMask(const AttentionCall& call, std::int64_t index, Interval rows, 
 /// `scores` has room for two matrices of these rows.
 void attendRows(const AttentionCall& call, std::int64_t index, Interval rows, float* scores) {
     float* const weights = scores + rows.size() * call.length;
-    multiply({.rows = rows.size(),
-              .columns = call.length,
-              .depth = call.depth,
-              .a = matrixAt(call.batch, index, call.queries).from(rows.begin, 0),
-              .b = matrixAt(call.batch, index, call.keys),
-              .out = scores,
-              .outStride = call.length});
+    gemm<float>({.rows = rows.size(),
+                 .columns = call.length,
+                 .depth = call.depth,
+                 .a = matrixAt(call.batch, index, call.queries).from(rows.begin, 0),
+                 .b = matrixAt(call.batch, index, call.keys),
+                 .out = scores,
+                 .outStride = call.length});
     scaleAndMask(call, index, rows, scores);
     softmax(SoftmaxKind::Plain, {rows.size(), call.length, 1}, {scores, DType::Float32}, weights);
     for (std::int64_t row = 0; call.nanToZero && row < rows.size(); ++row) {
@@ -57,13 +53,13 @@ void attendRows(const AttentionCall& call, std::int64_t index, Interval rows, fl
             std::fill_n(weights + row * call.length, call.length, 0.0f);
         }
     }
-    multiply({.rows = rows.size(),
-              .columns = call.columns,
-              .depth = call.length,
-              .a = {weights, call.length, 1},
-              .b = matrixAt(call.batch, index, call.values),
-              .out = call.out + (index * call.rows + rows.begin) * call.columns,
-              .outStride = call.columns});
+    gemm<float>({.rows = rows.size(),
+                 .columns = call.columns,
+                 .depth = call.length,
+                 .a = {weights, call.length, 1},
+                 .b = matrixAt(call.batch, index, call.values),
+                 .out = call.out + (index * call.rows + rows.begin) * call.columns,
+                 .outStride = call.columns});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "cpu/gemm.hpp"
 #include "cpu/kernels.hpp"
@@ -38,6 +39,24 @@ void forEachRun(const Window& window, Interval pixels, std::int64_t tap, const V
                       (plane * height.in + line) * width.in + begin * width.stride + x,
                       end - begin});
         }
+    }
+}
+
+/// Most runs are too short to repay a call of memcpy. The last piece overlaps the others.
+template <class T>
+[[gnu::always_inline]] inline void copyRun(const T* from, std::int64_t count, T* to) {
+    constexpr std::int64_t piece = elementsIn<T>(16);
+    if (count > 8 * piece) {
+        std::copy_n(from, count, to);
+    } else if (count >= piece) {
+        for (std::int64_t i = 0; i < count; i += piece) {
+            const std::int64_t at = std::min(i, count - piece);
+            std::memcpy(to + at, from + at, piece * sizeof(T));
+        }
+    } else if (count > 0) {
+        to[0] = from[0];
+        to[count / 2] = from[count / 2];
+        to[count - 1] = from[count - 1];
     }
 }
 
@@ -105,8 +124,6 @@ private:
         return {static_cast<T*>(call_.weights) + plane % shape_.groups * weightsOfGroup(), depth_,
                 1};
     }
-
-    static void multiply(const Product<T>& product) { gemm(chooseGemmMethod(product), product); }
 
     /// Calls `visit(pixels of the image, elements of the matrix, count)` for all that correspond,
     /// and zeroes the elements that stand for padding.
@@ -178,13 +195,13 @@ private:
         T* const first = out(plane) + pixels.begin;
         const T* const bias = static_cast<const T*>(call_.bias);
 
-        multiply({.rows = shape_.outputs,
-                  .columns = pixels.size(),
-                  .depth = depth_,
-                  .a = weights(plane),
-                  .b = unfold(plane, pixels, matrix),
-                  .out = first,
-                  .outStride = outPixels_});
+        gemm<T>({.rows = shape_.outputs,
+                 .columns = pixels.size(),
+                 .depth = depth_,
+                 .a = weights(plane),
+                 .b = unfold(plane, pixels, matrix),
+                 .out = first,
+                 .outStride = outPixels_});
         for (std::int64_t c = 0; bias != nullptr && c < shape_.outputs; ++c) {
             T value = bias[plane % shape_.groups * shape_.outputs + c];
             const Plane row = RowsOf<T>{first + c * outPixels_};
@@ -196,13 +213,13 @@ private:
         const std::int64_t step = shape_.window.axes.back().stride;
         std::fill_n(in(plane), shape_.inputs * inPixels_, T{0});
         for (std::int64_t first = 0; first < outPixels_; first += stretch_) {
-            multiply({.rows = depth_,
-                      .columns = stretchAt(first).size(),
-                      .depth = shape_.outputs,
-                      .a = weights(plane).transposed(),
-                      .b = {out(plane) + first, outPixels_, 1},
-                      .out = matrix,
-                      .outStride = stretch_});
+            gemm<T>({.rows = depth_,
+                     .columns = stretchAt(first).size(),
+                     .depth = shape_.outputs,
+                     .a = weights(plane).transposed(),
+                     .b = {out(plane) + first, outPixels_, 1},
+                     .out = matrix,
+                     .outStride = stretch_});
             pair<true>(
                 plane, stretchAt(first), matrix, [&](T* to, const T* from, std::int64_t count) {
                     const bool inVectors = step == 1 && count >= 32;
@@ -218,14 +235,14 @@ private:
 
     void addWeightGradient(std::int64_t plane, T* matrix, T* sums) const {
         for (std::int64_t first = 0; first < outPixels_; first += stretch_) {
-            multiply({.rows = shape_.outputs,
-                      .columns = depth_,
-                      .depth = stretchAt(first).size(),
-                      .a = {out(plane) + first, outPixels_, 1},
-                      .b = unfold(plane, stretchAt(first), matrix).transposed(),
-                      .out = sums + plane % shape_.groups * weightsOfGroup(),
-                      .outStride = depth_,
-                      .accumulate = true});
+            gemm<T>({.rows = shape_.outputs,
+                     .columns = depth_,
+                     .depth = stretchAt(first).size(),
+                     .a = {out(plane) + first, outPixels_, 1},
+                     .b = unfold(plane, stretchAt(first), matrix).transposed(),
+                     .out = sums + plane % shape_.groups * weightsOfGroup(),
+                     .outStride = depth_,
+                     .accumulate = true});
         }
     }
 

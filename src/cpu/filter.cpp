@@ -19,33 +19,6 @@ Panels panelsOf(const FilterShape& shape) {
     return {shape.window.taps() * shape.inputs, shape.outputs};
 }
 
-/// Copies what each pixel's window covers of one group into a row of `patches`.
-void gatherPatches(const FilterCall& call, std::int64_t group, Interval pixels, float* patches) {
-    const FilterShape& shape = call.shape;
-    const std::int64_t depth = shape.window.taps() * shape.inputs;
-    const std::int64_t channels = shape.groups * shape.inputs;
-    const std::int64_t tapStep = shape.window.axes.back().dilation * channels;
-    const std::int64_t pixelStep = shape.window.axes.back().stride * channels;
-    WindowCursor cursor{shape.window, pixels.begin};
-    cursor.forEachStretch(pixels.size(), [&](std::int64_t done, std::int64_t count) {
-        if (cursor.tapsInInput() < shape.window.taps()) {
-            std::fill_n(patches + done * depth, count * depth, 0.0f);
-        }
-        cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t taps) {
-            const std::int64_t joined = tapStep == shape.inputs ? taps : 1;
-            const std::int64_t length = joined * shape.inputs;
-            for (std::int64_t t = 0; t < taps; t += joined) {
-                const float* const from =
-                    call.in + pixel * channels + t * tapStep + group * shape.inputs;
-                float* const to = patches + done * depth + (tap + t) * shape.inputs;
-                for (std::int64_t i = 0; i < count; ++i) {
-                    copyRun(from + i * pixelStep, length, to + i * depth);
-                }
-            }
-        });
-    });
-}
-
 /// Computes some channels of each group for a block of pixels. `patches` is null if the input
 /// can be read in place.
 void filterBlock(const FilterCall& call, Interval pixels, Interval outputs, float* patches) {
@@ -79,8 +52,11 @@ void filterDirectly(const FilterCall& call, Scratch& scratch) {
     const std::int64_t pixels = call.images * shape.window.outPixels();
     const std::int64_t depth = shape.window.taps() * shape.inputs;
     // A block and its results should stay in the level-2 cache, but each block reads all weights.
-    constexpr std::int64_t fewestRows = 24 * gemmTileRows;
-    const std::int64_t fitting = elementsIn<float>(128 << 10) / (depth + shape.outputs);
+    // Where those are few, all should stay in the level-1 cache.
+    const bool hasFewWeights = shape.groups * depth * shape.outputs <= elementsIn<float>(8 << 10);
+    const std::int64_t fewestRows = (hasFewWeights ? 4 : 24) * gemmTileRows;
+    const std::int64_t fitting =
+        elementsIn<float>(hasFewWeights ? 20 << 10 : 128 << 10) / (depth + shape.outputs);
     const std::int64_t block =
         std::min(pixels, std::max(fitting / gemmTileRows * gemmTileRows, fewestRows));
     const Team team{threadsForProducts(shape.groups, pixels, shape.outputs, depth)};

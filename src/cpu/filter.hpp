@@ -28,6 +28,9 @@ private:
     std::int64_t width_ = gemmPanelWidth();
 };
 
+/// Copies what each pixel's window covers of one group into a row of `patches`.
+void gatherPatches(const FilterCall& call, std::int64_t group, Interval pixels, float* patches);
+
 /// Adds the residual to a rectangle of the output, and applies the activation.
 void finishFilter(const FilterCall& call, Interval pixels, Interval channels);
 

@@ -99,12 +99,13 @@ void multiplyPacked(const Product<T>& product) {
 
 template <class T>
 void multiplyInPlace(const Product<T>& product) {
-    // Each row of `b` in a block is a stream, and prefetchers follow only a few long ones.
+    // Each row of `b` in a block is a stream, and prefetchers follow only a few long ones. That
+    // matters once `b` is too large for the level-2 cache.
     constexpr std::int64_t fewStreams = 16;
     constexpr std::int64_t blockElements = elementsIn<T>(32 << 10);
     const std::int64_t rowLength = std::max<std::int64_t>(std::abs(product.b.rowStride), 1);
     const std::int64_t depth =
-        product.depth * rowLength <= blockElements
+        product.depth * rowLength <= elementsIn<T>(256 << 10)
             ? std::min(product.depth, deepestPanel<T>)
             : std::clamp(blockElements / rowLength, fewStreams, deepestPanel<T>);
     const std::int64_t width = widestTile(std::min(product.rows, gemmTileRows)) * lanesOf<T>;
@@ -181,8 +182,12 @@ HWY_NOINLINE void multiplyByPanel(const Product<float>& strip, const float* next
     for (std::int64_t i = 0; i < tiles; ++i) {
         float* const share =
             const_cast<float*>(next) + std::min(i * step, panelWidth<float> - step) * strip.depth;
-        computeTile<height, Vectors, Errand::Prefetch>(
-            strip.withRows({i * height, (i + 1) * height}), {share, step});
+        const Product<float> tile = strip.withRows({i * height, (i + 1) * height});
+        if (Vectors == 4 && step > elementsIn<float>(64)) {
+            computeTile<height, Vectors, Errand::PrefetchTwo>(tile, {share, step});
+        } else {
+            computeTile<height, Vectors, Errand::Prefetch>(tile, {share, step});
+        }
     }
     sweepTiles(strip, {tiles * height, strip.rows}, {0, strip.columns}, strip.b, panelWidth<float>,
                0);

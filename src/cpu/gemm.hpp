@@ -41,6 +41,11 @@ GemmMethod chooseGemmMethod(const Product<T>& product) {
 void gemm(GemmMethod method, const Product<float>& product);
 void gemm(GemmMethod method, const Product<double>& product);
 
+template <class T>
+void gemm(const Product<T>& whole) {
+    gemm(chooseGemmMethod(whole), whole);
+}
+
 /// The columns in a panel of float32, on this CPU.
 std::int64_t gemmPanelWidth();
 

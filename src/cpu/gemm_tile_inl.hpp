@@ -91,8 +91,9 @@ HWY_NOINLINE void finishEdge(const Product<T>& tile, std::int64_t first, const T
 /// What a tile does on the side, with each term.
 enum class Errand : std::uint8_t {
     None,
-    Copy,     ///< leaves a copy of its part of `b` for other tiles to use
-    Prefetch  ///< brings a share of the next panel into the level-2 cache
+    Copy,      ///< leaves a copy of its part of `b` for other tiles to use
+    Prefetch,  ///< brings a cache line of the next panel into the level-2 cache
+    PrefetchTwo,
 };
 
 template <class T>
@@ -118,8 +119,11 @@ HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t g
     }
     if constexpr (Side == Errand::Copy) {
         hwy::Prefetch(b.at(k, 0) + next.ahead);
-    } else if constexpr (Side == Errand::Prefetch) {
+    } else if constexpr (Side != Errand::None) {
         __builtin_prefetch(next.panel + k * next.ahead, 0, 2);
+        if constexpr (Side == Errand::PrefetchTwo) {
+            __builtin_prefetch(next.panel + k * next.ahead + elementsIn<T>(64), 0, 2);
+        }
     }
     HWY_UNROLL(8)
     for (std::int64_t r = 0; r < std::int64_t{Rows}; ++r) {

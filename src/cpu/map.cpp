@@ -17,12 +17,16 @@ constexpr std::int64_t chunkBytes = 4096;
 // Shorter rows than this spend much of their time on their last, partial vector.
 constexpr std::int64_t shortRow = 64;
 
+// A result of this size would not stay in any cache, so it goes past them. That saves reading it.
+constexpr std::int64_t uncachedBytes = 32 << 20;
+
 // A kernel with the operands of one call.
 struct Call {
     const MapKernel& kernel;
     DType compute;
     std::span<const Strided> in;
     const Strided& out;
+    bool passesCaches = false;
 
     DType inputType(std::size_t k) const { return k == 0 ? kernel.firstInput : compute; }
 
@@ -32,7 +36,8 @@ struct Call {
     }
 
     bool writesDirectly(const Plane& plane) const {
-        return out.dtype == kernel.result && plane.columnStride == bytesOf(out.dtype);
+        return !passesCaches && out.dtype == kernel.result &&
+               plane.columnStride == bytesOf(out.dtype);
     }
 
     bool isDirect(const Block& block) const {
@@ -84,7 +89,8 @@ public:
     void useForOutput(const Call& call, const Plane& target, std::int64_t columns) {
         const std::int64_t item = bytesOf(call.kernel.result);
         plane_ = {bytes_.data(), columns * item, item};
-        copy_ = findCopy(call.kernel.result, call.out.dtype, plane_, target);
+        copy_ = call.passesCaches ? movePastCaches
+                                  : findCopy(call.kernel.result, call.out.dtype, plane_, target);
     }
 
     // A broadcast input comes round again at the same address, and is then here already.
@@ -141,13 +147,21 @@ void runThroughChunks(const Call& call, const Block& layout, Rows rows,
             output.drain(block->size, block->out);
         }
     }
+    if (call.passesCaches) {
+        publishMovesPastCaches();
+    }
 }
 
 // Kept out of line, so that a short row does not pay for its stack frame.
-[[gnu::noinline]] void runLoop(const Call& call, Extents shape) {
+[[gnu::noinline]] void runLoop(Call call, Extents shape) {
     StridedLoop loop{shape, call.in, call.out};
+    call.passesCaches =
+        loop.elements() >= uncachedBytes / bytesOf(call.out.dtype) &&
+        loop.inner().size.columns >= shortRow && call.isDirect(loop.inner()) &&
+        std::ranges::none_of(call.in, [&](const Strided& in) { return in.data == call.out.data; });
     const std::int64_t grain = call.kernel.grain;
-    const std::int64_t chunkElements = chunkBytes / bytesOf(call.compute);
+    // Short turns let the loads of one overlap the stores of the last.
+    const std::int64_t chunkElements = call.passesCaches ? 128 : chunkBytes / bytesOf(call.compute);
     const Rows rows = rowsFor(loop.inner(), chunkElements);
     if (rows == Rows::Apart && call.isDirect(loop.inner())) {
         loop.forEachBlock(std::min(directBlockElements, grain), grain, call.kernel.run);

@@ -54,8 +54,8 @@ struct Arithmetic {
     static V multiply(V a, V b) { return hn::Mul(a, b); }
     static V divide(V a, V b) { return hn::Div(a, b); }
     static V leakyRelu(V x, V slope) { return ifPositive(x, x, multiply(x, slope)); }
-    static V maximum(V a, V b) { return where(hn::Or(less(b, a), isNan(a)), a, b); }
-    static V minimum(V a, V b) { return where(hn::Or(less(a, b), isNan(a)), a, b); }
+    static V maximum(V a, V b) { return maximumOf(a, b); }
+    static V minimum(V a, V b) { return minimumOf(a, b); }
 
     static Mask equal(V a, V b) { return hn::Eq(a, b); }
     static Mask notEqual(V a, V b) { return hn::Not(equal(a, b)); }
@@ -67,7 +67,9 @@ struct Arithmetic {
     static V ifPositive(V x, V a, V b) { return where(less(of(0), x), a, b); }
     static V multiplyAdd(V x, V a, V b) { return hn::MulAdd(x, a, b); }
     static V hardSigmoid(V x, V a, V b) { return clip(multiplyAdd(x, a, b), of(0), of(1)); }
-    static V hardSwish(V x) { return multiply(x, hardSigmoid(x, of(T{1} / 6), of(0.5))); }
+    static V hardSwish(V x) {  // the product keeps a NaN
+        return multiply(x, hn::Clamp(multiplyAdd(x, of(T{1} / 6), of(0.5)), of(0), of(1)));
+    }
     static V softsign(V x) { return divide(x, add(abs(x), of(1))); }
     static V scaledTanh(V x, V a, V b) { return multiply(a, Math<T>::tanh(multiply(b, x))); }
     static V threshold(V x, V a, V b) { return where(less(a, x), x, b); }

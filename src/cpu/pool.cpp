@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -20,8 +21,9 @@ HWY_BEFORE_NAMESPACE();
 namespace nd::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-/// So many planes share the work of finding the taps.
+/// So many planes, or else pixels, share the work of finding the taps.
 constexpr std::int64_t planesTogether = 8;
+constexpr std::int64_t pixelsTogether = 4;
 
 template <class T>
 T shareOfEach(const PoolCall& call, const WindowCursor& cursor) {
@@ -54,7 +56,14 @@ public:
                 const T* const in =
                     static_cast<T*>(call_.in) + image * call_.window.inPixels() * inner;
                 const std::int64_t out = (image * call_.window.outPixels() + first) * inner + i;
-                for (std::int64_t pixel = 0; pixel < (Planar ? 1 : pixels); ++pixel) {
+                std::int64_t pixel = 0;
+                if (!Planar && call_.kind == Pooling::Max && call_.positions == nullptr) {
+                    for (; pixel + pixelsTogether <= pixels; pixel += pixelsTogether) {
+                        findMaxima(count, in + i + pixel * across_.stride * inner,
+                                   out + pixel * inner);
+                    }
+                }
+                for (; pixel < (Planar ? 1 : pixels); ++pixel) {
                     poolVector(lane, in + (Planar ? 0 : i), (Planar ? i : pixel) * across_.stride,
                                out + pixel * inner);
                 }
@@ -114,6 +123,30 @@ private:
         return hn::Or(hn::Gt(value, best), hn::AndNot(hn::IsNaN(best), hn::IsNaN(value)));
     }
 
+    /// For `count` channels of some neighbouring pixels.
+    HWY_INLINE void findMaxima(std::int64_t count, const T* in, std::int64_t out) const {
+        const std::int64_t inner = call_.inner;
+        std::array<V, pixelsTogether> maxima;
+        HWY_UNROLL(4)
+        for (V& maximum : maxima) {
+            maximum = hn::Set(d, -std::numeric_limits<T>::infinity());
+        }
+        cursor_.forEachRow([&](std::int64_t /*tap*/, std::int64_t pixel,
+                               std::int64_t taps) HWY_ATTR {
+            for (; taps > 0; --taps, pixel += across_.dilation) {
+                HWY_UNROLL(4)
+                for (std::int64_t i = 0; i < pixelsTogether; ++i) {
+                    maxima[i] = maximumOf(
+                        loadUpTo(d, in + (pixel + i * across_.stride) * inner, count), maxima[i]);
+                }
+            }
+        });
+        HWY_UNROLL(4)
+        for (std::int64_t i = 0; i < pixelsTogether; ++i) {
+            storeUpTo(maxima[i], d, static_cast<T*>(call_.out) + out + i * inner, count);
+        }
+    }
+
     HWY_INLINE void poolVector(const Lane& lane, const T* in, std::int64_t shift,
                                std::int64_t out) const {
         V result = hn::Set(d, call_.kind == Pooling::Max ? -std::numeric_limits<T>::infinity() : 0);
@@ -124,8 +157,7 @@ private:
             result = hn::Mul(result, hn::Set(d, share_));
         } else if (call_.positions == nullptr) {
             forEachTap(lane, in, shift, [&](V value, std::int64_t /*pixel*/) HWY_ATTR {
-                result =
-                    hn::IfThenElse(hn::Or(hn::Gt(value, result), hn::IsNaN(value)), value, result);
+                result = maximumOf(value, result);
             });
         } else {
             auto where = hn::Set(di, -1);

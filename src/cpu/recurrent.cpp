@@ -1,13 +1,27 @@
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/gemm.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/recurrent_cells.hpp"
 #include "cpu/row_map.hpp"
 #include "cpu/team.hpp"
 
 namespace nd::detail::cpu {
 namespace {
+
+/// Null unless the cell is one of the usual two.
+CellKernel findFusedCell(const RecurrentCall& call) {
+    const bool isUsual = std::ranges::equal(call.activations, RecurrentCall{}.activations, {},
+                                            &Pointwise::op, &Pointwise::op) &&
+                         !call.clip && call.peepholes == nullptr && !call.coupled &&
+                         call.cell != Cell::GruResetFirst;
+    if (!isUsual || call.weights.dtype != DType::Float32) {
+        return nullptr;
+    }
+    return call.cell == Cell::Lstm ? findLstmCell() : findGruCell();
+}
 
 /// Runs some rows of the batch through time. Rows do not depend on each other.
 template <class T>
@@ -29,8 +43,13 @@ public:
         for (std::int64_t i = 0; i < steps; ++i) {
             const std::int64_t step = call_.reverse ? steps - 1 - i : i;
             const RowsOf<T> gates = mine(call_.gates, allGates_).from(step * call_.batch);
-            call_.cell == Cell::Lstm ? lstmStep(gates) : gruStep(gates);
-            copy(hidden_, outAt(step));
+            projectState(gates);
+            if (fused_ != nullptr) {
+                fusedStep(gates, outAt(step));
+            } else {
+                call_.cell == Cell::Lstm ? lstmStep(gates) : gruStep(gates);
+                copy(hidden_, outAt(step));
+            }
             if (call_.cellHistory != nullptr) {
                 copy(mine(call_.cells, width_),
                      mine(call_.cellHistory, width_).from(step * call_.batch));
@@ -74,7 +93,26 @@ private:
                                  .outStride = gates.stride,
                                  .bias = static_cast<const T*>(bias),
                                  .accumulate = accumulate};
-        gemm(chooseGemmMethod(product), product);
+        gemm(product);
+    }
+
+    /// All that can be done before any gate is known.
+    void projectState(RowsOf<T> gates) const {
+        project(hidden_, {0, call_.cell == Cell::Lstm ? 4 : 2}, gates, true);
+        if (call_.cell == Cell::Gru) {
+            project(hidden_, {2, 3}, spare_, false, call_.candidateBias);
+        }
+    }
+
+    void fusedStep(RowsOf<T> gates, RowsOf<T> out) const {
+        if constexpr (std::is_same_v<T, float>) {
+            const RowsOf<T> extra =
+                call_.cell == Cell::Lstm ? mine(call_.cells, width_) : gate(spare_, 2);
+            for (std::int64_t row = 0; row < rows_.size(); ++row) {
+                fused_({width_, gates.from(row).data, hidden_.from(row).data, extra.from(row).data,
+                        out.from(row).data});
+            }
+        }
     }
 
     void activate(const RowMap<T>& function, RowsOf<T> gates, Interval range) const {
@@ -96,7 +134,7 @@ private:
     void lstmStep(RowsOf<T> gates) const {
         enum Gate : std::uint8_t { Input, Output, Forget, Candidate };
         const RowsOf<T> cells = mine(call_.cells, width_);
-        project(hidden_, {0, 4}, gates, true);
+
         if (call_.peepholes == nullptr) {
             activate(forGates_, gates, {Input, Candidate});
         } else {
@@ -120,13 +158,10 @@ private:
     void gruStep(RowsOf<T> gates) const {
         enum Gate : std::uint8_t { Update, Reset, Candidate };
         const RowsOf<T> candidate = gate(gates, Candidate);
-        project(hidden_, {Update, Candidate}, gates, true);
+        activate(forGates_, gates, {Update, Candidate});
         if (call_.cell == Cell::Gru) {
-            project(hidden_, {Candidate, Candidate + 1}, spare_, false, call_.candidateBias);
-            activate(forGates_, gates, {Update, Candidate});
             multiplyAdd_(size_, candidate, gate(gates, Reset), gate(spare_, Candidate), candidate);
         } else {
-            activate(forGates_, gates, {Update, Candidate});
             multiply_(size_, spare_, hidden_, gate(gates, Reset));
             project(spare_, {Candidate, Candidate + 1}, gates, true);
         }
@@ -143,6 +178,7 @@ private:
     Matrix<T> weights_;
     RowsOf<T> hidden_;
     RowsOf<T> spare_;
+    CellKernel fused_ = findFusedCell(call_);
     RowMap<T> forGates_{call_.activations[0]};
     RowMap<T> forCandidate_{call_.activations[1]};
     RowMap<T> forOutput_{call_.activations[2]};

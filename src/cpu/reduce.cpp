@@ -19,7 +19,7 @@ constexpr std::int64_t fanOut = 16;
 /// for prefetchers.
 constexpr std::int64_t stripBytes = pageBytes;
 
-/// The longest row that is a leaf: the four pages that `ReduceLeaves::rows` reads side by side.
+/// The longest row that is a leaf.
 constexpr std::int64_t leafBytes = 4 * pageBytes;
 
 /// Up to this many elements, setting up the tree would cost more than the arithmetic.
@@ -93,7 +93,12 @@ private:
         alignas(64) std::array<std::byte, fanOut * sizeof(double)> partials;
         const std::int64_t part = partSize(length, longestLeaf() / itemBytes_);
         std::int64_t count = 0;
-        for (std::int64_t i = 0; i < length; i += part, ++count) {
+        if (isLeaf(part) && !input_.converts()) {
+            count = length / part;
+            leaves_.rows(input_.read({offset, count, part, part}).data, count, part,
+                         partials.data());
+        }
+        for (std::int64_t i = count * part; i < length; i += part, ++count) {
             reduceRow(offset + i, std::min(part, length - i), &partials[count * itemBytes_]);
         }
         leaves_.rows(partials.data(), 1, count, out);

@@ -1,5 +1,6 @@
 #include "cpu/reduce_leaves.hpp"
 
+#include <array>
 #include <cstdint>
 #include <type_traits>
 
@@ -33,9 +34,7 @@ HWY_INLINE hn::Vec<D> combine([[maybe_unused]] D d, hn::Vec<D> a, hn::Vec<D> b) 
     } else if constexpr (integral) {
         return Op == ReduceOp::Min ? hn::Min(a, b) : hn::Max(a, b);
     } else {
-        // What Highway's Min and Max make of NaN depends on the target.
-        const auto beyond = Op == ReduceOp::Min ? hn::Lt(b, a) : hn::Gt(b, a);
-        return hn::IfThenElse(hn::Or(beyond, hn::IsNaN(b)), b, a);
+        return Op == ReduceOp::Min ? minimumOf(b, a) : maximumOf(b, a);
     }
 }
 
@@ -69,44 +68,55 @@ HWY_INLINE hn::TFromD<D> combineLanes([[maybe_unused]] D d, hn::Vec<D> partial,
     return hn::GetLane(partial);
 }
 
-/// Combines the first four pages of a row. Four streams come from memory a fifth faster than one.
-template <ReduceOp Op, class D>
-HWY_INLINE hn::Vec<D> combinePages(D d, const hn::TFromD<D>* row) {
-    constexpr std::int64_t page = elementsIn<hn::TFromD<D>>(pageBytes);
-    auto even = combineTree<Op, 4>(d, row, page);
-    auto odd = combineTree<Op, 4>(d, row + widthOf(d), page);
-    for (std::int64_t i = 2 * widthOf(d); i < page; i += 2 * widthOf(d)) {
-        even = combine<Op>(d, even, combineTree<Op, 4>(d, row + i, page));
-        odd = combine<Op>(d, odd, combineTree<Op, 4>(d, row + i + widthOf(d), page));
+/// Reduces the rows 0, `gap`, 2 * `gap` and so on side by side, each by the same steps.
+template <ReduceOp Op, std::size_t Rows, class T>
+HWY_INLINE void reduceSideBySide(const T* in, std::int64_t gap, std::int64_t length, T* out) {
+    const TagFor<Op, T> d;
+    const std::int64_t lanes = widthOf(d);
+    std::array<hn::Vec<decltype(d)>, Rows> partials;
+    const auto forEachRow = [&](const auto& step) HWY_ATTR {
+        HWY_UNROLL(4)
+        for (std::int64_t r = 0; r < std::int64_t{Rows}; ++r) {
+            step(partials[r], in + r * gap * length, out[r * gap]);
+        }
+    };
+    forEachRow([&](auto& partial, const T* row, T&) HWY_ATTR { partial = hn::LoadU(d, row); });
+    std::int64_t i = lanes;
+    for (; i + 8 * lanes <= length; i += 8 * lanes) {
+        forEachRow([&](auto& partial, const T* row, T&) HWY_ATTR {
+            partial = combine<Op>(d, partial, combineTree<Op, 8>(d, row + i, lanes));
+        });
     }
-    return combine<Op>(d, even, odd);
+    for (; i + lanes <= length; i += lanes) {
+        forEachRow([&](auto& partial, const T* row, T&)
+                       HWY_ATTR { partial = combine<Op>(d, partial, hn::LoadU(d, row + i)); });
+    }
+    forEachRow([&](auto& partial, const T* row, T& result)
+                   HWY_ATTR { result = combineLanes<Op>(d, partial, row + i, length - i); });
 }
 
 template <ReduceOp Op, class T>
-void reduceRows(const void* in, std::int64_t count, std::int64_t length, void* out) {
-    constexpr std::int64_t fourPages = elementsIn<T>(4 * pageBytes);
-    const TagFor<Op, T> d;
-    const hn::CappedTag<T, 1> one;
-    const std::int64_t lanes = widthOf(d);
-    const auto* row = static_cast<const T*>(in);
-    for (std::int64_t r = 0; r < count; ++r, row += length) {
-        if (length < lanes) {
-            auto partial = hn::LoadU(one, row);
+HWY_FLATTEN void reduceRows(const void* in, std::int64_t count, std::int64_t length, void* out) {
+    const auto* const rows = static_cast<const T*>(in);
+    auto* const results = static_cast<T*>(out);
+    if (length < widthOf(TagFor<Op, T>{})) {
+        const hn::CappedTag<T, 1> one;
+        for (std::int64_t r = 0; r < count; ++r) {
+            auto partial = hn::LoadU(one, rows + r * length);
             for (std::int64_t i = 1; i < length; ++i) {
-                partial = combine<Op>(one, partial, hn::LoadU(one, row + i));
+                partial = combine<Op>(one, partial, hn::LoadU(one, rows + r * length + i));
             }
-            static_cast<T*>(out)[r] = hn::GetLane(partial);
-            continue;
+            results[r] = hn::GetLane(partial);
         }
-        auto partial = length >= fourPages ? combinePages<Op>(d, row) : hn::LoadU(d, row);
-        std::int64_t i = length >= fourPages ? fourPages : lanes;
-        for (; i + 8 * lanes <= length; i += 8 * lanes) {
-            partial = combine<Op>(d, partial, combineTree<Op, 8>(d, row + i, lanes));
-        }
-        for (; i + lanes <= length; i += lanes) {
-            partial = combine<Op>(d, partial, hn::LoadU(d, row + i));
-        }
-        static_cast<T*>(out)[r] = combineLanes<Op>(d, partial, row + i, length - i);
+        return;
+    }
+    // Four streams come from memory faster than one, but on some CPUs only if each is long.
+    const std::int64_t quarter = count / 4;
+    for (std::int64_t r = 0; r < quarter; ++r) {
+        reduceSideBySide<Op, 4>(rows + r * length, quarter, length, results + r);
+    }
+    for (std::int64_t r = 4 * quarter; r < count; ++r) {
+        reduceSideBySide<Op, 1>(rows + r * length, 0, length, results + r);
     }
 }
 

@@ -22,6 +22,22 @@ HWY_INLINE std::int64_t widthOf(D d) {
     return static_cast<std::int64_t>(hn::Lanes(d));
 }
 
+// NaN if either is, and `b` if they are equal. What Highway's Min and Max make of NaN depends on
+// the target; those of x86 give `b` then.
+inline constexpr bool isX86Target = HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_SSSE3;
+
+template <class V>
+HWY_INLINE V maximumOf(V a, V b) {
+    return isX86Target ? hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b))
+                       : hn::IfThenElse(hn::Or(hn::Lt(b, a), hn::IsNaN(a)), a, b);
+}
+
+template <class V>
+HWY_INLINE V minimumOf(V a, V b) {
+    return isX86Target ? hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b))
+                       : hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+}
+
 /// Loads `count` elements, from 0 to fewer than a vector, and reads no others. The other lanes
 /// are 0.
 template <class D>

@@ -33,6 +33,7 @@ public:
 
     /// The innermost two dimensions, uncut. Every block has these strides.
     const Block& inner() const noexcept { return inner_; }
+    std::int64_t elements() const noexcept { return elements_; }
 
     /// Cuts the work into blocks of at most `blockElements`, which is 64 or more, and calls
     /// `body(cursor)` on each thread that gets some. A thread gets about `grain` elements or more.

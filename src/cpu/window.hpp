@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 
 #include "backend/network_calls.hpp"
 #include "cpu/arithmetic.hpp"
@@ -117,24 +116,6 @@ private:
     std::array<Interval, Window::rank> taps_{};
     std::int64_t image_ = 0;
 };
-
-/// Most runs are too short to repay a call of memcpy. The last piece overlaps the others.
-template <class T>
-[[gnu::always_inline]] inline void copyRun(const T* from, std::int64_t count, T* to) {
-    constexpr std::int64_t piece = elementsIn<T>(16);
-    if (count > 8 * piece) {
-        std::copy_n(from, count, to);
-    } else if (count >= piece) {
-        for (std::int64_t i = 0; i < count; i += piece) {
-            const std::int64_t at = std::min(i, count - piece);
-            std::memcpy(to + at, from + at, piece * sizeof(T));
-        }
-    } else if (count > 0) {
-        to[0] = from[0];
-        to[count / 2] = from[count / 2];
-        to[count - 1] = from[count - 1];
-    }
-}
 
 /// Whether each output pixel reads the same pixel of the input, and no other.
 inline bool isPointwise(const Window& window) {

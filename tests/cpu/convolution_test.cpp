@@ -219,17 +219,44 @@ TEST_F(Windows, PoolingFollowsTheDefinitionInBothLayouts) {
                 means[o] += value / static_cast<float>(window.taps());
             }
         });
-        Floats out(size);
-        std::vector<std::int64_t> positions(size);
-        for (std::int64_t* const where : {static_cast<std::int64_t*>(nullptr), positions.data()}) {
-            cpu::pool(
-                {Pooling::Max, DType::Float32, outer, inner, window, in.data(), out.data(), where});
-            EXPECT_EQ(out, maxima);
+        onEachTarget([&] {
+            Floats out(size);
+            std::vector<std::int64_t> positions(size);
+            for (std::int64_t* const where :
+                 {static_cast<std::int64_t*>(nullptr), positions.data()}) {
+                cpu::pool({Pooling::Max, DType::Float32, outer, inner, window, in.data(),
+                           out.data(), where});
+                EXPECT_EQ(out, maxima);
+            }
+            EXPECT_EQ(positions, firsts);
+            cpu::pool({Pooling::MeanWithPadding, DType::Float32, outer, inner, window, in.data(),
+                       out.data()});
+            EXPECT_TRUE(agrees(out, means));
+        });
+    }
+}
+
+TEST_F(Windows, AMaximumIsNanWhereverItsWindowHoldsOne) {
+    const Window window = square(6, 23, 3, 1);
+    for (const std::int64_t inner : {1, 19}) {
+        Floats in = noise(window.inPixels() * inner);
+        for (std::size_t i = 0; i < in.size(); i += 29) {
+            in[i] = std::numeric_limits<float>::quiet_NaN();
         }
-        EXPECT_EQ(positions, firsts);
-        cpu::pool({Pooling::MeanWithPadding, DType::Float32, outer, inner, window, in.data(),
-                   out.data()});
-        EXPECT_TRUE(agrees(out, means));
+        std::vector<bool> expected(window.outPixels() * inner);
+        forEachPair(window, [&](std::int64_t outPixel, std::int64_t /*tap*/, std::int64_t inPixel) {
+            for (std::int64_t c = 0; c < inner; ++c) {
+                if (std::isnan(in[inPixel * inner + c])) {
+                    expected[outPixel * inner + c] = true;
+                }
+            }
+        });
+        onEachTarget([&] {
+            Floats out(expected.size());
+            cpu::pool({Pooling::Max, DType::Float32, 1, inner, window, in.data(), out.data()});
+            EXPECT_TRUE(
+                std::ranges::equal(out, expected, {}, [](float x) { return std::isnan(x); }));
+        });
     }
 }
 

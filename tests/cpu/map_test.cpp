@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -42,12 +43,12 @@ std::vector<MapOp> exactOpsFor(DType compute) {
     }
     if (kind == Kind::Floating) {
         ops.insert(ops.end(), {Reciprocal, Floor, Ceil, Round, Trunc, IsNan, IsInf, IsFinite,
-                               Divide, LeakyRelu, IfPositive});
+                               Divide, LeakyRelu, IfPositive, Threshold});
     } else {
         ops.insert(ops.end(), {BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor});
     }
     if (kind == Kind::Integer) {
-        ops.insert(ops.end(), {FloorDivide, Remainder, Power});
+        ops.insert(ops.end(), {FloorDivide, Remainder, TruncDivide, TruncRemainder, Power});
     }
     return ops;
 }
@@ -97,6 +98,8 @@ std::uint64_t integerResult(MapOp op, Value a, Value b) {
         case BitwiseXor:  return x ^ y;
         case Remainder:   return b == 0 ? 0 : bitsOf(floorRemainder(a, b));
         case FloorDivide: return b == 0 || b == -1 ? x * y : bitsOf((a - floorRemainder(a, b)) / b);
+        case TruncRemainder: return b == 0 ? 0 : bitsOf(std::fmod(a, b));
+        case TruncDivide: return b == 0 || b == -1 ? x * y : bitsOf((a - std::fmod(a, b)) / b);
         default:          break;
     }
     if (b >= 0) { return wrappingPower(x, y); }
@@ -139,6 +142,7 @@ Value resultOf(MapOp op, DType compute, const Arguments& arguments) {
         case Clip:       return smaller(larger(a, b), c);
         case Where:      return a != 0 ? b : c;
         case IfPositive: return a > 0 ? b : c;
+        case Threshold:  return a > b ? a : c;
         default:         break;
     }
     if (isFloating(compute)) {
@@ -217,6 +221,50 @@ TEST(Map, GivesExactResultsOnEdgeValues) {
     }
 }
 
+Value composedResult(MapOp op, const Arguments& arguments) {
+    const auto [x, a, b] = arguments;
+    const auto unit = [](Value value) { return smaller(larger(value, 0), 1); };
+    switch (op) {
+        case Softsign:
+            return x / (1 + std::abs(x));
+        case HardSwish:
+            return x * unit(x / 6 + 0.5L);
+        case HardSigmoid:
+            return unit(x * a + b);
+        case ScaledTanh:
+            return a * std::tanh(b * x);
+        default:
+            return x * a + b;
+    }
+}
+
+TEST(Map, ComposedFunctionsFollowTheirFormulas) {
+    constexpr std::int64_t count = 301;
+    for (const MapOp op : {Softsign, HardSwish, HardSigmoid, ScaledTanh, MultiplyAdd}) {
+        for (const DType compute : {DType::Float32, DType::Float64}) {
+            std::vector<TestArray> in(arityOf(op), {Role::Input, compute, {count}});
+            for (std::size_t k = 0; k < in.size(); ++k) {
+                in[k].fillFrom({-7, -3, -2.5, -0.375, 0, 0.125, 1, 2.75, 3, 11, std::nanl("")},
+                               static_cast<unsigned>(k + 1));
+            }
+            // A few roundings of numbers below 16.
+            const Value tolerance = compute == DType::Float32 ? 4e-6 : 1e-14;
+            onEachTarget([&] {
+                TestArray out{Role::Output, compute, {count}};
+                run(op, compute, in, out);
+                for (std::int64_t i = 0; i < count; ++i) {
+                    const Value expected = composedResult(
+                        op, {in[0].get(i), in[in.size() / 2].get(i), in.back().get(i)});
+                    ASSERT_TRUE(std::isnan(expected) ? std::isnan(out.get(i))
+                                                     : std::abs(out.get(i) - expected) <= tolerance)
+                        << "op " << static_cast<int>(op) << ": " << out.get(i) << ", not "
+                        << expected;
+                }
+            });
+        }
+    }
+}
+
 TEST(Map, StopsAtTheEndOfARowOfAnyLength) {
     for (const DType compute : {DType::Float32, DType::Float64}) {
         for (std::int64_t length = 0; length <= 67; ++length) {
@@ -277,7 +325,7 @@ TEST(Map, WritesOverAnInput) {
 TEST(Map, GivesAnElementOneResultWhereverItLies) {
     constexpr std::int64_t count = 37;
     for (const DType compute : {DType::Float32, DType::Float64}) {
-        for (MapOp op = Reciprocal; op <= Softplus; op = MapOp(static_cast<int>(op) + 1)) {
+        for (MapOp op = Reciprocal; op <= HardSwish; op = MapOp(static_cast<int>(op) + 1)) {
             // Ordinary values have extreme neighbours here, and none when taken alone.
             std::vector<TestArray> in{{Role::Input, compute, {count, 4}}};
             for (std::int64_t i = 0; i < in[0].size(); ++i) {
@@ -330,6 +378,34 @@ TEST(Map, SharesLargeArraysAmongThreads) {
             EXPECT_TRUE(result.holds(expected));
         }
     }
+}
+
+// Such a result is written past the caches, in whole lines.
+TEST(Map, WritesAHugeResultWhoseRowsStartAnywhere) {
+    constexpr std::int64_t rows = 4100;
+    constexpr std::int64_t columns = 1027;
+    constexpr std::int64_t pitch = columns + 2;
+    const Lengths shape{rows, columns};
+    std::vector<double> numbers(rows + columns);
+    std::iota(numbers.begin(), numbers.end(), 1);
+    const Lengths shifting{1, 1};
+    const Lengths repeating{0, 1};
+    const Lengths gapped{pitch, 1};
+    const std::array in{detail::Strided{numbers.data(), DType::Float64, shifting.data()},
+                        detail::Strided{numbers.data(), DType::Float64, repeating.data()}};
+    std::vector<double> expected(1 + rows * pitch);
+    for (std::int64_t i = 0; i < rows * columns; ++i) {
+        expected[1 + i / columns * pitch + i % columns] =
+            numbers[i / columns + i % columns] * numbers[i % columns];
+    }
+    int threads = 0;
+    onEachTarget([&] {
+        const ThreadLimit limit{3 - threads++ % 3};
+        std::vector<double> out(expected.size());
+        detail::cpu::map(Multiply, DType::Float64, shape, in,
+                         {&out[1], DType::Float64, gapped.data()});
+        EXPECT_EQ(std::memcmp(out.data(), expected.data(), out.size() * sizeof(double)), 0);
+    });
 }
 
 }  // namespace
