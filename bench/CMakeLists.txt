@@ -24,6 +24,9 @@ nd_add_benchmark(peaks peaks.cpp)
 target_include_directories(nd_bench_peaks PRIVATE .)  # Highway includes the file for each target
 target_link_libraries(nd_bench_peaks PRIVATE nd_bench_timing nd::nd hwy::hwy OpenMP::OpenMP_CXX)
 
+nd_add_benchmark(scaling scaling.cpp)
+target_link_libraries(nd_bench_scaling PRIVATE nd_bench_timing nd::train nd_internal)
+
 nd_add_benchmark(ops cases.cpp ops_nd.cpp)
 target_link_libraries(nd_bench_ops PRIVATE nd_bench_timing nd::train)
 

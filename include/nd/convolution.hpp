@@ -21,7 +21,7 @@ struct ConvOptions {
     Shape stride{1};
     Shape padding{0};  ///< zeros, on both sides
     Shape dilation{1};
-    std::int64_t groups = 1;
+    Index groups = 1;
 };
 
 /// What networks call a convolution: the window is not flipped. The weight has the shape (outputs,

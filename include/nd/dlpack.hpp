@@ -10,6 +10,7 @@ namespace nd {
 /// any thread. Until then the bytes stay valid, even after the end of their workspace's cycle.
 ///
 /// It counts as a write. DLPack cannot mark memory as read-only, so such an array is an `Error`.
+/// So is one on a GPU.
 [[nodiscard]] ND_API DLManagedTensor* toDLPack(const NDArray& array);
 
 /// An array on another library's tensor, without a copy. nd calls the deleter when the last view

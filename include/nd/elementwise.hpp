@@ -7,8 +7,7 @@
 
 namespace nd {
 
-// Arithmetic. Integers wrap on overflow
-// ------------------------------------------------------------
+// Arithmetic, in which integers wrap on overflow --------------------------------------------------
 
 ND_API NDArray add(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray subtract(const Operand& a, const Operand& b, Out out = {});

@@ -36,8 +36,8 @@ public:
     using WorkspaceError::WorkspaceError;
 };
 
-/// A request was refused by `SpillPolicy::Fail` or by a `memoryLimit`, be it of `RealtimeOptions`.
-/// The workspace stays usable.
+/// A request was refused by `SpillPolicy::Fail`, or by the `memoryLimit` of a workspace or of
+/// `RealtimeOptions`. The workspace stays usable.
 class ND_API WorkspaceFullError : public WorkspaceError {
 public:
     using WorkspaceError::WorkspaceError;

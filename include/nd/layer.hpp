@@ -47,7 +47,8 @@ private:
 };
 
 /// A step of a network. To write your own, override `compute` with ordinary ops: gradients and
-/// memory need no code. Copies of a layer share its parameters.
+/// memory need no code. Copies of a layer share its parameters, but in one graph they draw
+/// different random numbers.
 class ND_API Layer {
 public:
     virtual ~Layer() = default;
@@ -88,6 +89,8 @@ protected:
 private:
     friend class Graph;
     friend struct detail::GraphAccess;
+
+    NDArray& add(const char* op, const std::string& name, const NDArray& initial);
 
     /// nd's own layers write their inference as nodes, and return the name of the result.
     virtual std::string describe(detail::ModelWriter& /*model*/) const { return {}; }

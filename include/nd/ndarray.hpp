@@ -122,8 +122,8 @@ public:
     /// Whether its data may be used: false once it is stale.
     bool isInScope() const noexcept;
 
-    /// A copy on the heap. Like the three `leverage` calls, it returns an array that is not
-    /// attached as it is, also one from `wrap`. To cut a gradient, call `stopGradient`.
+    /// A copy on the heap. An array that is in no workspace, such as one from `wrap`, is returned
+    /// as it is, here and by the `leverage` calls. To cut a gradient, call `stopGradient`.
     [[nodiscard]] NDArray detach() const;
 
     /// A copy in the workspace that was current when the current one was entered, or on the heap.

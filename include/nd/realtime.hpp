@@ -103,7 +103,7 @@ public:
     /// That of the last run that succeeded, or before one, that for the largest inputs. These two
     /// throw `Error` if there is no such output, and are otherwise as safe to call as `run`.
     const Shape& outputShape(std::size_t output) const;
-    DType outputDtype(std::size_t output) const;
+    DType outputDType(std::size_t output) const;
 
     /// All that a run writes to: the activations, the state, and a table of the model's values.
     std::size_t memoryBytes() const;

@@ -12,15 +12,19 @@ namespace nd {
 enum class KeepDims : std::uint8_t { No, Yes };
 
 /// The axes that a reduction runs over: `1`, `{0, -1}`, an `Axes`, or `{}` for all of them.
-struct ReduceAxes {
+class ReduceAxes {
+public:
     ReduceAxes() = default;
-    ReduceAxes(const Axes& list) noexcept : axes(list) {}
+    ReduceAxes(const Axes& list) noexcept : axes_(list) {}
 
     template <class... Ts>
         requires(sizeof...(Ts) >= 1 && (std::is_convertible_v<Ts, Index> && ...))
-    ReduceAxes(Ts... list) noexcept : axes(Axes{list...}) {}
+    ReduceAxes(Ts... list) noexcept : axes_(Axes{list...}) {}
 
-    std::optional<Axes> axes;
+private:
+    friend struct detail::ArrayAccess;
+
+    std::optional<Axes> axes_;
 };
 
 /// Summed pairwise, so that the error stays small. Integers and bool give int64.
@@ -32,9 +36,9 @@ ND_API NDArray mean(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep
 
 /// Divides by the count less `ddof`.
 ND_API NDArray var(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                   int ddof = 0);
+                   Index ddof = 0);
 ND_API NDArray stddev(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                      int ddof = 0);
+                      Index ddof = 0);
 
 /// NaN if there is one. Equal extremes share the gradient. Throws `Error` over an empty axis.
 ND_API NDArray min(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No);

@@ -1,24 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include <nd/operand.hpp>
+#include <nd/replay_stats.hpp>
 #include <nd/workspace.hpp>
 
 namespace nd {
-
-/// How the calls of a loop's body have run on the calling thread, since its workspace was made or
-/// trimmed.
-struct ReplayStats {
-    std::uint64_t captures = 0;  ///< calls that were recorded as a CUDA graph
-    std::uint64_t replays = 0;   ///< calls that only launched one
-    std::string obstacle{};      ///< why the last attempt to record failed, if it did
-};
 
 /// The body of a loop. It runs in a workspace of its own, and on a GPU a steady call launches all
 /// its kernels as one CUDA graph, without running the function.

@@ -51,6 +51,16 @@ ND_API std::vector<NDArray> split(const NDArray& x, Index parts, Index axis = 0)
 ND_API std::vector<NDArray> splitAt(const NDArray& x, const std::vector<std::int64_t>& positions,
                                     Index axis = 0);
 
+template <Integer T>
+std::vector<NDArray> splitAt(const NDArray& x, const std::vector<T>& positions, Index axis = 0) {
+    std::vector<std::int64_t> wide;
+    wide.reserve(positions.size());
+    for (const Index position : positions) {
+        wide.push_back(position);
+    }
+    return splitAt(x, wide, axis);
+}
+
 /// The array itself if it is contiguous, else a copy that is.
 ND_API NDArray asContiguous(const NDArray& x);
 

@@ -49,6 +49,13 @@ struct ArrayAccess {
     static NDArray* expiring(const Operand& operand) noexcept { return operand.expiring_; }
     static const Scalar& value(const Operand& operand) noexcept { return operand.value_; }
     static const NDArray* array(const Out& out) noexcept { return out.array_; }
+    static SubscriptKind kind(const Subscript& subscript) noexcept { return subscript.kind_; }
+    static const Slice& range(const Subscript& subscript) noexcept { return subscript.range_; }
+
+    template <class ReduceAxes>
+    static const std::optional<Axes>& axes(const ReduceAxes& given) noexcept {
+        return given.axes_;
+    }
 };
 
 [[noreturn]] void throwUndefined(const char* op);
@@ -116,13 +123,17 @@ inline const Backend& backendOf(const NDArray& x) {
     return backendFor(bufferOf("device", x).device());
 }
 
+/// The size of its elements together.
+inline std::size_t byteCount(const NDArray& x) noexcept {
+    return static_cast<std::size_t>(x.size()) * itemSize(x.dtype());
+}
+
 /// An uninitialised compact array in the current workspace.
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device);
 
 /// The same with the dtype, shape and device of a contiguous array, whose size needs no check.
 inline NDArray allocateLike(const char* op, const NDArray& model) {
-    const std::size_t bytes = static_cast<std::size_t>(model.size()) * itemSize(model.dtype());
-    return ArrayAccess::like(newBuffer(op, bytes, bufferOf(op, model).device()), model);
+    return ArrayAccess::like(newBuffer(op, byteCount(model), bufferOf(op, model).device()), model);
 }
 
 /// As `allocate`, but on the heap, for what lasts.

@@ -9,17 +9,13 @@
 namespace nd::detail {
 namespace {
 
-std::size_t bytesOf(const NDArray& x) noexcept {
-    return static_cast<std::size_t>(x.size()) * itemSize(x.dtype());
-}
-
 /// The host moves the elements, between the pinned sides of those that are on a GPU.
 void copyAcross(const char* op, const NDArray& source, const NDArray& target) {
     const NDArray from = forHost(op, source);
     const Strides strides = broadcastStrides(op, from.shape(), from.strides(), target.shape());
     const bool isWhole =
         target.device() == Device::cpu() ||
-        (target.isContiguous() && bufferOf(op, target).mirror().size() == bytesOf(target));
+        (target.isContiguous() && bufferOf(op, target).mirror().size() == byteCount(target));
     const NDArray to =
         isWhole ? target : allocate(op, target.shape(), target.dtype(), target.device());
     const Strided in{hostData(op, from, Access::Read), from.dtype(), strides.data()};
@@ -38,7 +34,8 @@ NDArray forHost(const char* op, const NDArray& x) {
         return x;
     }
     Mirror& mirror = bufferOf(op, x).mirror();
-    return 2 * bytesOf(x) >= mirror.size() || mirror.isOnHost() ? x : compactCopy(op, x, x.dtype());
+    return 2 * byteCount(x) >= mirror.size() || mirror.isOnHost() ? x
+                                                                  : compactCopy(op, x, x.dtype());
 }
 
 bool holds(DType dtype, const Scalar& value) noexcept {
@@ -119,12 +116,12 @@ NDArray compactAs(const char* op, const NDArray& x, DType dtype) {
     return x.isContiguous() && x.dtype() == dtype ? x : compactCopy(op, x, dtype);
 }
 
-NDArray withHistoryOf(const NDArray& original, NDArray copy) {
+NDArray withHistoryOf(const NDArray& original, NDArray copy, CopyRole role) {
     if (tracks(original)) {
         ArrayAccess::node(copy) = ArrayAccess::node(original);
         const Buffer& from = asBuffer(ArrayAccess::buffer(original));
         Buffer& to = asBuffer(ArrayAccess::buffer(copy));
-        if (from.isSealed()) {
+        if (from.isSealed() || role == CopyRole::Result) {
             to.seal();
         }
         if (from.changedSinceSeal()) {

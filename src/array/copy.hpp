@@ -59,7 +59,12 @@ NDArray constantOn(const char* op, const Shape& shape, DType dtype, Device devic
     return result;
 }
 
+enum class CopyRole : std::uint8_t {
+    Result,     ///< a write to it would falsify the gradient, as with any op's
+    Successor,  ///< it takes the original's place, so that of a parameter may be updated
+};
+
 /// Gives a copy the original's place on the tape, unless gradients are off.
-NDArray withHistoryOf(const NDArray& original, NDArray copy);
+NDArray withHistoryOf(const NDArray& original, NDArray copy, CopyRole role = CopyRole::Result);
 
 }  // namespace nd::detail

@@ -21,7 +21,7 @@ NDArray relocate(const char* op, const NDArray& x, WorkspaceCore* target) {
 
 NDArray detail::copyTo(const char* op, const NDArray& x, WorkspaceCore* workspace) {
     const WorkspaceScope there = ThreadState::get().scopes().push(workspace);
-    return withHistoryOf(x, compactCopy(op, x, x.dtype()));
+    return withHistoryOf(x, compactCopy(op, x, x.dtype()), CopyRole::Successor);
 }
 
 NDArray NDArray::detach() const {

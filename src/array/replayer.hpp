@@ -7,7 +7,8 @@
 #include <span>
 #include <vector>
 
-#include <nd/replay.hpp>
+#include <nd/ndarray.hpp>
+#include <nd/replay_stats.hpp>
 
 namespace nd::detail {
 

@@ -1,11 +1,10 @@
 #include "backend/gpu.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "core/fail.hpp"
+#include "core/thread_key.hpp"
 
 namespace nd::detail {
 namespace {
@@ -17,18 +16,11 @@ constexpr auto firstOfTheLater = static_cast<std::size_t>(std::countr_zero(later
 }  // namespace
 
 Queue& Gpu::queue() {
-    // A pthread key's destructor runs after those of all thread_local objects, which may use nd.
-    static const pthread_key_t key = [] {
-        pthread_key_t created{};
-        if (pthread_key_create(&created, endThread) != 0) {
-            fail("nd cannot use a GPU: the process has used up its thread-specific keys");
-        }
-        return created;
-    }();
-    auto* mine = static_cast<Queues*>(pthread_getspecific(key));
+    static const ThreadKey key{endThread};
+    auto* mine = static_cast<Queues*>(key.get());
     if (mine == nullptr) {
         auto created = std::make_unique<Queues>();
-        if (pthread_setspecific(key, created.get()) != 0) {
+        if (!key.set(created.get())) {
             fail<OutOfMemoryError>("out of memory for a thread's streams");
         }
         mine = created.release();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 
@@ -40,6 +41,8 @@ struct WindowAxis {
         const std::int64_t room = in + before + after - span();
         return room < 0 ? 0 : room / stride + 1;
     }
+
+    friend auto operator<=>(const WindowAxis&, const WindowAxis&) = default;
 };
 
 /// A window that slides over an image. An image of fewer dimensions uses the last axes. There is at
@@ -51,6 +54,8 @@ struct Window {
     constexpr std::int64_t inPixels() const { return axes[0].in * axes[1].in * axes[2].in; }
     constexpr std::int64_t outPixels() const { return axes[0].out * axes[1].out * axes[2].out; }
     constexpr std::int64_t taps() const { return axes[0].size * axes[1].size * axes[2].size; }
+
+    friend auto operator<=>(const Window&, const Window&) = default;
 };
 
 /// The sizes of a convolution. `inputs` and `outputs` are the channels of one group, at least 1.
@@ -59,7 +64,19 @@ struct FilterShape {
     std::int64_t inputs = 1;
     std::int64_t outputs = 1;
     Window window;
+
+    friend auto operator<=>(const FilterShape&, const FilterShape&) = default;
 };
+
+/// The shape (images, channels, pixels...) on one side of a window, with as many axes as `images`.
+inline Shape imageShape(const Shape& images, std::int64_t channels, const Window& window,
+                        std::int64_t WindowAxis::* side = &WindowAxis::out) {
+    Shape shape{images[0], channels};
+    for (std::size_t axis = Window::rank + 2 - images.size(); axis < Window::rank; ++axis) {
+        shape.append(window.axes[axis].*side);
+    }
+    return shape;
+}
 
 /// A convolution relates three arrays. This names the one to compute from the other two.
 enum class ConvolutionPass : std::uint8_t { Output, InputGradient, WeightGradient };

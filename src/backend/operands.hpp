@@ -5,6 +5,7 @@
 #include <span>
 
 #include <nd/dtype.hpp>
+#include <nd/shape.hpp>
 
 namespace nd::detail {
 
@@ -34,6 +35,17 @@ struct Lanes {
     std::int64_t length = 1;
     std::int64_t inner = 1;
 };
+
+/// A compact array of this shape, as lanes along one axis.
+inline Lanes lanesAlong(const Shape& shape, std::size_t axis) {
+    Lanes lanes{.length = shape[axis]};
+    for (std::size_t other = 0; other < shape.size(); ++other) {
+        if (other != axis) {
+            (other < axis ? lanes.outer : lanes.inner) *= shape[other];
+        }
+    }
+    return lanes;
+}
 
 /// Lends a kernel its working memory, from the caller's workspace.
 class Scratch {

@@ -25,6 +25,11 @@ constexpr DType computeType(DType dtype) noexcept {
     return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;
 }
 
+/// The dtype in which kernels sum, sort and multiply values of `dtype`.
+constexpr DType accumulatorType(DType dtype) noexcept {
+    return isFloating(dtype) ? computeType(dtype) : DType::Int64;
+}
+
 /// The dtype of a result that needs fractions: float32 for integers and bool.
 constexpr DType floatingType(DType dtype) noexcept {
     return isFloating(dtype) ? dtype : DType::Float32;

@@ -60,4 +60,13 @@ AxisSet checkedAxes(const char* op, const Axes& axes, std::size_t rank);
 /// 0, 1, ... `rank - 1`.
 Axes allAxes(std::size_t rank);
 
+/// The lengths of the axes in [begin, end).
+inline Shape axesOf(const Shape& shape, std::size_t begin, std::size_t end) {
+    Shape part;
+    for (std::size_t axis = begin; axis < end; ++axis) {
+        part.append(shape[axis]);
+    }
+    return part;
+}
+
 }  // namespace nd::detail

@@ -14,6 +14,7 @@
 #include <hwy/cache_control.h>
 
 #include "cpu/simd_inl.hpp"
+#include "cpu/transpose_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace nd::detail::cpu::HWY_NAMESPACE {
@@ -92,56 +93,16 @@ void transpose(BlockSize size, const Plane& in, const Plane& out) {
 
 #else
 
-// Interleaving works within each 16 bytes of a vector, so a tile has as many rows as those hold.
-template <class T>
-constexpr std::int64_t tileRows = 16 / sizeof(T);
-
-// Fills each 16 bytes of a vector from another column of the input.
-template <class D>
-HWY_INLINE hn::Vec<D> loadColumns(D d, const std::byte* from, std::int64_t stride) {
-    using T = hn::TFromD<D>;
-    if constexpr (hn::MaxLanes(D{}) == tileRows<T>) {
-        return hn::LoadU(d, reinterpret_cast<const T*>(from));
-    } else {
-        const hn::Half<D> half;
-        return hn::Combine(d, loadColumns(half, from + widthOf(half) * stride, stride),
-                           loadColumns(half, from, stride));
-    }
-}
-
-// Each round rotates the bits of an element's (vector, lane) number by one, until they have
-// changed places.
-template <class D>
-HWY_INLINE void transposeTile(D d, const std::byte* from, std::int64_t fromStride, std::byte* to,
-                              std::int64_t toStride) {
-    using T = hn::TFromD<D>;
-    constexpr std::int64_t count = tileRows<T>;
-    std::array<hn::Vec<D>, count> vectors;
-    for (std::int64_t i = 0; i < count; ++i) {
-        vectors[i] = loadColumns(d, from + i * fromStride, fromStride);
-    }
-    for (std::int64_t round = 1; round < count; round *= 2) {
-        const auto before = vectors;
-        for (std::int64_t i = 0; i < count / 2; ++i) {
-            vectors[2 * i] = hn::InterleaveLower(d, before[i], before[i + count / 2]);
-            vectors[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + count / 2]);
-        }
-    }
-    for (std::int64_t i = 0; i < count; ++i) {
-        hn::StoreU(vectors[i], d, reinterpret_cast<T*>(to + i * toStride));
-    }
-}
-
 // The input is contiguous down columns and the output along rows. A tile that would cross an edge
 // is moved back to end there, and copies some elements a second time.
-template <class T, class D = hn::CappedTag<T, 2 * tileRows<T>>>
+template <class T, class D = hn::CappedTag<T, 2 * blockLanes<T>>>
 void transpose(BlockSize size, const Plane& inPlane, const Plane& outPlane) {
     const D d;
     const Plane in = inPlane;
     const Plane out = outPlane;
     const std::int64_t width = widthOf(d);
-    if (size.rows < tileRows<T> || size.columns < width) {
-        if constexpr (hn::MaxLanes(D{}) > tileRows<T>) {
+    if (size.rows < blockLanes<T> || size.columns < width) {
+        if constexpr (hn::MaxLanes(D{}) > blockLanes<T>) {
             transpose<T, hn::Half<D>>(size, in, out);
         } else {
             moveEach<T>(size, in, out);
@@ -155,10 +116,12 @@ void transpose(BlockSize size, const Plane& inPlane, const Plane& outPlane) {
         const std::int64_t bottom = std::min(top + band, size.rows);
         for (std::int64_t left = 0; left < size.columns; left += width) {
             const std::int64_t column = std::min(left, size.columns - width);
-            for (std::int64_t next = top; next < bottom; next += tileRows<T>) {
-                const std::int64_t row = std::min(next, size.rows - tileRows<T>);
-                transposeTile(d, in.at(row, column), in.columnStride, out.at(row, column),
-                              out.rowStride);
+            for (std::int64_t next = top; next < bottom; next += blockLanes<T>) {
+                const std::int64_t row = std::min(next, size.rows - blockLanes<T>);
+                transposeTile(d, reinterpret_cast<const T*>(in.at(row, column)),
+                              elementsIn<T>(in.columnStride),
+                              reinterpret_cast<T*>(out.at(row, column)),
+                              elementsIn<T>(out.rowStride));
             }
         }
     }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <utility>
 
 #include <nd/threads.hpp>
 
@@ -16,11 +17,45 @@ namespace {
 std::atomic_flag poolIsTaken;
 constinit PoolAccount account;  // belongs to whoever has the pool
 
+/// OpenMP keeps a pool for each thread that has started a region, until that thread ends. So that
+/// many callers cannot use up the system's threads, only the first few get one.
+class Seat {
+public:
+    static constexpr int mostThreads = 512;  ///< in all the pools, unless there are only two
+
+    Seat() = default;
+    Seat(const Seat&) = delete;
+    Seat& operator=(const Seat&) = delete;
+    ~Seat() { taken_ -= std::exchange(isTaken_, false) ? 1 : 0; }
+
+    /// Only whoever has the pool may call this.
+    bool take(int poolSize) noexcept {
+        if (!isTaken_ && taken_ < std::max(mostThreads / poolSize, 2)) {
+            ++taken_;
+            isTaken_ = true;
+        }
+        return isTaken_;
+    }
+
+    /// For the one thread of a forked child.
+    void forgetOthers() const noexcept { taken_ = isTaken_ ? 1 : 0; }
+
+private:
+    static inline std::atomic<int> taken_{0};
+    bool isTaken_ = false;
+};
+
+thread_local Seat seat;
+
 // A child of fork has none of the pool's threads, and would wait for them for ever. So the pool is
 // dismissed before the fork, and each side starts a new one when it next needs it.
 void prepareForFork() noexcept {
-    [[maybe_unused]] static const int registered = pthread_atfork(
-        [] { omp_pause_resource_all(omp_pause_soft); }, nullptr, [] { poolIsTaken.clear(); });
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr,
+                       [] {
+                           poolIsTaken.clear();
+                           seat.forgetOthers();
+                       });
 }
 
 }  // namespace
@@ -33,6 +68,10 @@ void Team::claim(std::int64_t wanted) noexcept {
     const int limit = numThreads();
     if (limit > 1 && omp_in_parallel() == 0 &&
         !poolIsTaken.test_and_set(std::memory_order_acquire)) {
+        if (!seat.take(limit)) {
+            release();
+            return;
+        }
         prepareForFork();
         poolSize_ = limit;
         size_ = static_cast<int>(std::min<std::int64_t>(wanted, limit));

@@ -34,8 +34,8 @@ std::vector<Program::Tie> tiesOf(const std::vector<InputSpec>& inputs) {
 /// Whether at most its dtype is used. Such an input may have any shape, as it has in some of ONNX's
 /// own cases.
 bool givesOnlyDtype(const Value& input) {
-    return !input.isOutput && std::ranges::all_of(input.readers, [&](const Node* reader) {
-        return reader->is("CastLike") && reader->inputs[0] != &input;
+    return !input.isOutput && std::ranges::all_of(input.readers, [](const auto& reader) {
+        return reader.first->is("CastLike") && reader.second != 0;
     });
 }
 

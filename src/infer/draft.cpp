@@ -1,6 +1,7 @@
 #include "infer/draft.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 namespace nd::detail::infer {
@@ -67,7 +68,7 @@ void Draft::connect(ModelSpec& model) {
         for (const std::string& name : model.nodes[i].inputs) {
             node.inputs.push_back(name.empty() ? nullptr : &find(name, labelOf(node)));
             if (!name.empty()) {
-                node.inputs.back()->readers.push_back(&node);
+                node.inputs.back()->readers.emplace(&node, node.inputs.size() - 1);
             }
         }
     }
@@ -107,19 +108,19 @@ void Draft::sortNodes() {
 }
 
 void Draft::release(Node& reader, const std::vector<Value*>& inputs) {
-    std::vector<std::pair<Node*, Value*>> edges;
+    std::vector<std::tuple<Node*, std::size_t, Value*>> edges;
     const auto add = [&](Node& node, const std::vector<Value*>& values) {
-        for (Value* const value : values) {
-            if (value != nullptr) {
-                edges.emplace_back(&node, value);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            if (values[i] != nullptr) {
+                edges.emplace_back(&node, i, values[i]);
             }
         }
     };
     add(reader, inputs);
     while (!edges.empty()) {
-        const auto [node, value] = edges.back();
+        const auto [node, input, value] = edges.back();
         edges.pop_back();
-        value->readers.erase(std::ranges::find(value->readers, node));
+        value->readers.erase(value->readers.find({node, input}));
         if (value->isUsed()) {
             continue;
         }
@@ -148,9 +149,9 @@ void Draft::erase(Node& node) {
 }
 
 void Draft::replace(Node& node, const char* type, std::vector<Value*> inputs, Kernel kernel) {
-    for (Value* const input : inputs) {
-        if (input != nullptr) {
-            input->readers.push_back(&node);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i] != nullptr) {
+            inputs[i]->readers.emplace(&node, i);
         }
     }
     std::swap(node.inputs, inputs);
@@ -162,10 +163,10 @@ void Draft::replace(Node& node, const char* type, std::vector<Value*> inputs, Ke
 }
 
 void Draft::redirect(Value& from, Value& to) {
-    for (Node* const reader : std::exchange(from.readers, {})) {
-        *std::ranges::find(reader->inputs, &from) = &to;
-        to.readers.push_back(reader);
+    for (const auto& [reader, input] : from.readers) {
+        reader->inputs[input] = &to;
     }
+    to.readers.merge(from.readers);
 }
 
 Value& Draft::addConstant(NDArray constant) {

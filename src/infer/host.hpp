@@ -85,11 +85,12 @@ public:
     virtual bool isOnHost() const { return true; }
     virtual const Backend& backend() const { return cpuBackend; }
 
-    // These five are called only for a step that is not on the host.
+    virtual std::byte* takeOnHost(std::size_t bytes) { return take(bytes); }
+
+    // These four are called only for a step that is not on the host.
 
     /// The value's elements on the host, if they are there too.
     virtual const Tensor* knownOnHost(ValueId /*value*/) const { return nullptr; }
-    virtual std::byte* takeOnHost(std::size_t bytes) { return take(bytes); }
 
     /// The tensor on the host is compact.
     virtual void download(const Tensor& /*from*/, const Tensor& /*to*/) {}

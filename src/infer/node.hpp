@@ -1,11 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <nd/detail/model_spec.hpp>
+#include "infer/model_spec.hpp"
 
 #include "core/fail.hpp"
 #include "infer/call.hpp"
@@ -18,7 +19,7 @@ struct Node;
 struct Value {
     std::string name;
     Node* producer = nullptr;
-    std::vector<Node*> readers;  ///< once for each input that it is
+    std::multiset<std::pair<Node*, std::size_t>> readers;  ///< each, and which input of it this is
     NDArray constant;
     bool isOutput = false;
 
@@ -26,7 +27,7 @@ struct Value {
 
     /// The node that reads it, if nothing else needs it.
     Node* onlyReader() const noexcept {
-        return !isOutput && readers.size() == 1 ? readers.front() : nullptr;
+        return !isOutput && readers.size() == 1 ? readers.begin()->first : nullptr;
     }
 
     /// The number, if this is a floating constant with no dimensions.
@@ -81,8 +82,6 @@ struct Node {
 class IntegerList {
 public:
     IntegerList(const Node& node, std::string_view attribute, std::size_t input);
-
-    bool isGiven(const Call& call) const { return call.has(input_) || fixed_.has_value(); }
 
     /// Empty if neither is given.
     Extents read(const Call& call) const;

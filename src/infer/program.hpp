@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <nd/detail/model_spec.hpp>
+#include "infer/model_spec.hpp"
 
 #include "infer/call.hpp"
 

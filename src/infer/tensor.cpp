@@ -63,10 +63,6 @@ std::int64_t Tensor::sizeOf(std::size_t begin, std::size_t end) const {
     return product;
 }
 
-Lanes Tensor::lanesAlong(std::size_t axis) const {
-    return {sizeOf(0, axis), shape[axis], sizeOf(axis + 1, rank())};
-}
-
 Tensor Tensor::sliced(std::size_t axis, std::int64_t start, std::int64_t count,
                       std::int64_t step) const {
     Tensor part = *this;
@@ -126,14 +122,6 @@ Tensor Tensor::broadcast(const Shape& target) const {
         result.strides.append(repeats ? 0 : strides[axis - extra]);
     }
     return result;
-}
-
-Shape axesOf(const Shape& shape, std::size_t begin, std::size_t end) {
-    Shape part;
-    for (std::size_t axis = begin; axis < end; ++axis) {
-        part.append(shape[axis]);
-    }
-    return part;
 }
 
 Shape joined(Shape first, const Shape& second) {

@@ -42,7 +42,6 @@ struct Tensor {
 
     /// The product of the lengths of the axes from `begin` up to `end`.
     std::int64_t sizeOf(std::size_t begin, std::size_t end) const;
-    Lanes lanesAlong(std::size_t axis) const;
 
     template <class T>
     T* as() const noexcept {
@@ -73,9 +72,6 @@ struct Tensor {
     /// For a shape to which it broadcasts.
     Tensor broadcast(const Shape& target) const;
 };
-
-/// The lengths of the axes from `begin` up to `end`.
-Shape axesOf(const Shape& shape, std::size_t begin, std::size_t end);
 
 /// The lengths of the first, then of the second. There must be room for them.
 Shape joined(Shape first, const Shape& second);

@@ -46,11 +46,10 @@ public:
         asBuffer(buffer_).pin();
         std::ranges::copy(array.shape(), shape_.begin());
         std::ranges::copy(array.strides(), strides_.begin());
-        const Device device = asBuffer(buffer_).device();
         // DLPack asks for an aligned base and a byte offset, but some receivers ignore the offset.
         tensor_.dl_tensor = {
             .data = data,
-            .device = {device.type == DeviceType::Cuda ? kDLCUDA : kDLCPU, device.index},
+            .device = {kDLCPU, 0},
             .ndim = static_cast<int>(array.ndim()),
             .dtype = describe(array.dtype()),
             .shape = shape_.data(),

@@ -69,7 +69,7 @@ std::string arrayContext(std::string_view name) {
 }
 
 void failSystem(const char* action, int code) {
-    fail("cannot {}: {}", action, std::generic_category().message(code));
+    fail<SystemError>("cannot {}: {}", action, std::generic_category().message(code));
 }
 
 void rethrowForFile(const char* op, const std::filesystem::path& path) {

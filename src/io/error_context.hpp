@@ -21,7 +21,13 @@ std::string inQuotes(std::string_view text);
 /// `array "bias"`
 std::string arrayContext(std::string_view name);
 
-/// Throws "cannot `action`", with the system's reason.
+/// The system refused a call, which says nothing of a file's contents.
+class SystemError : public Error {
+public:
+    using Error::Error;
+};
+
+/// Throws `SystemError` with "cannot `action`" and the system's reason.
 [[noreturn]] void failSystem(const char* action, int code = errno);
 
 /// For a `catch` block: throws the error in flight as one of the call `op` on a file.

@@ -1,5 +1,6 @@
 #include "io/npz.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -39,7 +40,8 @@ NewZipMember memberFor(const char* op, const std::string& name, const NDArray& a
 
 }  // namespace
 
-NamedArrays readNpz(const char* op, const InputFile& file) {
+NamedArrays readNpz(const char* op, const InputFile& file,
+                    std::span<const std::string_view> wanted) {
     const ZipReader archive{file};
     NamedArrays arrays;
     for (const ZipReader::Member& member : archive.members()) {
@@ -47,7 +49,9 @@ NamedArrays readNpz(const char* op, const InputFile& file) {
         if (arrays.contains(name)) {
             fail("two arrays have the same name, {}", inQuotes(name));
         }
-        arrays[name] = onArray(name, [&] { return readNpy(op, *archive.open(member)); });
+        if (wanted.empty() || std::ranges::count(wanted, name) > 0) {
+            arrays[name] = onArray(name, [&] { return readNpy(op, *archive.open(member)); });
+        }
     }
     return arrays;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
+#include <string_view>
 
 #include "io/input_file.hpp"
 #include "io/stored_array.hpp"
@@ -9,7 +11,9 @@
 
 namespace nd::detail {
 
-NamedArrays readNpz(const char* op, const InputFile& file);
+/// Reads the arrays that are `wanted`, or all if that is empty.
+NamedArrays readNpz(const char* op, const InputFile& file,
+                    std::span<const std::string_view> wanted = {});
 
 void writeNpz(const char* op, const std::filesystem::path& path, const NamedArrays& arrays);
 

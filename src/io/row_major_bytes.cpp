@@ -12,8 +12,11 @@ constexpr std::int64_t pieceElements = std::int64_t{1} << 20U;
 
 }  // namespace
 
-RowMajorBytes::RowMajorBytes(const char* op, const NDArray& array)
-    : op_(op), array_(array.to(Device::cpu())) {
+RowMajorBytes::RowMajorBytes(const char* op, const NDArray& array) : op_(op), array_(array) {
+    if (array.device() != Device::cpu()) {
+        array_ = allocateOnHeap(op, array.shape(), array.dtype(), Device::cpu());
+        copyInto(op, array, array_);
+    }
     if (!array_.isContiguous()) {
         const std::int64_t length = std::min(array_.size(), pieceElements);
         staging_ = allocateOnHeap(op, {length}, array_.dtype(), Device::cpu());

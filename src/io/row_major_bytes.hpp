@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include <nd/ndarray.hpp>
-
+#include "array/access.hpp"
 #include "io/atomic_file.hpp"
 
 namespace nd::detail {
@@ -29,11 +28,6 @@ private:
     NDArray staging_;
     std::int64_t done_ = 0;  // in elements
 };
-
-/// The size of all the pieces together.
-inline std::uint64_t byteCount(const NDArray& array) noexcept {
-    return static_cast<std::uint64_t>(array.size()) * itemSize(array.dtype());
-}
 
 void writeElements(const char* op, AtomicFile& file, const NDArray& array);
 

@@ -61,6 +61,15 @@ void Graph::State::append(const char* op, Value value) {
     }
 }
 
+void Graph::State::giveOwnStream(Generator& generator) {
+    auto& [first, source] =
+        streams.try_emplace({generator.seed(), generator.position()}, &generator, generator)
+            .first->second;
+    if (first != &generator) {
+        generator = source.split();
+    }
+}
+
 void Graph::State::markOutputs(std::vector<std::size_t> list) noexcept {
     ++revision;
     for (const std::size_t number : outputs) {
@@ -88,9 +97,13 @@ Graph::State& Graph::state() const {
 
 Graph& Graph::addInput(const std::string& name) {
     State& graph = state();
-    graph.inputs.reserve(graph.inputs.size() + 1);
-    graph.append("addInput", {name});
-    graph.inputs.push_back(graph.values.size() - 1);
+    graph.inputs.push_back(graph.values.size());
+    try {
+        graph.append("addInput", {name});
+    } catch (...) {
+        graph.inputs.pop_back();
+        throw;
+    }
     return *this;
 }
 
@@ -118,10 +131,14 @@ Graph& Graph::addLayer(const std::string& name, std::shared_ptr<Layer> layer,
         moveParameters(op, *value.layer, graph.device);
     }
     const bool isReplayable = value.layer->isReplayable();
+    Generator* const generator = value.layer->generator();
     graph.append(op, std::move(value));
     graph.isReplayable = graph.isReplayable && isReplayable;
     if (!graph.outputsAreChosen) {
         graph.markOutputs(std::move(last));
+    }
+    if (generator != nullptr) {
+        graph.giveOwnStream(*generator);
     }
     return *this;
 }

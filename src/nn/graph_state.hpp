@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <nd/graph.hpp>
+#include <nd/random.hpp>
 
 #include "nn/graph_workspaces.hpp"
 #include "nn/loaded_model.hpp"
@@ -28,12 +29,18 @@ struct [[gnu::visibility("hidden")]] Graph::State {
     std::size_t find(const char* op, const std::string& name) const;
     std::vector<std::string> namesOf(const std::vector<std::size_t>& list) const;
     void append(const char* op, Value value);
+    void giveOwnStream(Generator& generator);
     void markOutputs(std::vector<std::size_t> list) noexcept;
 
     std::vector<Value> values;
     std::unordered_map<std::string, std::size_t> numbers;
     std::vector<std::size_t> inputs;
     std::vector<std::size_t> outputs;
+
+    /// By seed and position: the first layer's generator, and one to split for its copies.
+    std::map<std::pair<std::uint64_t, std::uint64_t>, std::pair<const Generator*, Generator>>
+        streams;
+
     bool outputsAreChosen = false;
     bool isReplayable = true;
     std::uint64_t revision = 0;  ///< rises with each change of the above

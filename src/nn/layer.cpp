@@ -29,12 +29,14 @@ NDArray Layer::forward(const NDArray& x, bool training) {
 }
 
 NDArray Layer::addParameter(const std::string& name, const NDArray& initial) {
-    addStatistic(name, initial);
-    return parameters_.at(name).setRequiresGrad();
+    return add("addParameter", name, initial).setRequiresGrad();
 }
 
 NDArray Layer::addStatistic(const std::string& name, const NDArray& initial) {
-    constexpr const char* op = "addParameter";
+    return add("addStatistic", name, initial);
+}
+
+NDArray& Layer::add(const char* op, const std::string& name, const NDArray& initial) {
     if (name.empty() || parameters_.contains(name)) {
         fail("{}: the name \"{}\" is empty or taken", op, name);
     }
@@ -44,8 +46,7 @@ NDArray Layer::addStatistic(const std::string& name, const NDArray& initial) {
     NDArray parameter =
         allocateOnHeap(op, initial.shape(), initial.dtype(), bufferOf(op, initial).device());
     copyInto(op, initial, parameter);
-    parameters_.emplace(name, parameter);
-    return parameter;
+    return parameters_.emplace(name, std::move(parameter)).first->second;
 }
 
 }  // namespace nd

@@ -5,9 +5,15 @@
 #include <span>
 #include <vector>
 
+#include <nd/graph.hpp>
+
 #include "infer/workspace_runner.hpp"
 
 namespace nd::detail {
+
+/// Checks and optimizes the model. Throws `Error` if it is damaged or has anything unsupported.
+ND_API Graph compileModel(ModelSpec model, Device device,
+                          std::optional<WorkspaceConfiguration> configuration);
 
 /// The compiled part of a graph, which runs before any layers that were added to it.
 class LoadedModel {

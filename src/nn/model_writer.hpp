@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <nd/detail/model_spec.hpp>
+#include "infer/model_spec.hpp"
 
 namespace nd::detail {
 

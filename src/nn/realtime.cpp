@@ -24,7 +24,7 @@ NDArray checkedContiguous(const NDArray& array) {
     if (!array.isContiguous()) {
         fail("{}: an array of the shape {} is not contiguous", op, array.shape());
     }
-    if (array.defined() && array.device() != Device::cpu()) {
+    if (array.device() != Device::cpu()) {
         fail("{}: it runs on the host only, but an array is on {}", op, array.device());
     }
     return array;
@@ -324,7 +324,7 @@ const Shape& RealtimeGraph::outputShape(std::size_t output) const {
     return state().output(output).shape;
 }
 
-DType RealtimeGraph::outputDtype(std::size_t output) const {
+DType RealtimeGraph::outputDType(std::size_t output) const {
     return state().output(output).dtype;
 }
 

@@ -6,9 +6,9 @@
 #include <system_error>
 
 #include <nd/creation.hpp>
-#include <nd/detail/model_spec.hpp>
 #include <nd/onnx.hpp>
 #include <nd/workspace_manager.hpp>
+#include "nn/loaded_model.hpp"
 
 #include "core/fail.hpp"
 #include "onnx/tensors.hpp"

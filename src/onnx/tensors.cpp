@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include <nd/creation.hpp>
-#include <nd/detail/model_spec.hpp>
+#include "infer/model_spec.hpp"
 
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"

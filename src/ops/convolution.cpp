@@ -59,14 +59,6 @@ Window windowOver(const char* op, const NDArray& x, const WindowOptions& options
     return window;
 }
 
-Shape outputShape(const NDArray& x, std::int64_t channels, const Window& window) {
-    Shape shape{x.shape()[0], channels};
-    for (std::size_t axis = Window::rank + 2 - x.ndim(); axis < Window::rank; ++axis) {
-        shape.append(window.axes[axis].out);
-    }
-    return shape;
-}
-
 /// The arrays are compact and of one dtype. The one that the pass computes is new.
 void convolve(ConvolutionPass pass, const FilterShape& shape, const NDArray& in,
               const NDArray& weight, const NDArray& out, const NDArray& bias = {}) {
@@ -118,7 +110,7 @@ NDArray pool(const char* op, Pooling kind, const NDArray& x, const PoolOptions& 
     }
     const DType dtype = floatingType(x.dtype());
     const NDArray in = compactAs(op, x, computeType(dtype));
-    NDArray y = allocate(op, outputShape(x, x.shape()[1], window), in.dtype(), x.device());
+    NDArray y = allocate(op, imageShape(x.shape(), x.shape()[1], window), in.dtype(), x.device());
     const NDArray positions = kind == Pooling::Max && tracks(x)
                                   ? allocate(op, y.shape(), DType::Int64, x.device())
                                   : NDArray{};
@@ -180,7 +172,7 @@ NDArray conv(const NDArray& x, const NDArray& weight, const NDArray& bias,
                                                   bias.defined() ? bias.dtype() : DType::Bool));
     const NDArray in = compactAs(op, x, computeType(dtype));
     const NDArray filters = compactAs(op, weight, in.dtype());
-    NDArray y = allocate(op, outputShape(x, outputs, shape.window), in.dtype(), x.device());
+    NDArray y = allocate(op, imageShape(x.shape(), outputs, shape.window), in.dtype(), x.device());
     convolve(ConvolutionPass::Output, shape, in, filters, y,
              bias.defined() ? compactAs(op, bias, in.dtype()) : bias);
     if (tracks(x, weight, bias)) {

@@ -14,6 +14,7 @@
 #include "ops/axes.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
+#include "ops/tape.hpp"
 
 namespace nd {
 
@@ -203,15 +204,14 @@ NDArray detail::gatherUnchecked(const char* op, const NDArray& x, const NDArray&
     if (!tracks(x)) {
         return result;
     }
-    return withGradient(op, std::move(result), {x}, {indices},
-                        [op, axis, shape = x.shape()](const Backward& backward) {
-                            const NDArray& gradient = backward.gradient();
-                            NDArray total =
-                                zeros(shape, accumulatorType(gradient.dtype()), gradient.device());
-                            scatterInto(op, ScatterMode::Add, total, backward.saved(0), gradient,
-                                        axis, gradient.shape());
-                            backward.give(0, std::move(total));
-                        });
+    return withGradient(
+        op, std::move(result), {x}, {indices}, [op, axis](const Backward& backward) {
+            const NDArray& gradient = backward.gradient();
+            givePart(backward, accumulatorType(gradient.dtype()), [&](const NDArray& total) {
+                scatterInto(op, ScatterMode::Add, total, backward.saved(0), gradient, axis,
+                            gradient.shape());
+            });
+        });
 }
 
 NDArray take(const NDArray& x, const NDArray& indices) {

@@ -50,15 +50,16 @@ LeafNode& LeafNode::of(const char* op, const NDArray& array) {
     if (node->asLeaf() == nullptr) {
         fail(
             "{}: the array is the result of {}, and only arrays on which setRequiresGrad was "
-            "called "
-            "keep their gradient",
+            "called keep their gradient",
             op, static_cast<OpNode*>(node)->op());
     }
     return *node->asLeaf();
 }
 
 bool LeafNode::isFor(const NDArray& array) const noexcept {
-    return ArrayAccess::buffer(array).get() == buffer_;
+    // A copy may get the address that the original had.
+    const Buffer& buffer = asBuffer(ArrayAccess::buffer(array));
+    return &buffer == buffer_ && buffer.isLeaf();
 }
 
 LeafNode::Contents LeafNode::contents() const noexcept {
@@ -97,6 +98,13 @@ void LeafNode::receive(NDArray gradient) {
     } else {
         copyInto("backward", gradient, storage());
     }
+}
+
+const NDArray& LeafNode::runningSum() {
+    if (!hasGradient()) {
+        fill("backward", storage(), 0);
+    }
+    return gradient_;
 }
 
 const NDArray& LeafNode::gradient() {
@@ -141,7 +149,7 @@ NDArray& NDArray::setRequiresGrad(bool required) & {
             op, static_cast<OpNode*>(node)->op());
     } else if (node == nullptr || !node->asLeaf()->isFor(*this)) {
         node_ = Ref{&ThreadState::get().heapHome().make<LeafNode>(0, *this)};
-        asBuffer(buffer_).unseal();
+        asBuffer(buffer_).becomeLeaf();
     }
     return *this;
 }

@@ -4,10 +4,10 @@
 #include <nd/views.hpp>
 
 #include "array/copy.hpp"
+#include "core/dtypes.hpp"
 #include "core/fail.hpp"
 #include "ops/axes.hpp"
 #include "ops/map.hpp"
-#include "ops/reduce.hpp"
 #include "ops/tape.hpp"
 
 namespace nd {
@@ -20,11 +20,7 @@ enum class Write : std::uint8_t { Overwrite, Accumulate };
 
 /// The shape without its last `count` axes.
 Shape leading(const Shape& shape, std::size_t count) {
-    Shape result;
-    while (result.size() + count < shape.size()) {
-        result.append(shape[result.size()]);
-    }
-    return result;
+    return axesOf(shape, 0, shape.size() - std::min(count, shape.size()));
 }
 
 /// Checks the operands, and returns the shape of their product.
@@ -83,7 +79,7 @@ void multiplyInto(const char* op, const NDArray& a, const NDArray& b, const NDAr
 bool canWriteDirectly(const char* op, const NDArray& a, const NDArray& b, const NDArray& out) {
     return a.ndim() > 1 && b.ndim() > 1 && out.isContiguous() && out.dtype() == a.dtype() &&
            out.dtype() == b.dtype() && out.dtype() == accumulatorType(out.dtype()) &&
-           !mayOverlap(op, a, out) && !mayOverlap(op, b, out);
+           out.device() == a.device() && !mayOverlap(op, a, out) && !mayOverlap(op, b, out);
 }
 
 /// A parameter's gradient is as large as the parameter, so it is computed straight into its place.
@@ -170,12 +166,14 @@ NDArray matmul(const NDArray& a, const NDArray& b, Out out) {
 NDArray linear(const NDArray& x, const NDArray& weight, const NDArray& bias) {
     constexpr const char* op = "linear";
     checkUsable(op, weight);
-    checkUsable(op, bias);
-    if (weight.ndim() != 2 || bias.shape() != Shape{weight.shape()[1]}) {
+    if (bias.defined()) {
+        checkUsable(op, bias);
+    }
+    if (weight.ndim() != 2 || (bias.defined() && bias.shape() != Shape{weight.shape()[1]})) {
         fail(
             "{}: the weight must have a shape (in, out) and the bias (out,), but they have {} and "
             "{}",
-            op, weight.shape(), bias.shape());
+            op, weight.shape(), bias.defined() ? toString(bias.shape()) : "none");
     }
     return product(op, x, weight, bias, productShape(op, x, weight));
 }

@@ -2,6 +2,7 @@
 
 #include <nd/elementwise.hpp>
 
+#include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "ops/tape.hpp"
 #include "workspace/thread_state.hpp"
@@ -85,6 +86,19 @@ void OpNode::checkRunnable() const {
 void OpNode::receive(NDArray gradient) {
     gradient_ =
         gradient_.defined() ? std::move(gradient) + std::move(gradient_) : std::move(gradient);
+}
+
+const NDArray& OpNode::runningSum() {
+    constexpr const char* op = "backward";
+    if (!gradient_.defined()) {
+        gradient_ = zeros(shape(), dtype(), device());
+    } else if (const Buffer& buffer = bufferOf(op, gradient_);
+               buffer.isShared() || buffer.state() == Buffer::State::Foreign ||
+               !gradient_.isContiguous()) {
+        gradient_ = compactCopy(op, gradient_, dtype());
+    }
+    ArrayAccess::node(gradient_) = {};  // a function of the user's may have given a tracked array
+    return gradient_;
 }
 
 void OpNode::run() {

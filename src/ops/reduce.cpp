@@ -98,7 +98,8 @@ NDArray productOfOthers(const NDArray& input, const Axes& axes) {
 Reduction::Reduction(const char* name, const NDArray& x, const ReduceAxes& given, KeepDims keep)
     : op(name) {
     checkUsable(op, x);
-    const AxisSet reduced = given.axes ? checkedAxes(op, *given.axes, x.ndim()) : ~AxisSet{0};
+    const std::optional<Axes>& list = ArrayAccess::axes(given);
+    const AxisSet reduced = list ? checkedAxes(op, *list, x.ndim()) : ~AxisSet{0};
     for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
         const bool kept = !contains(reduced, axis);
         keptShape.append(kept ? x.shape()[axis] : 1);

@@ -7,11 +7,6 @@
 
 namespace nd::detail {
 
-/// The dtype in which kernels sum, sort and multiply values of `dtype`.
-constexpr DType accumulatorType(DType dtype) noexcept {
-    return isFloating(dtype) ? computeType(dtype) : DType::Int64;
-}
-
 /// The dtype of a sum.
 constexpr DType sumType(DType dtype) noexcept {
     return isFloating(dtype) ? dtype : DType::Int64;

@@ -5,13 +5,14 @@
 #include <utility>
 
 #include <nd/autograd.hpp>
-#include <nd/creation.hpp>
+#include <nd/elementwise.hpp>
 #include <nd/views.hpp>
 
 #include "array/access.hpp"
 #include "array/grad_mode.hpp"
 #include "core/fail.hpp"
 #include "ops/axes.hpp"
+#include "ops/tape.hpp"
 
 namespace nd {
 
@@ -19,7 +20,7 @@ using namespace detail;
 
 namespace {
 
-/// The view that `pick` makes of the layout. Its gradient is the same view of an array of zeros.
+/// The view that `pick` makes of the layout.
 template <class Pick>
 NDArray select(const char* op, const NDArray& x, const Pick& pick) {
     checkUsable(op, x);
@@ -27,14 +28,15 @@ NDArray select(const char* op, const NDArray& x, const Pick& pick) {
     if (!tracks(x)) {
         return result;
     }
-    return withGradient(
-        op, std::move(result), {x}, {},
-        [shape = x.shape(), picked = pick(Layout::compact(x.shape()))](const Backward& backward) {
-            const NDArray& gradient = backward.gradient();
-            NDArray whole = zeros(shape, gradient.dtype(), gradient.device());
-            viewOf(whole, picked).assign(gradient);
-            backward.give(0, std::move(whole));
-        });
+    return withGradient(op, std::move(result), {x}, {},
+                        [picked = pick(Layout::compact(x.shape()))](const Backward& backward) {
+                            givePart(backward, backward.gradient().dtype(),
+                                     [&](const NDArray& total) {
+                                         Layout layout = picked;
+                                         layout.offset += ArrayAccess::offset(total);
+                                         viewOf(total, layout) += backward.gradient();
+                                     });
+                        });
 }
 
 /// Narrows one axis by Python's rules: bounds count from the end if negative, and are clamped.
@@ -59,10 +61,10 @@ void narrow(const char* op, Layout& layout, std::size_t axis, const Slice& range
 }
 
 Layout applySubscripts(Layout from, std::span<const Subscript> subscripts) {
-    using Kind = Subscript::Kind;
+    using Kind = SubscriptKind;
     constexpr const char* op = "subscript";
     const auto countOf = [&](Kind kind) {
-        return static_cast<std::size_t>(std::ranges::count(subscripts, kind, &Subscript::kind));
+        return static_cast<std::size_t>(std::ranges::count(subscripts, kind, ArrayAccess::kind));
     };
     const std::size_t named = countOf(Kind::Position) + countOf(Kind::Range);
     if (named > from.shape.size()) {
@@ -80,15 +82,15 @@ Layout applySubscripts(Layout from, std::span<const Subscript> subscripts) {
         }
     };
     for (const Subscript& subscript : subscripts) {
-        if (subscript.kind == Kind::NewAxis) {
+        if (ArrayAccess::kind(subscript) == Kind::NewAxis) {
             to.append(1, 0);
-        } else if (subscript.kind == Kind::Ellipsis) {
+        } else if (ArrayAccess::kind(subscript) == Kind::Ellipsis) {
             keep(from.shape.size() - named);
-        } else if (subscript.kind == Kind::Range) {
-            narrow(op, from, axis, subscript.range);
+        } else if (ArrayAccess::kind(subscript) == Kind::Range) {
+            narrow(op, from, axis, ArrayAccess::range(subscript));
             keep(1);
         } else {
-            const std::int64_t position = subscript.range.start.value_or(0);
+            const std::int64_t position = ArrayAccess::range(subscript).start.value_or(0);
             const std::int64_t length = from.shape[axis];
             if (position < -length || position >= length) {
                 fail("{}: position {} is out of range for axis {}, of length {}", op, position,
@@ -164,6 +166,9 @@ std::vector<NDArray> split(const NDArray& x, Index parts, Index axis) {
     }
     const std::int64_t each = length / parts;
     std::vector<NDArray> pieces;
+    if (static_cast<std::size_t>(parts) > pieces.max_size()) {
+        fail("{}: {} parts are too many", op, +parts);
+    }
     pieces.reserve(static_cast<std::size_t>(parts));
     for (std::int64_t part = 0; part < parts; ++part) {
         pieces.push_back(sliceAs(op, x, axis, {part * each, (part + 1) * each}));

@@ -25,11 +25,11 @@ NDArray finish(const Reduction& reduction, const NDArray& x, const NDArray& resu
 }
 
 /// Two passes, since the mean of the squares less the squared mean cancels badly.
-NDArray variance(const Reduction& reduction, const NDArray& x, int ddof) {
+NDArray variance(const Reduction& reduction, const NDArray& x, Index ddof) {
     const DType working = workingType(x);
     const NDArray center = reduction.aligned(sumAs(reduction, x, working) / reduction.count);
     return sumAs(reduction, square(x - center), working) /
-           std::max<std::int64_t>(reduction.count - ddof, 0);
+           std::max(static_cast<double>(reduction.count) - static_cast<double>(ddof), 0.0);
 }
 
 /// A square root whose gradient at 0 is 0. Where the argument is a sum of squares, all of those
@@ -49,12 +49,12 @@ NDArray mean(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     return finish(reduction, x, sumAs(reduction, x, workingType(x)) / reduction.count);
 }
 
-NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, int ddof) {
+NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
     const Reduction reduction{"var", x, axes, keep};
     return finish(reduction, x, variance(reduction, x, ddof));
 }
 
-NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, int ddof) {
+NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
     const Reduction reduction{"stddev", x, axes, keep};
     return finish(reduction, x, rootOfSquares(reduction.op, variance(reduction, x, ddof)));
 }

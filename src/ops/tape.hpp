@@ -5,6 +5,7 @@
 #include <span>
 
 #include <nd/autograd.hpp>
+#include <nd/creation.hpp>
 
 #include "array/access.hpp"
 #include "array/grad_mode.hpp"
@@ -28,6 +29,9 @@ public:
 
     /// Adds a gradient that has the array's shape, dtype and device.
     virtual void receive(NDArray gradient) = 0;
+
+    /// The gradient so far, or zeros: a compact array that the caller adds to in place.
+    virtual const NDArray& runningSum() = 0;
 
 protected:
     explicit Node(const NDArray& array) noexcept
@@ -58,6 +62,7 @@ public:
 
     LeafNode* asLeaf() noexcept override { return this; }
     void receive(NDArray gradient) override;
+    const NDArray& runningSum() override;
 
     /// Whether this is the array that the node was made for, and not a copy of its elements.
     bool isFor(const NDArray& array) const noexcept;
@@ -129,6 +134,7 @@ public:
     void checkRunnable() const;
 
     void receive(NDArray gradient) override;
+    const NDArray& runningSum() override;
 
     /// Passes the gradient that has arrived, if any, on to the inputs.
     void run();
@@ -167,5 +173,21 @@ void checkUnchangedSinceComputed(const char* op, const NDArray& x);
 
 /// The leaf that an input of the running op is, or null if it is none.
 LeafNode* leafInput(const Backward& backward, std::size_t input);
+
+/// For an op that reads a part of its first input. `add(total)` adds that part's gradient to a
+/// compact array of the input's shape. Where it can, that is the input's own running sum, so that
+/// the cost is that of the part.
+template <class Add>
+void givePart(const Backward& backward, DType dtype, const Add& add) {
+    Node& node = *asNode(OpNode::of(backward).inputs()[0]);
+    const Device device = backward.gradient().device();
+    if (node.dtype() == dtype && node.device() == device) {
+        add(node.runningSum());
+    } else {
+        NDArray total = zeros(node.shape(), dtype, device);
+        add(total);
+        backward.give(0, std::move(total));
+    }
+}
 
 }  // namespace nd::detail

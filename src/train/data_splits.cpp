@@ -1,3 +1,6 @@
+#include <array>
+#include <optional>
+
 #include <nd/elementwise.hpp>
 #include <nd/io.hpp>
 #include <nd/reduction.hpp>
@@ -7,6 +10,9 @@
 
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"
+#include "io/error_context.hpp"
+#include "io/file_format.hpp"
+#include "io/npz.hpp"
 
 namespace nd::train {
 
@@ -45,6 +51,18 @@ struct Split {
 Split readIdxSplit(const fs::path& folder, const std::string& prefix) {
     return {readDataFile(folder, prefix + "-images", 3),
             readDataFile(folder, prefix + "-labels", 1)};
+}
+
+/// An npz may hold other arrays too, such as the names of the classes, which nd cannot read.
+NamedArrays readArrays(const fs::path& path) {
+    constexpr const char* op = "loadDataSplits";
+    constexpr std::array<std::string_view, 4> names{"x_train", "y_train", "x_test", "y_test"};
+    const std::optional<NamedArrays> arrays = onFile(op, path, [&] {
+        const InputFile file{path};
+        return identify(file) == FileFormat::Npz ? std::optional{readNpz(op, file, names)}
+                                                 : std::nullopt;
+    });
+    return arrays ? *arrays : loadAll(path);
 }
 
 /// Takes a column of labels, as Keras stores them, and a list of single features.
@@ -110,7 +128,7 @@ DataSplits loadDataSplits(const fs::path& path) {
     }
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const bool isFolder = fs::is_directory(path, error);
-    const auto arrays = isFolder ? std::map<std::string, NDArray>{} : loadAll(path);
+    const auto arrays = isFolder ? NamedArrays{} : readArrays(path);
     const Split train = isFolder ? readIdxSplit(path, "train") : npzSplit(path, arrays, "train");
     const Split test = isFolder ? readIdxSplit(path, "t10k") : npzSplit(path, arrays, "test");
     DataSplits splits{checkedSplit(train), checkedSplit(test)};

@@ -84,7 +84,7 @@ std::vector<double> sumOverShard(const Graph& graph, const train::DataSource& da
     const train::Sampler sampler{data.size(), shard};
     BatchRunner runner{graph};
     std::vector<double> sums(figures.size());
-    for (std::int64_t i = 0; i < sampler.iterationsPerEpoch(); ++i) {
+    for (std::int64_t i = 0; i < sampler.stepsPerEpoch(); ++i) {
         const WorkspaceScope scope{"evaluate"};
         const NDArray examples = sampler.batch(i);
         if (examples.size() == 0) {

@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "core/fixed_threads.hpp"
 #include "nn/graph_state.hpp"
+#include "train/data_access.hpp"
 #include "train/run/checkpoint.hpp"
 #include "train/shuffle.hpp"
 #include "workspace/workspace_core.hpp"
@@ -31,7 +32,7 @@ Learner::Learner(const Graph& graph, train::DataSource data, const train::Traine
       options_(options),
       data_(std::move(data)),
       loss_(options.loss ? options.loss : batchCrossEntropy),
-      sampler_(data_.size(), shardOf(options), data_.arrays().labels),
+      sampler_(data_.size(), shardOf(options), DataAccess::arraysOf(data_).labels),
       parameters_(graph.parameters()),
       optimizer_(parameters_, options.optimizer),
       exchange_(parameters_),

@@ -27,7 +27,7 @@ public:
 
     const train::DataSource& data() const noexcept { return data_; }
     const train::BatchMean& loss() const noexcept { return loss_; }
-    std::int64_t stepsPerEpoch() const noexcept { return sampler_.iterationsPerEpoch(); }
+    std::int64_t stepsPerEpoch() const noexcept { return sampler_.stepsPerEpoch(); }
     double rateFactor(std::int64_t step) const;
 
     /// The arrays themselves, under the prefixes that they have in a checkpoint.

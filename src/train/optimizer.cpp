@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
@@ -15,6 +16,7 @@
 #include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "ops/tape.hpp"
+#include "train/enum_names.hpp"
 
 namespace nd::train {
 
@@ -24,6 +26,8 @@ namespace {
 
 constexpr const char* op = "Optimizer";
 
+constexpr EnumNames<Method, 3> methods{op, "method", {"adam", "adamw", "sgd"}};
+
 double notNegative(const char* what, double value) {
     if (!std::isfinite(value) || value < 0) {
         fail("{}: {} must be 0 or more, but is {}", op, what, value);
@@ -32,9 +36,7 @@ double notNegative(const char* what, double value) {
 }
 
 void checkOptions(const OptimizerOptions& options) {
-    if (options.method > Method::Sgd) {
-        fail("{}: there is no method {}", op, static_cast<int>(options.method));
-    }
+    toString(options.method);
     notNegative("the learning rate", options.learningRate);
     for (const double share : {options.momentum, options.beta1, options.beta2}) {
         if (std::isnan(share) || share < 0 || share >= 1) {
@@ -68,19 +70,28 @@ void multiplyAdd(const NDArray& x, double factor, const NDArray& varying, const 
 
 }  // namespace
 
+std::string toString(Method method) {
+    return methods.nameOf(method);
+}
+
+Method methodNamed(std::string_view name) {
+    return methods.named(name);
+}
+
 Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, OptimizerOptions options)
     : options_(std::move(options)) {
     checkOptions(options_);
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const std::vector<ParameterGroup>& groups = options_.groups;
     std::vector<bool> used(groups.size() + 1);
+    std::unordered_set<const LeafNode*> seen;
     for (const auto& [name, parameter] : parameters) {
         const std::string context = fmt::format("{}: parameter \"{}\"", op, name);
         checkUsable(context.c_str(), parameter);
         if (!parameter.requiresGrad()) {
             continue;
         }
-        LeafNode::of(context.c_str(), parameter);
+        const bool isTied = !seen.insert(&LeafNode::of(context.c_str(), parameter)).second;
         if (parameter.dtype() != computeType(parameter.dtype()) || !parameter.isContiguous()) {
             fail("{} must be contiguous, and float32 or float64", context);
         }
@@ -89,6 +100,9 @@ Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, Optimizer
                 return fnmatch(group.pattern.c_str(), text, 0) == 0;
             });
         used[static_cast<std::size_t>(found - groups.begin())] = true;
+        if (isTied) {
+            continue;
+        }
         const ParameterGroup group = found == groups.end() ? ParameterGroup{} : *found;
         slots_.push_back(
             {name, parameter,

@@ -27,7 +27,8 @@ public:
           count_(options.end.value_or(INT64_MAX) - options.first),
           slots_(static_cast<std::size_t>(options.workers) *
                  static_cast<std::size_t>(options.depth)),
-          group_(options.workers) {
+          group_(options.workers),
+          emptied_(static_cast<std::size_t>(options.workers)) {
         try {
             for (int worker = 0; worker < options.workers; ++worker) {
                 threads_.emplace_back([this, worker] { work(worker); });
@@ -55,9 +56,10 @@ public:
         }
         batch.swap(slot.batch);
         slot.ready = false;
-        ++taken_;
+        std::condition_variable& writer =
+            emptied_[static_cast<std::size_t>(taken_++ % options_.workers)];
         lock.unlock();
-        emptied_.notify_all();
+        writer.notify_one();
         return true;
     }
 
@@ -75,7 +77,9 @@ private:
             const std::scoped_lock lock{mutex_};
             stopping_ = true;
         }
-        emptied_.notify_all();
+        for (std::condition_variable& each : emptied_) {
+            each.notify_one();
+        }
         for (std::thread& thread : threads_) {
             thread.join();
         }
@@ -102,7 +106,8 @@ private:
         std::vector<Workspace*> rings;
         for (std::int64_t i = worker; i < count_; i += options_.workers) {
             std::unique_lock lock{mutex_};
-            emptied_.wait(lock, [&] { return stopping_ || i - taken_ < std::ssize(slots_); });
+            emptied_[static_cast<std::size_t>(worker)].wait(
+                lock, [&] { return stopping_ || i - taken_ < std::ssize(slots_); });
             if (stopping_) {
                 return;
             }
@@ -131,7 +136,7 @@ private:
     WorkerGroup group_;
     std::mutex mutex_;
     std::condition_variable filled_;
-    std::condition_variable emptied_;
+    std::vector<std::condition_variable> emptied_;  // for each worker
     std::int64_t taken_ = 0;
     bool stopping_ = false;
     std::vector<std::thread> threads_;

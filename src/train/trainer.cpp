@@ -79,6 +79,7 @@ public:
         const Clock::time_point start = Clock::now();
         const bool isDue = folder_ && options_.run && options_.run->checkpointEvery &&
                            start - lastCheckpoint_ >= *options_.run->checkpointEvery;
+        isSaved_ = false;
         const StepNews news =
             learner_.learn(steps, {0, stopRequested, checkpointRequested.exchange(false) || isDue});
         stopAgreed_ = news.stop;
@@ -106,6 +107,7 @@ public:
 
     bool run(Trainer& trainer, std::int64_t totalSteps) {
         stopAgreed_ = false;
+        isSaved_ = false;  // the caller may have changed the parameters
         closeEpoch(trainer, {});
         // One of several ranks may stop only when the others know.
         while (steps < totalSteps && !stopAgreed_ && (!stopRequested || worldSize() > 1)) {
@@ -113,7 +115,9 @@ public:
         }
         stopRequested = false;
         learner_.rest();
-        checkpoint();
+        if (!isSaved_) {
+            checkpoint();
+        }
         if (folder_) {
             const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
             folder_->saveModel(graph_.parameters());
@@ -127,6 +131,10 @@ public:
         }
         const FixedThreads fixed{threads_};
         const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+        // Each rank has seen its own batches, and the figures should be those of the saved model.
+        NamedArrays statistics = graph_.parameters();
+        std::erase_if(statistics, [](const auto& entry) { return entry.second.requiresGrad(); });
+        copyFromFirstRank(statistics);
         const NDArray sums =
             array(sumOverShard(graph_, *options_.validation, options_.metrics, shardOf(options_)));
         sumOverRanks(sums);
@@ -261,7 +269,7 @@ private:
             }
         }
         folder_->save(steps, std::move(all));
-
+        isSaved_ = true;
         lastCheckpoint_ = Clock::now();
     }
 
@@ -272,6 +280,7 @@ private:
     NDArray lossSums_ = zeros({2}, DType::Float64);
     NDArray closedEpochs_ = zeros({}, DType::Int64);
     bool stopAgreed_ = false;
+    bool isSaved_ = false;
     std::optional<RunFolder> folder_;  // on rank 0
 
     Clock::time_point lastCheckpoint_ = Clock::now();

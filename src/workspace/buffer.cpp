@@ -37,6 +37,9 @@ bool Buffer::isWhereNewOnesGo() const noexcept {
     if (home().isOpenHere()) [[likely]] {
         settle(Drop::Local);
     } else {
+        if (state() == State::Heap) {
+            mirror_ = {};  // the thread that made it may not look at its inbox for long
+        }
         goHome();
     }
 }

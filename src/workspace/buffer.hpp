@@ -36,7 +36,7 @@ public:
         }
     }
 
-    // These three are the only ways to the bytes, and each calls `check`.
+    // These three give the bytes, and each calls `check`.
 
     /// The address for a kernel of the buffer's device that this thread calls next.
     std::byte* read(const char* op) {
@@ -90,9 +90,15 @@ public:
     /// Marks the present contents as the result of a recorded op, which a later write would
     /// falsify.
     void seal() noexcept { sealedVersion_ = version(); }
-    void unseal() noexcept { sealedVersion_ = unsealed; }
     bool isSealed() const noexcept { return sealedVersion_ != unsealed; }
     bool changedSinceSeal() const noexcept { return isSealed() && sealedVersion_ != version(); }
+
+    /// Marks it as one that has been made to collect a gradient, and may so be written to.
+    void becomeLeaf() noexcept {
+        sealedVersion_ = unsealed;
+        isLeaf_ = true;
+    }
+    bool isLeaf() const noexcept { return isLeaf_; }
 
     /// While a buffer is pinned, its bytes stay where they are, even past the end of its cycle.
     /// Whoever pins it holds a reference until they unpin it.
@@ -136,6 +142,7 @@ private:
     std::atomic<std::uint32_t> captures_{0};
     std::atomic<State> state_{State::Heap};
     bool readOnly_ = false;
+    bool isLeaf_ = false;
 
     // Set for a buffer from a workspace, and changed only by that workspace's holder.
     enum class Lease : std::uint8_t { None, Block, Spill, DeviceBlock, DeviceSpill };

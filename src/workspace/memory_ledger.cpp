@@ -38,24 +38,27 @@ bool MemoryLedger::canReplaceBlock(std::size_t bytes) const noexcept {
 }
 
 void MemoryLedger::reserveBlock(std::size_t bytes) {
+    Blocks made;
     if (memory_.gpu != nullptr) {
-        current_.emplace_back(bytes, configuration_.alignment, memory_);
+        made.try_emplace(nullptr, bytes, configuration_.alignment, memory_);
     } else {
-        current_.emplace_back(bytes, configuration_.alignment, file_ ? &*file_ : nullptr);
+        made.try_emplace(nullptr, bytes, configuration_.alignment, file_ ? &*file_ : nullptr);
     }
-    base_ = current_.front().block.data();
+    current_ = made.extract(made.begin());
+    current_.key() = base_ = current_.mapped().block.data();
     capacity_ = bytes;
     addReserved(bytes);
 }
 
 void MemoryLedger::dropBlock() noexcept {
     if (liveInBlock_ == 0) {
-        current_.clear();
+        current_ = {};
         removeReserved(capacity_);
     } else {
-        current_.front().liveBytes = liveInBlock_;
+        current_.mapped().liveBytes = liveInBlock_;
         liveElsewhere_ += liveInBlock_;
-        old_.splice(old_.begin(), current_);
+        old_.insert(std::move(current_));
+        current_ = {};
     }
     base_ = nullptr;
     capacity_ = 0;
@@ -64,22 +67,21 @@ void MemoryLedger::dropBlock() noexcept {
 
 bool MemoryLedger::removeFromOldBlock(const std::byte* data, std::size_t bytes,
                                       std::size_t wanted) noexcept {
-    const auto entry = std::ranges::find_if(old_, [&](const Entry& candidate) {
-        return addressGap(candidate.block.data(), data) < candidate.block.size();
-    });
+    const auto found = std::prev(old_.upper_bound(data));
+    Entry& entry = found->second;
     liveElsewhere_ -= bytes;
-    entry->liveBytes -= bytes;
-    if (entry->liveBytes > 0) {
+    entry.liveBytes -= bytes;
+    if (entry.liveBytes > 0) {
         return false;
     }
-    if (entry->block.size() != wanted) {
-        removeReserved(entry->block.size());
-        old_.erase(entry);
+    if (entry.block.size() != wanted) {
+        removeReserved(entry.block.size());
+        old_.erase(found);
         return false;
     }
-    base_ = entry->block.data();
+    base_ = entry.block.data();
     capacity_ = wanted;
-    current_.splice(current_.begin(), old_, entry);
+    current_ = old_.extract(found);
     return true;
 }
 

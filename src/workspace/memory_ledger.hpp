@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <optional>
 
 #include <nd/workspace.hpp>
@@ -97,8 +97,9 @@ private:
     const WorkspaceConfiguration& configuration_;
     DeviceMemory memory_;
     std::optional<BackingFile> file_;
-    std::list<Entry> current_;  // at most one; a list, so that setting it aside cannot fail
-    std::list<Entry> old_;
+    using Blocks = std::map<const std::byte*, Entry>;  // by their start
+    Blocks::node_type current_;  // a node, so that setting it aside cannot fail
+    Blocks old_;
 };
 
 }  // namespace nd::detail

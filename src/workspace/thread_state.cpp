@@ -1,11 +1,9 @@
 #include "workspace/thread_state.hpp"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <tuple>
 
-#include "core/fail.hpp"
+#include "core/thread_key.hpp"
 
 namespace nd::detail {
 
@@ -20,18 +18,11 @@ ThreadState::~ThreadState() {
 }
 
 ThreadState& ThreadState::create() {
-    // A pthread key's destructor runs after those of all thread_local objects, which may use nd.
-    static const pthread_key_t key = [] {
-        pthread_key_t created{};
-        if (pthread_key_create(&created, endThread) != 0) {
-            fail("nd cannot start: the process has used up its thread-specific keys");
-        }
-        return created;
-    }();
+    static const ThreadKey key{endThread};
     static std::atomic<ThreadId> lastId{nobody};
 
     instance_ = new ThreadState{++lastId};
-    if (pthread_setspecific(key, instance_) != 0) {
+    if (!key.set(instance_)) {
         endThread(instance_);
         throwOutOfMemory("thread", sizeof(ThreadState));
     }

@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <functional>
+#include <thread>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -35,6 +37,23 @@ TEST(Team, GoesToOneCallerAtATime) {
         EXPECT_EQ(Team{8}.size(), 1);
     }
     EXPECT_EQ(Team{2}.size(), 2);
+}
+
+TEST(Team, GoesToOnlyAFewLiveThreadsIfItIsLarge) {
+    const test::ThreadLimit limit{128};
+    EXPECT_EQ(Team{2}.size(), 2);
+    std::vector<int> sizes;
+    const std::function<void(int)> nest = [&](int threads) {
+        std::jthread{[&] {
+            sizes.push_back(Team{2}.size());
+            if (threads > 1) {
+                nest(threads - 1);
+            }
+        }}.join();
+    };
+    nest(5);
+    nest(1);
+    EXPECT_EQ(sizes, (std::vector{2, 2, 2, 1, 1, 2}));
 }
 
 TEST(LibraryThreads, SetsTheCountForOneCallAndRestoresTheCallers) {

@@ -60,6 +60,28 @@ TEST(Mirror, AGradientReturnsToTheDeviceOfItsLeaf) {
     sum(square(x.to(gpu))).backward();
     EXPECT_EQ(x.grad().device(), Device::cpu());
     EXPECT_VALUES(x.grad(), 2, 4);
+
+    const NDArray w = ones({2, 2}).setRequiresGrad();
+    (sum(matmul(ones({3, 2}, DType::Float32, gpu), w.to(gpu))) + sum(w.to(gpu)[1])).backward();
+    EXPECT_VALUES(w.grad(), 3, 3, 4, 4);
+}
+
+TEST(Mirror, SavingTakesNothingFromTheCallersWorkspace) {
+    const NDArray x = arange(6, gpu);
+    const TempFolder folder;
+    const WorkspaceScope scope{"saving"};
+    save(folder / "x.npy", x);
+    EXPECT_EQ(scope->stats().peakLiveBytes, 0);
+}
+
+TEST_F(Simulated, AnArrayThatAnotherThreadDropsIsFreeForThatThread) {
+    constexpr std::int64_t bytes = 64 << 20;
+    NDArray large = empty({bytes}, DType::UInt8, gpu);
+    simulatorControl()->setCapacity(simulatorControl()->counts().deviceBytes + bytes / 2);
+    std::jthread{[&] {
+        large = {};
+        EXPECT_NO_THROW(empty({bytes}, DType::UInt8, gpu));
+    }}.join();
 }
 
 TEST(Mirror, IsPrintedAndSaved) {

@@ -86,6 +86,20 @@ TEST(Graph, CanSwapTwoArraysInPlace) {
     EXPECT_EQ(arrays[1].item<int>(), 1);
 }
 
+TEST(Graph, GivesCopiesOfARandomLayerNoiseOfTheirOwn) {
+    Generator random{1};
+    const Dropout drop{0.5, random};
+    Graph graph;
+    graph.addInput("x");
+    for (const char* const name : {"a", "b", "c"}) {
+        graph.addLayer(name, drop, {"x"});
+    }
+    const auto masks = graph.setOutputs({"a", "b", "c"}).feedForward({{"x", ones({64})}}, true);
+    EXPECT_FALSE(arrayEqual(masks.at("a"), masks.at("b")));
+    EXPECT_FALSE(arrayEqual(masks.at("a"), masks.at("c")));
+    EXPECT_FALSE(arrayEqual(masks.at("b"), masks.at("c")));
+}
+
 TEST(Graph, DropsEachValueAfterItsLastUse) {
     Graph graph;
     graph.addInput("x");

@@ -123,6 +123,18 @@ TEST(Optimization, AttentionTakesAnyAxisRankAndMask) {
     }
 }
 
+TEST(Optimization, ConvolutionsMayShareTheirWeightsOrNot) {
+    Generator random{1};
+    OnnxModel m;
+    const std::string weights = m.constant(random.normal({16, 16, 3, 3}) / 12);
+    std::string x = m.input("x", {1, 16, 20, 20});
+    for (const int stride : {1, 2, 1, 2}) {
+        x = m.node("Conv", {x, weights},
+                   {{"strides", Integers{stride, stride}}, {"pads", Integers{1, 1, 1, 1}}});
+    }
+    expectSameOptimized(m.output(x), {{"x", random.normal({1, 16, 20, 20})}});
+}
+
 TEST(Optimization, FoldsNoInfinityIntoWeights) {
     OnnxModel m;
     const std::string w = m.constant(array({{2.0f, 2.0f}, {1.0f, 1.0f}}));

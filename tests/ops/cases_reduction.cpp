@@ -195,6 +195,8 @@ Cases reductionCases() {
              {{{3, 0}}, {{0, 2}}, {{2}}}, {{{0, 3}}, {{3, 2}}, {{2}}}},
             [](In x) { return linear(x[0], x[1], x[2]); },
             [](Host t) { return reference::map({reference::matmul(t[0], t[1]), t[2]}, reference::sum); }),
+        row("linear", {{{{3, 5}}, {{5, 2}}}}, [](In x) { return linear(x[0], x[1]); },
+            [](Host t) { return reference::matmul(t[0], t[1]); }),
         row("outer", {{{{3}}, {{5}}}, {{{2, 3}}, {{}}}, {{{0}}, {{2, 2}}}},
             [](In x) { return outer(x[0], x[1]); },
             [](Host t) {

@@ -75,6 +75,7 @@ TEST_F(WrongCall, WithAnAxisOutOfRangeNamesIt) {
     EXPECT_REFUSED(flip(x, 2), "flip: axis 2");
     EXPECT_REFUSED(slice(x, {}, 2), "slice: axis 2");
     EXPECT_REFUSED(splitAt(x, {}, 2), "splitAt: axis 2");
+    EXPECT_REFUSED(split(zeros({0}), INT64_MAX), "parts are too many");
     EXPECT_REFUSED(concatenate({number}), "concatenate: axis 0 is out of range for 0 dimensions");
     EXPECT_REFUSED(stack({x}, 3), "stack: axis 3");
     EXPECT_REFUSED(roll(x, 1, 2), "roll: axis 2");

@@ -5,6 +5,7 @@
 
 #include <nd/nd.hpp>
 
+#include "support/checks.hpp"
 #include "support/errors.hpp"
 
 namespace nd {
@@ -174,6 +175,58 @@ TEST(Tape, ACopyOfAParameterCanBecomeOneOfItsOwn) {
     square(copy).backward();
     EXPECT_THAT(gradientOf(copy), ElementsAre(6));
     EXPECT_THAT(gradientOf(x), ElementsAre(0));
+}
+
+TEST(Tape, ACopyBecomesItsOwnParameterEvenWhereTheOriginalWas) {
+    NDArray original = ones({1}).setRequiresGrad();
+    const NDArray between = original.dup();
+    original = {};
+    const NDArray own = between.dup().setRequiresGrad();
+    square(own).backward();
+    EXPECT_VALUES(own.grad(), 2);
+    EXPECT_VALUES(between.grad(), 0);
+}
+
+TEST(Tape, ACopyOfAParameterThatWasOverwrittenCannotBeDifferentiated) {
+    const NDArray w = ones({2, 2}).setRequiresGrad();
+    for (const NDArray& copy :
+         {w.dup(), tile(w, {2, 1}), repeat(w, 2, 0), asContiguous(transpose(w))}) {
+        stopGradient(copy)[0].assign(0);
+        EXPECT_ERROR(sum(copy).backward(), Error, "was written to after the op that computed it");
+    }
+}
+
+TEST(Tape, AParameterThatLeftItsWorkspaceCanBeUpdated) {
+    const NDArray w = [] {
+        const WorkspaceScope scope{"making"};
+        return ones({2}).setRequiresGrad().detach();
+    }();
+    stopGradient(w).assign(3);
+    sum(square(w)).backward();
+    EXPECT_VALUES(w.grad(), 6, 6);
+}
+
+TEST(Tape, PartsAddToTheGradientThatOtherOpsHaveGiven) {
+    const NDArray w = array({1.0f, 2.0f, 3.0f}).setRequiresGrad();
+    const NDArray positions = array({2, 2, 0});
+    for (const bool partsComeFirst : {false, true}) {
+        // The sum hands one array to both of its inputs, so a part must not add to it in place.
+        const NDArray x = w * 2;
+        const NDArray y = w * 10;
+        const NDArray parts = x[1] + sum(take(x, positions)) + sum(w[Slice{1}]);
+        const NDArray whole = sum((x + y) * array({1.0f, 2.0f, 3.0f}));
+        w.zeroGrad();
+        (partsComeFirst ? parts + whole : whole + parts).backward();
+        EXPECT_VALUES(w.grad(), 12 + 2, 24 + 2 + 1, 36 + 4 + 1);
+    }
+}
+
+TEST(Tape, TheGradientOfAPartTakesNoArrayOfTheWholeSize) {
+    const NDArray table = ones({1000, 16}).setRequiresGrad();
+    const WorkspaceScope scope{"parts"};
+    (sum(table[7]) + sum(take(table, array({7, 9}), 0))).backward();
+    EXPECT_LT(scope->stats().peakLiveBytes, 2000);
+    EXPECT_VALUES(table.grad()(Slice{6, 10}, 0), 0, 2, 0, 1);
 }
 
 TEST(Tape, ALongChainNeedsNoDeepStack) {

@@ -205,7 +205,7 @@ TEST(Slices, TakeBoundsAndStepsOfAnySize) {
 }
 
 TEST(SplitAt, TakesPositionsOutOfOrderOrRange) {
-    const std::vector<NDArray> parts = splitAt(arange(4), {3, 1, 9});
+    const std::vector<NDArray> parts = splitAt(arange(4), std::vector<std::size_t>{3, 1, 9});
     ASSERT_EQ(parts.size(), 4);
     EXPECT_VALUES(parts[0], 0, 1, 2);
     EXPECT_EQ(parts[1].size(), 0);

@@ -52,6 +52,17 @@ TEST(Ranks, TogetherTheyMatchOneProcessWithTheWholeBatch) {
     EXPECT_NEAR(trainer.validate().at("accuracy"), accuracy(shared, data), 1e-12);
 }
 
+TEST(Ranks, AllValidateWithTheStatisticsOfTheFirst) {
+    Graph graph;
+    graph.addInput("x").addLayer("norm", BatchNorm{5});
+    const Dataset data = examples();
+    Trainer trainer{graph, data, {.batchSize = 16, .validation = data, .threads = 1}};
+    trainer.step();
+    const double together = trainer.validate().at("loss");
+    EXPECT_NEAR(together,
+                crossEntropy(graph.feedForward(data.features), data.labels).item<double>(), 1e-6);
+}
+
 TEST(Ranks, AllStopAtOneStepWhenOneAsks) {
     const Graph graph = network(0);
     const auto onStep = [](Trainer& trainer, const Progress& progress) {

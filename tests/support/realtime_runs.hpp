@@ -16,7 +16,7 @@ inline std::vector<NDArray> runInRealTime(RealtimeGraph& model, const std::vecto
     std::vector<NDArray> outputs;
     outputs.reserve(likeOutputs.size());
     for (const NDArray& like : likeOutputs) {
-        outputs.push_back(zeros(like.shape(), model.outputDtype(outputs.size())));
+        outputs.push_back(zeros(like.shape(), model.outputDType(outputs.size())));
     }
     const std::vector<RealtimeInput> in(inputs.begin(), inputs.end());
     const std::vector<RealtimeOutput> out(outputs.begin(), outputs.end());

@@ -66,10 +66,20 @@ TEST_F(RunCommand, WritesTheOutputsByNameInEitherMode) {
                 HasSubstr("v0: float32 (2,)\n"));
 }
 
+TEST_F(RunCommand, ANameAndAFileMayEachHoldAnEqualsSign) {
+    test::OnnxModel m;
+    m.node("Sub", {m.input("x=1", {2}), m.input("x", {2})});
+    test::writeFile(folder / "m.onnx", m.output("v0").proto.SerializeAsString());
+    std::filesystem::rename(folder / "b.npy", folder / "lr=2.npy");
+    EXPECT_EQ(run("run m.onnx --input x=1=a.npy --input x=lr=2.npy --output y.npz").err, "");
+    EXPECT_THAT(loadAll(folder / "y.npz").at("v0").toVector<float>(), ::testing::ElementsAre(4, 5));
+}
+
 TEST_F(RunCommand, NamesWhatIsWrong) {
     expectFailure(run("run"), 2, "model");
     expectFailure(run("run m.onnx --input a.npy"), 2, "is not NAME=FILE.npy");
-    expectFailure(run("run m.onnx --input a=a.npy --input a=b.npy"), 2, "with a new name");
+    expectFailure(run("run m.onnx --input a=a.npy --input a=b.npy"), 2, "is given twice");
+    expectFailure(run("run m.onnx --output y.npy"), 2, "must be .npz or .safetensors");
     expectFailure(run("run a.npy"), 1, "a.npy: it is no ONNX model");
     expectFailure(run("run m.onnx --input a=a.npy"), 1, "--input b=FILE.npy is missing");
     expectFailure(run("run m.onnx --input c=a.npy"), 1, R"(no input "c". It has "a", "b")");
@@ -132,6 +142,10 @@ TEST_F(CommandLine, TheSavedModelLoadsAndDependsOnTheSeedAlone) {
 TEST_F(CommandLine, WritesAMemoryReport) {
     ASSERT_EQ(train("--steps 3 --memory-report report.html").status, 0);
     EXPECT_THAT(test::readFile(folder / "report.html"), HasSubstr("linear"));
+
+    const Outcome idle = train("--steps 0 --memory-report none.html");
+    EXPECT_THAT(idle.out, HasSubstr("test accuracy"));
+    EXPECT_THAT(idle.err, HasSubstr("there is no memory report"));
 }
 
 TEST_F(CommandLine, AWrongCallExitsWith2AndNamesTheFlag) {

@@ -53,6 +53,20 @@ TEST(DataSplits, ReadsAnNpzOfAnyFeaturesAndClasses) {
     EXPECT_VALUES(data.train.labels, 0, 6, 1);
 }
 
+TEST(DataSplits, PassesOverOtherArraysOfAnNpzEvenIfTheyCannotBeRead) {
+    const test::TempFolder folder;
+    const NDArray values = array({0, 1});
+    saveAll(folder / "d.npz", {{"a_name", values},
+                               {"x_train", values},
+                               {"y_train", values},
+                               {"x_test", values},
+                               {"y_test", values}});
+    std::string bytes = test::readFile(folder / "d.npz");
+    writeFile(folder / "d.npz", bytes.replace(bytes.find("<i4"), 3, "<U1"));
+    EXPECT_ERROR(loadAll(folder / "d.npz"), Error, "a_name");
+    EXPECT_EQ(loadDataSplits(folder / "d.npz").classes, 2);
+}
+
 TEST(DataSplits, NamesTheFileThatIsWrongAndTheCause) {
     const auto errorWith = [](const std::string& name, const std::string& bytes) {
         const test::IdxFolder folder;

@@ -50,6 +50,7 @@ TEST(Optimizer, NamesWhatItCannotWorkWith) {
     EXPECT_ERROR(Optimizer({{"w", ones({1})}}), Error, R"(parameter "w" collects no gradient)");
     EXPECT_ERROR(Optimizer({{"h", ones({1}, DType::Float16).setRequiresGrad()}}), Error,
                  "float32 or float64");
+    EXPECT_ERROR(Optimizer({}, {}), Error, "no parameter to train");
     EXPECT_ERROR(Optimizer({}, {.learningRate = -1}), Error, "learning rate");
     EXPECT_ERROR(Optimizer({}, {.beta2 = 1}), Error, "beta");
 }
@@ -95,6 +96,16 @@ TEST(Optimizer, AParameterTakesTheRateOfTheFirstGroupThatMatches) {
     EXPECT_VALUES(concatenate({p["body.weight"], p["head.bias"], p["head.weight"]}), -1, 0, -3);
     EXPECT_ERROR(Optimizer(p, {.groups = {{"tail.*", 1}}}), Error,
                  "the group \"tail.*\" gets no parameter");
+}
+
+TEST(Optimizer, CountsAParameterWithTwoNamesOnce) {
+    const NDArray w = zeros({2}).setRequiresGrad();
+    Optimizer sgd{{{"a", w}, {"b", w}},
+                  {.method = methodNamed("sgd"), .learningRate = 1, .maxGradientNorm = 1}};
+    sum(w * array({6.0f, 8.0f})).backward();
+    sgd.step();
+    EXPECT_TRUE(test::hasValues(w, {-0.6, -0.8}, 1e-6));
+    EXPECT_FALSE(sgd.state().contains("mean/b"));
 }
 
 TEST(Optimizer, ClipsTheNormOfAllGradientsTogether) {

@@ -131,6 +131,14 @@ TEST_F(Runs, ADamagedCheckpointIsReportedAndTheOneBeforeItIsUsed) {
     EXPECT_ERROR(train("whole", true, 30), Error, "all checkpoints in");
 }
 
+TEST_F(Runs, ACheckpointThatCannotBeOpenedIsNotTakenForDamaged) {
+    train("run", false, 3);
+    fs::create_symlink(checkpoint("run", 4), checkpoint("run", 4));
+    EXPECT_ERROR(train("run", true, 5), Error, "cannot open the file");
+    EXPECT_TRUE(fs::is_symlink(checkpoint("run", 4)));
+    EXPECT_THAT(warnings, ElementsAre());
+}
+
 TEST_F(Runs, AFullDiskLeavesTheLastCheckpointWhole) {
     train("whole", false, 12);
     train("full", false, 4);
@@ -236,6 +244,19 @@ TEST_F(Runs, NoneOverwritesAnotherOrResumesAsSomethingElse) {
     EXPECT_ERROR(train("run", true, 4), Error, "no checkpoint left");
     writeFile(folder / "run/args.json", R"({"format_version": 2})");
     EXPECT_ERROR(train("run", true, 4), Error, "has format version 2");
+}
+
+TEST_F(Runs, NotesOfEachTypeAreReadBack) {
+    const Settings notes{{"flag", true},
+                         {"offset", std::int64_t{-3}},
+                         {"hash", UINT64_MAX},
+                         {"share", 0.1},
+                         {"label", std::string{"a \"b\""}}};
+    const Graph graph = network();
+    TrainerOptions noted = options("run", false);
+    noted.run = RunOptions{.folder = folder / "run", .notes = notes};
+    Trainer{graph, examples(), noted}.run(1);
+    EXPECT_THAT(readSettings(folder / "run"), ::testing::IsSupersetOf(notes));
 }
 
 // fixtures/run-v1 stopped after step 7. Its weights after step 12 hold the order of the examples

@@ -19,9 +19,9 @@ Numbers sorted(Numbers numbers) {
 /// What one rank sees in an epoch.
 Numbers epochOf(const Sampler& sampler, std::int64_t epoch) {
     Numbers seen;
-    for (std::int64_t i = 0; i < sampler.iterationsPerEpoch(); ++i) {
+    for (std::int64_t i = 0; i < sampler.stepsPerEpoch(); ++i) {
         const Numbers batch =
-            sampler.batch(epoch * sampler.iterationsPerEpoch() + i).toVector<std::int64_t>();
+            sampler.batch(epoch * sampler.stepsPerEpoch() + i).toVector<std::int64_t>();
         seen.insert(seen.end(), batch.begin(), batch.end());
     }
     return seen;
@@ -49,12 +49,11 @@ TEST(Sampler, TheRanksSeeEachExampleOnceInAnEpoch) {
 
 TEST(Sampler, DealsOneGlobalOrderToTheRanks) {
     const Sampler whole{100, {.batchSize = 12, .seed = 5}};
-    for (const std::int64_t iteration : {std::int64_t{0}, std::int64_t{8}, std::int64_t{1} << 50}) {
+    for (const std::int64_t step : {std::int64_t{0}, std::int64_t{8}, std::int64_t{1} << 50}) {
         for (int rank = 0; rank < 3; ++rank) {
             const Sampler part{100, {.batchSize = 4, .seed = 5, .rank = rank, .worldSize = 3}};
-            EXPECT_TRUE(
-                arrayEqual(part.batch(iteration), whole.batch(iteration)[Slice{rank, 12, 3}]));
-            EXPECT_EQ(part.globalBatchSize(iteration), whole.batch(iteration).size());
+            EXPECT_TRUE(arrayEqual(part.batch(step), whole.batch(step)[Slice{rank, 12, 3}]));
+            EXPECT_EQ(part.globalBatchSize(step), whole.batch(step).size());
         }
     }
     EXPECT_VALUES((Sampler{5, {.batchSize = 3, .sampling = Sampling::InOrder}}.batch(1)), 3, 4);
@@ -76,9 +75,9 @@ TEST(Sampler, BalancesClassesOfAnySize) {
         93, {.batchSize = 6, .sampling = Sampling::ClassBalanced, .examplesPerClass = 3}, classes};
     std::map<int, int> draws;
     std::set<int> seen;
-    for (int iteration = 0; iteration < 1000; ++iteration) {
+    for (int step = 0; step < 1000; ++step) {
         std::map<int, std::vector<int>> byClass;
-        for (const int example : sampler.batch(iteration).toVector<int>()) {
+        for (const int example : sampler.batch(step).toVector<int>()) {
             byClass[classes[example].item<int>()].push_back(example);
             seen.insert(example);
         }
@@ -102,7 +101,7 @@ TEST(Sampler, NamesWhatIsOutOfRange) {
     EXPECT_ERROR((Sampler{9, {.rank = 2, .worldSize = 2}}), Error,
                  "rank 2 is out of range for a world of 2");
     EXPECT_ERROR((Sampler{9, {.batchSize = 0}}), Error, "a batch size from 1");
-    EXPECT_ERROR((Sampler{9, {.iterations = 4}}.batch(4)), Error, "there is no iteration 4");
+    EXPECT_ERROR((Sampler{9, {.steps = 4}}.batch(4)), Error, "there is no step 4");
     const SamplerOptions balanced{
         .batchSize = 6, .sampling = Sampling::ClassBalanced, .examplesPerClass = 2};
     EXPECT_ERROR((Sampler{2, balanced}), Error, "needs an integer class for each");

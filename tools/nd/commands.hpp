@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include <nd/train.hpp>
 
@@ -40,7 +40,7 @@ struct TrainArguments {
 struct RunArguments {
     CommonArguments common;
     std::filesystem::path model;
-    std::map<std::string, std::filesystem::path> inputs;
+    std::vector<std::string> inputs;  ///< each NAME=FILE
     std::optional<std::filesystem::path> output;
     std::int64_t repeat = 1;
     bool realtime = false;

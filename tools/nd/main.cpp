@@ -139,13 +139,12 @@ void addRunFlags(CLI::App& command, RunArguments& a) {
     addText(command, "model", a.model, "An ONNX file")->type_name("MODEL.onnx")->required();
     const auto storeInputs = [&a](const std::vector<std::string>& texts) {
         for (const std::string& text : texts) {
-            const std::size_t sign = text.find('=');
-            if (sign == std::string::npos || sign + 1 == text.size() ||
-                !a.inputs.emplace(text.substr(0, sign), text.substr(sign + 1)).second) {
-                throw CLI::ValidationError{
-                    "--input", fmt::format("\"{}\" is not NAME=FILE.npy with a new name", text)};
+            if (text.find('=') == std::string::npos || text.back() == '=') {
+                throw CLI::ValidationError{"--input",
+                                           fmt::format("\"{}\" is not NAME=FILE.npy", text)};
             }
         }
+        a.inputs = texts;
     };
     command
         .add_option_function<std::vector<std::string>>("--input", storeInputs,

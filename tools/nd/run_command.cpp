@@ -26,21 +26,36 @@ std::string quoted(const std::vector<std::string>& names) {
     return names.empty() ? "none" : fmt::format("\"{}\"", fmt::join(names, "\", \""));
 }
 
-std::vector<NDArray> readInputs(const Graph& graph, const RunArguments& arguments) {
-    const std::vector<std::string> names = graph.inputNames();
-    for (const auto& [name, file] : arguments.inputs) {
-        if (std::ranges::count(names, name) == 0) {
-            throw Error{fmt::format("--input: the model has no input \"{}\". It has {}", name,
-                                    quoted(names))};
+/// A name may hold the sign too, as may a path, so the longest name that fits is taken.
+std::map<std::string, std::string> filesByName(const std::vector<std::string>& names,
+                                               const std::vector<std::string>& texts) {
+    std::map<std::string, std::string> files;
+    for (const std::string& text : texts) {
+        std::size_t sign = text.rfind('=');
+        while (std::ranges::count(names, text.substr(0, sign)) == 0) {
+            if (sign == text.find('=')) {
+                throw Error{fmt::format("--input: the model has no input \"{}\". It has {}",
+                                        text.substr(0, sign), quoted(names))};
+            }
+            sign = text.rfind('=', sign - 1);
+        }
+        if (!files.emplace(text.substr(0, sign), text.substr(sign + 1)).second) {
+            throw WrongCall{fmt::format("--input: \"{}\" is given twice", text.substr(0, sign))};
         }
     }
+    return files;
+}
+
+std::vector<NDArray> readInputs(const Graph& graph, const RunArguments& arguments) {
+    const std::vector<std::string> names = graph.inputNames();
+    const std::map<std::string, std::string> files = filesByName(names, arguments.inputs);
     std::vector<NDArray> inputs;
     for (const std::string& name : names) {
-        if (!arguments.inputs.contains(name)) {
+        if (!files.contains(name)) {
             throw Error{fmt::format("--input {}=FILE.npy is missing. The model's inputs are {}",
                                     name, quoted(names))};
         }
-        inputs.push_back(asContiguous(load(arguments.inputs.at(name))).to(graph.device()));
+        inputs.push_back(asContiguous(load(files.at(name))).to(graph.device()));
     }
     return inputs;
 }
@@ -64,7 +79,7 @@ Outcome runInRealTime(const Graph& graph, const std::vector<NDArray>& inputs, st
     std::vector<NDArray> outputs;
     outputs.reserve(model.outputNames().size());
     for (std::size_t i = 0; i < model.outputNames().size(); ++i) {
-        outputs.push_back(empty(model.outputShape(i), model.outputDtype(i)));
+        outputs.push_back(empty(model.outputShape(i), model.outputDType(i)));
     }
     const std::vector<RealtimeInput> in(inputs.begin(), inputs.end());
     const std::vector<RealtimeOutput> out(outputs.begin(), outputs.end());
@@ -103,6 +118,10 @@ void runModel(const RunArguments& arguments) {
     }
     arguments.common.apply();
     if (arguments.output) {
+        const std::filesystem::path extension = arguments.output->extension();
+        if (extension != ".npz" && extension != ".safetensors") {
+            throw WrongCall{"--output: the extension must be .npz or .safetensors"};
+        }
         checkWritable("--output", *arguments.output);
     }
     const Graph graph = onnx::load(arguments.model, {.device = arguments.common.device});

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 
@@ -83,7 +84,7 @@ Outcome trainNetwork(const Graph& graph, const train::DataSplits& data,
     train::Trainer trainer{graph, data.train, std::move(options)};
     const std::int64_t total = settings.totalSteps(trainer.stepsPerEpoch());
     if (speaks && !arguments.common.json) {
-        bar.emplace(total, trainer.stepsPerEpoch());
+        bar.emplace(std::max(total, trainer.steps()), trainer.stepsPerEpoch());
     }
     const bool finished = trainer.run(total);
     bar.reset();
@@ -150,7 +151,9 @@ void runTrain(const TrainArguments& arguments) {
         outcome.steps = train::loadCheckpoint(arguments.resume.value_or(""), graph);
         outcome.accuracy = train::accuracy(graph, data.test, settings.whole("batch_size"));
     }
-    if (report) {
+    if (report && train::Trainer::workspace().stats().cycles == 0) {
+        fmt::print(stderr, "nd: no step was made, so there is no memory report\n");
+    } else if (report) {
         report->save(reportFile);
     }
     if (speaks) {

@@ -114,14 +114,12 @@ std::int64_t TrainSettings::totalSteps(std::int64_t stepsPerEpoch) const {
 }
 
 train::TrainerOptions TrainSettings::trainerOptions() const {
-    using enum train::Method;
-    const std::string method = text("optimizer");
     const double norm = number("max_gradient_norm");
     return {.batchSize = Index{whole("batch_size")},
             .seed = whole("seed"),
             .sampling = train::samplingNamed(text("sampling")),
             .examplesPerClass = Index{whole("examples_per_class")},
-            .optimizer = {.method = method == "sgd" ? Sgd : (method == "adamw" ? AdamW : Adam),
+            .optimizer = {.method = train::methodNamed(text("optimizer")),
                           .learningRate = number("lr"),
                           .weightDecay = number("weight_decay"),
                           .maxGradientNorm = norm > 0 ? std::optional{norm} : std::nullopt},

@@ -7,6 +7,10 @@
 #include <nd/ndarray.hpp>
 #include <nd/random.hpp>
 
+namespace nd::detail {
+struct DataAccess;
+}
+
 namespace nd::train {
 
 /// The graph's inputs in their order, and then the targets that the loss needs.
@@ -35,10 +39,9 @@ public:
     std::int64_t size() const noexcept { return size_; }
     const Load& load() const noexcept { return load_; }
 
-    /// What is known of the examples without loading them. Either array may be undefined.
-    const Dataset& arrays() const noexcept { return arrays_; }
-
 private:
+    friend struct detail::DataAccess;
+
     std::int64_t size_;
     Load load_;
     Dataset arrays_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <nd/ndarray.hpp>
@@ -15,6 +16,12 @@ enum class Method : std::uint8_t {
     AdamW,  ///< the same, with weight decay applied to the weights and not to the gradient
     Sgd,    ///< with momentum
 };
+
+/// "adam", "adamw" or "sgd".
+ND_API std::string toString(Method method);
+
+/// The reverse. Throws `Error`, which lists the names, for any other.
+ND_API Method methodNamed(std::string_view name);
 
 /// Settings for the parameters whose names match a shell pattern, such as "*.bias".
 struct ParameterGroup {
@@ -46,7 +53,7 @@ class ND_API Optimizer {
 public:
     /// Leaves out the parameters that collect no gradient, such as running statistics. There must
     /// be others, which are contiguous, and float32 or float64. Its state is made on the heap, on
-    /// the device that each parameter is on.
+    /// the device that each parameter is on. One that has several names counts under the first.
     explicit Optimizer(const std::map<std::string, NDArray>& parameters,
                        OptimizerOptions options = {});
     Optimizer(const Optimizer&) = delete;

@@ -29,13 +29,13 @@ struct SamplerOptions {
     Sampling sampling = Sampling::Shuffle;
     std::int64_t examplesPerClass = 1;  ///< for `ClassBalanced`; it divides the batch size
     bool dropLast = false;  ///< whether an epoch leaves out a last batch that is not full
-    std::optional<std::int64_t> iterations{};  ///< without a number, there is no end
+    std::optional<std::int64_t> steps{};  ///< without a number, there is no end
     int rank = 0;
     int worldSize = 1;
 };
 
-/// Says which examples each iteration takes. Ranks get disjoint shards of one order, which is
-/// computed and never stored, so any iteration costs the same. Any number of threads may use it.
+/// Says which examples each step takes. Ranks get disjoint shards of one order, which is
+/// computed and never stored, so any step costs the same. Any number of threads may use it.
 /// A balanced order repeats the examples of small classes, so ranks may meet the same ones there.
 class ND_API Sampler {
 public:
@@ -43,18 +43,18 @@ public:
     /// is out of range.
     Sampler(Index examples, const SamplerOptions& options, const NDArray& classes = {});
 
-    std::int64_t iterationsPerEpoch() const noexcept;
+    std::int64_t stepsPerEpoch() const noexcept;
 
     /// This rank's examples, as int64. At the end of an epoch there may be fewer than a batch, or
-    /// none. Throws `Error` if the iteration is negative or past the end.
-    NDArray batch(Index iteration) const;
+    /// none. Throws `Error` if the step is negative or past the end.
+    NDArray batch(Index step) const;
 
-    /// The number of examples that all ranks take together in that iteration.
-    std::int64_t globalBatchSize(Index iteration) const;
+    /// The number of examples that all ranks take together in that step.
+    std::int64_t globalBatchSize(Index step) const;
 
 private:
     void groupByClass(const NDArray& classes);
-    void drawBalanced(std::int64_t iteration, std::int64_t* examples) const;
+    void drawBalanced(std::int64_t step, std::int64_t* examples) const;
 
     std::int64_t examples_;
     SamplerOptions options_;

@@ -22,9 +22,7 @@ Kernel concat(const Node& node) {
             call.require(other == shape, "the shapes {} and {} do not join along axis {}",
                          first.shape, call.in(i).shape, axis);
         }
-        const bool channelsLast = first.arrangement == Arrangement::ChannelsLast;
-        const Tensor out = call.make(0, shape, first.dtype,
-                                     channelsLast ? first.arrangement : Arrangement::RowMajor);
+        const Tensor out = call.make(0, shape, first.dtype, arrangementOf(shape.size(), {&first}));
         std::int64_t start = 0;
         for (std::size_t i = 0; i < call.inputCount(); ++i) {
             const std::int64_t count = call.in(i).shape[axis];
@@ -142,9 +140,7 @@ Kernel pad(const Node& node) {
             const auto first = std::clamp<std::int64_t>(-before, 0, length);
             x = x.sliced(axis, first, std::clamp(length + after, first, length) - first);
         }
-        const bool channelsLast = call.in(0).arrangement == Arrangement::ChannelsLast;
-        const Tensor out = call.make(
-            0, shape, x.dtype, channelsLast ? Arrangement::ChannelsLast : Arrangement::RowMajor);
+        const Tensor out = call.make(0, shape, x.dtype, arrangementOf(shape.size(), {&call.in(0)}));
         if (out.size() > 0) {
             call.copy(x, boxOf(out, corner, x.shape));
             fillBorders(call, border, fixed, out, corner, x.shape);

@@ -12,16 +12,6 @@ using enum Kinds;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// Convolutions stay in their layout through the elementwise operators between them.
-Arrangement arrangementOf(std::size_t rank, std::initializer_list<const Tensor*> operands) {
-    for (const Tensor* const x : operands) {
-        if (x->arrangement == Arrangement::ChannelsLast && x->rank() == rank) {
-            return Arrangement::ChannelsLast;
-        }
-    }
-    return Arrangement::RowMajor;
-}
-
 Tensor makeLike(const Call& call, const Tensor& x, DType dtype) {
     return call.make(0, x.shape, dtype, arrangementOf(x.rank(), {&x}));
 }

@@ -47,10 +47,8 @@ Kernel batchNorm(const Node& node) {
         call.map(MapOp::Divide, {perChannel(call, 1, x), factor}, factor);
         call.map(MapOp::Multiply, {perChannel(call, 3, x), factor}, shift);
         call.map(MapOp::Subtract, {perChannel(call, 2, x), shift}, shift);
-        const bool channelsLast = x.arrangement == Arrangement::ChannelsLast;
-        call.map(
-            MapOp::MultiplyAdd, {x, factor, shift},
-            call.make(0, x.shape, x.dtype, channelsLast ? x.arrangement : Arrangement::RowMajor));
+        call.map(MapOp::MultiplyAdd, {x, factor, shift},
+                 call.make(0, x.shape, x.dtype, arrangementOf(x.rank(), {&x})));
     };
 }
 
@@ -171,7 +169,7 @@ bool SoftmaxAlong::isLastOf(std::size_t rank) const {
 
 Tensor SoftmaxAlong::operator()(const Call& call, const Tensor& x, std::size_t output) const {
     call.requireKind(x, Kinds::Floats);
-    Lanes lanes = x.lanesAlong(call.axis(axis_, x.rank()));
+    Lanes lanes = lanesAlong(x.shape, call.axis(axis_, x.rank()));
     if (takesLaterAxes_) {
         lanes.length *= std::exchange(lanes.inner, 1);
     }

@@ -89,4 +89,14 @@ private:
 /// Normalizes input 0 from an axis on, and applies inputs 1 and 2, if given, as scale and shift.
 Kernel layerNormKernel(std::int64_t axis, double epsilon);
 
+/// For a result of this rank. Convolutions stay in their layout through the operators between them.
+inline Arrangement arrangementOf(std::size_t rank, std::initializer_list<const Tensor*> operands) {
+    for (const Tensor* const x : operands) {
+        if (x->arrangement == Arrangement::ChannelsLast && x->rank() == rank) {
+            return Arrangement::ChannelsLast;
+        }
+    }
+    return Arrangement::RowMajor;
+}
+
 }  // namespace nd::detail::infer

@@ -1,5 +1,5 @@
+#include "core/dtypes.hpp"
 #include "infer/operators/operators.hpp"
-#include "ops/reduce.hpp"
 
 namespace nd::detail::infer {
 namespace {

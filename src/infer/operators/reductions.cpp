@@ -1,7 +1,7 @@
 #include <limits>
 
+#include "core/dtypes.hpp"
 #include "infer/operators/operators.hpp"
-#include "ops/reduce.hpp"
 
 namespace nd::detail::infer {
 namespace {
@@ -80,7 +80,7 @@ Kernel position(const Node& node) {
         call.require(x.shape[axis] > 0, "axis {} of {} is empty", axis, x.shape);
         const Tensor in = call.arranged(last ? x.flipped(axis) : x, x.dtype);
         const Tensor out = call.make(0, reducedShape(x.shape, 1U << axis, keeps), DType::Int64);
-        call.backend().reduce(Op, accumulatorType(x.dtype), in.lanesAlong(axis), in.flat(),
+        call.backend().reduce(Op, accumulatorType(x.dtype), lanesAlong(in.shape, axis), in.flat(),
                               out.data, call.host());
         if (last) {
             call.map(MapOp::Subtract, {static_cast<double>(x.shape[axis] - 1), out}, out);
@@ -95,7 +95,7 @@ Kernel cumulativeSum(const Node& node) {
         const Tensor in = call.arranged(reverse ? x.flipped(axis) : x, accumulatorType(x.dtype));
         const bool direct = !reverse && !exclusive && in.dtype == x.dtype;
         const Tensor sums = call.make(direct ? 0 : nowhere, x.shape, in.dtype);
-        call.backend().scan(in.lanesAlong(axis), in.flat(), sums.data, call.host());
+        call.backend().scan(lanesAlong(in.shape, axis), in.flat(), sums.data, call.host());
         if (!direct) {
             const Tensor made = call.make(0, x.shape, x.dtype);
             const Tensor out = reverse ? made.flipped(axis) : made;
@@ -119,7 +119,7 @@ Kernel topK(const Node& node) {
         const Tensor in = call.arranged(x, accumulatorType(x.dtype));
         const Tensor indices = call.make(1, shape, DType::Int64);
         call.backend().argsort(largest ? SortOrder::Descending : SortOrder::Ascending,
-                               in.lanesAlong(axis), shape[axis], in.flat(),
+                               lanesAlong(in.shape, axis), shape[axis], in.flat(),
                                indices.as<std::int64_t>(), call.host());
         gatherAlong(call, x, axis, indices, 0);
     };

@@ -116,13 +116,4 @@ Window WindowSpec::backFrom(const Call& call, const Shape& images, Extents sizes
     return window;
 }
 
-Shape imageShape(const Shape& images, std::int64_t channels, const Window& window,
-                 std::int64_t WindowAxis::* side) {
-    Shape shape{images[0], channels};
-    for (std::size_t axis = Window::rank + 2 - images.size(); axis < Window::rank; ++axis) {
-        shape.append(window.axes[axis].*side);
-    }
-    return shape;
-}
-
 }  // namespace nd::detail::infer

@@ -40,8 +40,4 @@ private:
     bool roundsUp_;
 };
 
-/// (batch, channels), and one side of the window in as many axes as `images` has.
-Shape imageShape(const Shape& images, std::int64_t channels, const Window& window,
-                 std::int64_t WindowAxis::* side = &WindowAxis::out);
-
 }  // namespace nd::detail::infer

@@ -96,7 +96,7 @@ const Node* scaledProduct(const Value* scores, double& scale) {
 
 /// The node that is `where(isNaN(weights), 0, weights)`, if nothing else reads the weights.
 const Node* nanGuardOf(const Value* weights) {
-    for (const Node* const reader : weights->readers) {
+    for (const auto& [reader, input] : weights->readers) {
         const Node* const test =
             reader->is("Where") ? producerOf(reader->inputs[0], "IsNaN") : nullptr;
         if (test != nullptr && weights->readers.size() == 2 && test->inputs[0] == weights &&

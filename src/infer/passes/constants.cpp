@@ -2,11 +2,15 @@
 
 #include <nd/views.hpp>
 
+#include "array/access.hpp"
 #include "infer/passes/passes.hpp"
 #include "infer/workspace_runner.hpp"
 
 namespace nd::detail::infer {
 namespace {
+
+constexpr std::size_t spareForOne = 4 << 20;
+constexpr std::size_t spareForAll = 64 << 20;
 
 struct TooLarge {};
 
@@ -36,10 +40,6 @@ private:
     std::size_t limit_;
 };
 
-std::size_t bytesOf(const NDArray& array) {
-    return static_cast<std::size_t>(array.size()) * itemSize(array.dtype());
-}
-
 /// The node alone, with its inputs as those of the program.
 Program programOf(const Node& node) {
     Program program;
@@ -58,21 +58,22 @@ Program programOf(const Node& node) {
     return program;
 }
 
-void fold(Node& node) {
+/// `spare` is what is left of the bytes by which results may exceed twice their inputs.
+void fold(Node& node, std::size_t& spare) {
     std::vector<NDArray> inputs;
-    std::size_t limit = node.inputs.empty() ? SIZE_MAX : std::size_t{4} << 20;
+    std::size_t earned = node.inputs.empty() ? SIZE_MAX / 2 : 0;
     for (const Value* const input : node.inputs) {
         if (input != nullptr) {
             inputs.push_back(input->constant);
-            limit += 2 * bytesOf(input->constant);
+            earned += 2 * byteCount(input->constant);
         }
     }
     const Program program = programOf(node);
-    LimitedRunner runner{program, limit};
+    LimitedRunner runner{program, earned + std::min(spare, spareForOne)};
     std::vector<NDArray> results;
     try {
         runner.run(inputs, [&](std::size_t /*output*/, const NDArray& result) {
-            runner.check(bytesOf(result));
+            runner.check(byteCount(result));
             results.push_back(asContiguous(result));
         });
     } catch (const TooLarge&) {
@@ -82,6 +83,7 @@ void fold(Node& node) {
     for (Value* const output : node.outputs) {
         if (output != nullptr) {
             output->constant = *result++;
+            spare -= std::min(spare, std::max(byteCount(output->constant), earned) - earned);
         }
     }
     Draft::erase(node);
@@ -100,7 +102,8 @@ bool doesNothing(const Node& node) {
 }  // namespace
 
 void foldConstants(Draft& draft) {
-    draft.forEachNode([](Node& node) {
+    std::size_t spare = spareForAll;
+    draft.forEachNode([&](Node& node) {
         const auto isConstant = [](const Value* input) {
             return input == nullptr || input->constant.defined();
         };
@@ -108,7 +111,7 @@ void foldConstants(Draft& draft) {
             Draft::redirect(*node.output(), *node.inputs[0]);
             Draft::erase(node);
         } else if (std::ranges::all_of(node.inputs, isConstant)) {
-            fold(node);
+            fold(node, spare);
         }
     });
 }

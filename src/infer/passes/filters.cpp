@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
@@ -65,15 +66,15 @@ public:
         }
     }
 
-    /// An unrolled loop uses one matrix many times. This holds its packed form, by the matrix and
-    /// by whether it is transposed.
-    using Shared = std::map<std::pair<const Value*, bool>, Value*>;
+    /// An unrolled loop uses one array of weights many times. This holds its packed form, by the
+    /// array, by whether it is transposed, and by what else a back end's packing may depend on.
+    using Shared = std::map<std::tuple<const Value*, bool, FilterShape>, Value*>;
 
     void fuse(Draft& draft, const Backend& backend, Shared& shared) {
         Value* own = nullptr;
-        Value*& packed = filter_.window || scale_.defined()
+        Value*& packed = scale_.defined()
                              ? own
-                             : shared[{first_.inputs[1], first_.flag("transB")}];
+                             : shared[{first_.inputs[1], first_.flag("transB"), filter_.shape}];
         if (packed == nullptr) {
             packed = &draft.addConstant(pack(backend));
         }

@@ -11,6 +11,7 @@
 
 #include "array/copy.hpp"
 #include "core/fail.hpp"
+#include "io/error_context.hpp"
 
 namespace nd {
 namespace detail {
@@ -56,8 +57,7 @@ std::uint32_t checksumOf(const NamedArrays& arrays) {
                 fmt::format("{} {} {}\n", name, toString(array.dtype()), toString(array.shape()));
             const NDArray compact = compactAs(op, array, array.dtype());
             add(head.data(), head.size());
-            add(hostData(op, compact, Access::Read),
-                static_cast<std::size_t>(array.size()) * itemSize(array.dtype()));
+            add(hostData(op, compact, Access::Read), byteCount(array));
         }
     }
     return static_cast<std::uint32_t>(sum);
@@ -118,6 +118,12 @@ std::optional<Checkpoint> readLatestCheckpoint(const fs::path& folder, const tra
             found.arrays = readWhole(file);
         } catch (const OutOfMemoryError&) {
             throw;
+        } catch (const SystemError&) {
+            // A run that is still going may have removed it since.
+            if (std::error_code error; fs::exists(file, error) || error) {
+                throw;
+            }
+            continue;
         } catch (const Error& error) {
             const std::string message =
                 fmt::format("the checkpoint {} is damaged, and is passed over: {}", file.string(),

@@ -73,13 +73,16 @@ std::int64_t wholeLines(const std::filesystem::path& path, std::int64_t limit) {
 
 }  // namespace
 
-MetricsLog::File::File(std::filesystem::path name, std::int64_t kept)
-    : path(std::move(name)), descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) {
+MetricsLog::File::File(std::filesystem::path name, std::int64_t kept) : path(std::move(name)) {
     onFile(op, path, [&] {
+        descriptor = Descriptor{open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
+        if (!descriptor) {
+            failSystem("open the file");
+        }
         // A file that has lost its end may stop inside a record, so it starts again.
         length = lseek(descriptor.get(), 0, SEEK_END) < kept ? 0 : kept;
-        if (!descriptor || ftruncate(descriptor.get(), length) != 0) {
-            failSystem("open the file");
+        if (ftruncate(descriptor.get(), length) != 0) {
+            failSystem("shorten the file");
         }
     });
 }

@@ -9,6 +9,7 @@
 
 #include "io/atomic_file.hpp"
 #include "io/error_context.hpp"
+#include "train/data_access.hpp"
 #include "train/run/checkpoint.hpp"
 
 namespace nd {
@@ -58,13 +59,13 @@ Settings detail::settingsOf(const train::TrainerOptions& options, const train::D
     const auto count = [](std::int64_t value) { return static_cast<std::uint64_t>(value); };
     const train::OptimizerOptions& optimizer = options.optimizer;
     const train::Dataset validation =
-        options.validation ? options.validation->arrays() : train::Dataset{};
-    constexpr std::array methods{"adam", "adamw", "sgd"};
+        options.validation ? DataAccess::arraysOf(*options.validation) : train::Dataset{};
+    const train::Dataset& training = DataAccess::arraysOf(data);
     return {{"batch_size", count(options.batchSize)},
             {"seed", options.seed},
             {"sampling", toString(options.sampling)},
             {"examples_per_class", count(options.examplesPerClass)},
-            {"optimizer", methods.at(static_cast<std::size_t>(optimizer.method))},
+            {"optimizer", toString(optimizer.method)},
             {"lr", optimizer.learningRate},
             {"lr_decay", options.learningRateDecay},
             {"weight_decay", optimizer.weightDecay},
@@ -78,8 +79,8 @@ Settings detail::settingsOf(const train::TrainerOptions& options, const train::D
             {"world_size", count(train::worldSize())},
             {"examples", count(data.size())},
             {"drop_last", count(options.dropLast ? 1 : 0)},
-            {dataKey, count(checksumOf({{"features", data.arrays().features},
-                                        {"labels", data.arrays().labels},
+            {dataKey, count(checksumOf({{"features", training.features},
+                                        {"labels", training.labels},
                                         {"validation features", validation.features},
                                         {"validation labels", validation.labels}}))}};
 }

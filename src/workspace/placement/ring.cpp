@@ -6,6 +6,7 @@ void RingPlacement::useBlock(std::size_t capacity) noexcept {
     capacity_ = capacity;
     offset_ = 0;
     liveBytes_ = 0;
+    tooLarge_ = SIZE_MAX;
     live_.clear();
 }
 
@@ -25,7 +26,7 @@ SpillTicket RingPlacement::noteSpill(std::size_t bytes) noexcept {
     cycleBytes_ += bytes;
     // An array that is kept for long must not stop the ring, so the offset moves past it. If the
     // ring is simply full, the offset stays by the oldest array, which is the next to go.
-    if (bytes > capacity_ - liveBytes_) {
+    if (bytes > capacity_ - liveBytes_ || bytes >= tooLarge_) {
         return noTicket;
     }
     std::size_t gap = firstGap(offset_, bytes, live_.size());
@@ -34,6 +35,8 @@ SpillTicket RingPlacement::noteSpill(std::size_t bytes) noexcept {
     }
     if (gap != noRoom) {
         offset_ = gap;
+    } else {
+        tooLarge_ = bytes;
     }
     return noTicket;
 }

@@ -21,6 +21,7 @@ public:
     void release(std::size_t offset, std::size_t bytes, Drop /*drop*/) noexcept {
         live_.erase(offset);
         liveBytes_ -= bytes;
+        tooLarge_ = SIZE_MAX;
     }
     bool releaseQuickly(std::size_t /*offset*/) noexcept { return false; }
     void releaseSpill(SpillTicket /*ticket*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
@@ -35,6 +36,7 @@ private:
     std::size_t offset_ = 0;
     std::size_t cycleBytes_ = 0;
     std::size_t liveBytes_ = 0;
+    std::size_t tooLarge_ = SIZE_MAX;  // for any gap, since the last release
     NodePool nodes_;
     std::pmr::map<std::size_t, std::size_t> live_{&nodes_};  // from start to end
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 // A model as plain data, with ONNX's operators. It is how nd::onnx, which is a library of its own,
-// hands a model to the core. It is not for users, and may change in any release.
+// hands a model to the core.
 
 #include <cstdint>
 #include <map>
@@ -10,7 +10,7 @@
 #include <variant>
 #include <vector>
 
-#include <nd/graph.hpp>
+#include <nd/ndarray.hpp>
 
 namespace nd::detail {
 
@@ -51,9 +51,5 @@ struct ModelSpec {
 
 /// The dtype for a number of ONNX's `TensorProto.DataType`, if nd has it.
 ND_API std::optional<DType> dtypeOfOnnx(std::int64_t number) noexcept;
-
-/// Checks and optimizes the model. Throws `Error` if it is damaged or has anything unsupported.
-ND_API Graph compileModel(ModelSpec model, Device device,
-                          std::optional<WorkspaceConfiguration> configuration);
 
 }  // namespace nd::detail
