@@ -68,8 +68,8 @@ Histogram timeTraining(at::Tensor (*network)(const at::Tensor&, const Tensors&),
     const at::Tensor order = torch::randperm(examples);
     Tensors p;
     for (const std::vector<std::int64_t>& shape : weights) {
-        const at::Tensor weight =
-            torch::empty(shape, at::kFloat, shape.size() == 4 ? layout : at::MemoryFormat::Contiguous);
+        const at::Tensor weight = torch::empty(
+            shape, at::kFloat, shape.size() == 4 ? layout : at::MemoryFormat::Contiguous);
         const double bound = 1 / std::sqrt(weight[0].numel());
         p.push_back(weight.uniform_(-bound, bound).requires_grad_());
         p.push_back(torch::empty({shape[0]}).uniform_(-bound, bound).requires_grad_());
