@@ -33,6 +33,9 @@ target_link_libraries(nd_bench_ops PRIVATE nd_bench_timing nd::train)
 nd_add_benchmark(models models.cpp models_nd.cpp)
 target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
 
+nd_add_benchmark(gpu gpu.cpp)
+target_link_libraries(nd_bench_gpu PRIVATE nd_bench_timing nd::onnx nd::train)
+
 # The peers bring their own threads and C++ libraries, so each gets a process of its own.
 set(ND_PEERS_PREFIX "" CACHE PATH "A conda environment with libtorch and ONNX Runtime, to compare with")
 if(ND_PEERS_PREFIX)

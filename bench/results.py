@@ -79,7 +79,7 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> lis
 def quantile(samples: Sequence[Sequence[float]], share: float) -> float:
     """The least time that at least `share` of the samples do not exceed."""
     left = math.ceil(share * sum(count for _, count in samples))
-    for time, count in sorted(samples):
+    for time, count in sorted(samples, key=lambda pair: pair[0]):
         left -= int(count)
         if left <= 0:
             return time

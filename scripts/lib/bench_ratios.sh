@@ -1,4 +1,4 @@
-# The ops and models suites of scripts/bench, whose results make one table. In each round nd, nd
+# The ops, models and gpu suites of scripts/bench, whose results make one table. In each round nd, nd
 # without workspaces and the peer take turns, so that a noisy minute hits them all.
 # It reads the settings of scripts/bench: bin, filter, peers, results, rounds and tcmalloc.
 # shellcheck shell=bash disable=SC2154
@@ -16,7 +16,8 @@ record() {
 install_second_libtorch() {
   local version
   version=$(jq -r .version "$peers_folder"/conda-meta/libtorch-*.json)
-  conda_environment "$peers_folder-openblas" "libtorch=$version=cpu_generic*" 'libopenblas=*=openmp*'
+  conda_environment "$peers_folder-openblas" python=3.12 numpy "pytorch=$version=cpu_generic*" \
+    'libopenblas=*=openmp*'
 }
 
 # nd's workspaces keep their memory and ask for huge pages, so libtorch also gets runs with both.
@@ -32,6 +33,22 @@ measure_ops() {
     done
   fi
   record 'side: "heap"' "$bin/nd_bench_ops" "$threads" "$filter" heap
+  [[ -z $peers ]] || measure_python_steps "$threads"
+}
+
+# The training steps again, beside PyTorch's in Python.
+measure_python_steps() {
+  local threads=$1 network libraries peer='side: "peer", engine: "PyTorch"' wanted=''
+  for network in mlp cnn; do
+    [[ training/${network}_python =~ $filter ]] || continue
+    wanted+="${wanted:+|}$network"
+    record 'side: "nd", name: (.name + "_python")' "$bin/nd_bench_ops" "$threads" "training/$network"
+  done
+  [[ -n $wanted ]] || return 0
+  for libraries in "$peers_folder" "$peers_folder-openblas"; do
+    record "$peer, setup: (.setup + \", ${libraries##*/}\")" env LD_PRELOAD="$tcmalloc" \
+      THP_MEM_ALLOC_ENABLE=1 "$libraries/bin/python" bench/steps_torch.py "$threads" "$wanted"
+  done
 }
 
 # Prints one case of the allocation suite as a result.
@@ -70,6 +87,13 @@ list_models() {
     done
 }
 
+# The peers' environment must be one whose PyTorch has CUDA.
+measure_gpu() {
+  record 'side: "nd"' "$bin/nd_bench_gpu" "$models_folder" "$filter"
+  [[ -z $peers ]] || record 'side: "peer", engine: "PyTorch"' \
+    "$peers_folder/bin/python" bench/steps_torch.py 1 "$filter" cuda
+}
+
 # Measures the named suites, keeps their results and prints the table.
 measure_ratios() {
   local round threads model models=() listed
@@ -82,6 +106,10 @@ measure_ratios() {
   : >"$results.new"
   for ((round = 1; round <= rounds; round++)); do
     say "Round $round of $rounds"
+    if [[ $* == gpu ]]; then
+      measure_gpu
+      continue
+    fi
     [[ " $* " != *" ops "* ]] || measure_allocators
     for threads in 1 2; do
       record 'side: "machine"' "$bin/nd_bench_peaks" "$threads"
