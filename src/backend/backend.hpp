@@ -163,7 +163,7 @@ public:
                             float* packed) const = 0;
 
     virtual void filter(const FilterCall& call, Scratch& scratch) const = 0;
-    virtual void recur(const RecurrentCall& call, Scratch& scratch) const = 0;
+    virtual void recur(Directions directions, Scratch& scratch) const = 0;
     virtual void attend(const AttentionCall& call, Scratch& scratch) const = 0;
 
     virtual void random(const RandomCall& call) const = 0;

@@ -175,6 +175,9 @@ struct RecurrentCall {
     bool coupled = false;             ///< the forget gate is 1 minus the input gate
 };
 
+/// The one or two directions of a layer. They have the same cell and sizes, and share no output.
+using Directions = std::span<const RecurrentCall>;
+
 /// out = softmax(scale * queries x keys + mask) x values, in float32. Each operand has a stride for
 /// each batch extent, and then two more. No size is zero.
 struct AttentionCall {

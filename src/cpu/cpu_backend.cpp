@@ -65,8 +65,8 @@ public:
         cpu::filter(call, scratch);
     }
 
-    void recur(const RecurrentCall& call, Scratch& scratch) const override {
-        cpu::recur(call, scratch);
+    void recur(Directions directions, Scratch& scratch) const override {
+        cpu::recur(directions, scratch);
     }
 
     void attend(const AttentionCall& call, Scratch& scratch) const override {

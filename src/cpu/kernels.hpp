@@ -21,7 +21,7 @@ void pool(const PoolCall& call);
 std::int64_t packedSize(const FilterShape& shape);
 void packFilter(const FilterShape& shape, const float* weights, float* packed);
 void filter(const FilterCall& call, Scratch& scratch);
-void recur(const RecurrentCall& call, Scratch& scratch);
+void recur(Directions directions, Scratch& scratch);
 void attend(const AttentionCall& call, Scratch& scratch);
 void random(const RandomCall& call);
 void adam(const AdamCall& call);

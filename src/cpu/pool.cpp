@@ -56,16 +56,10 @@ public:
                 const T* const in =
                     static_cast<T*>(call_.in) + image * call_.window.inPixels() * inner;
                 const std::int64_t out = (image * call_.window.outPixels() + first) * inner + i;
-                std::int64_t pixel = 0;
-                if (!Planar && call_.kind == Pooling::Max && call_.positions == nullptr) {
-                    for (; pixel + pixelsTogether <= pixels; pixel += pixelsTogether) {
-                        findMaxima(count, in + i + pixel * across_.stride * inner,
-                                   out + pixel * inner);
-                    }
-                }
-                for (; pixel < (Planar ? 1 : pixels); ++pixel) {
-                    poolVector(lane, in + (Planar ? 0 : i), (Planar ? i : pixel) * across_.stride,
-                               out + pixel * inner);
+                if constexpr (Planar) {
+                    poolVector(lane, in, i * across_.stride, out);
+                } else {
+                    poolPixels(lane, in + i, pixels, out);
                 }
             }
         }
@@ -76,6 +70,20 @@ private:
         std::int64_t count;
         hn::Vec<decltype(di)> offsets;  ///< of the pixels, if they are what a vector holds
     };
+
+    HWY_INLINE void poolPixels(const Lane& lane, const T* in, std::int64_t pixels,
+                               std::int64_t out) const {
+        const std::int64_t inner = call_.inner;
+        std::int64_t pixel = 0;
+        if (call_.kind == Pooling::Max && call_.positions == nullptr) {
+            for (; pixel + pixelsTogether <= pixels; pixel += pixelsTogether) {
+                findMaxima(lane.count, in + pixel * across_.stride * inner, out + pixel * inner);
+            }
+        }
+        for (; pixel < pixels; ++pixel) {
+            poolVector(lane, in, pixel * across_.stride, out + pixel * inner);
+        }
+    }
 
     // Not all targets multiply 64-bit integers.
     static HWY_INLINE auto scaled(hn::Vec<decltype(di)> lanes, std::int64_t factor) {

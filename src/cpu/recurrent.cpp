@@ -188,29 +188,44 @@ private:
 };
 
 template <class T>
-void recurAs(const RecurrentCall& call, Scratch& scratch) {
-    const std::int64_t allGates = gateCount(call.cell) * call.width;
-    T* const spare = takeElements<T>(scratch, call.batch * allGates);
-    const Team team{
-        std::min(call.batch, threadsForProducts(call.steps, call.batch, allGates, call.width))};
-    team.share(call.batch, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
-        const auto lengthOf = [&](std::int64_t row) {
-            return call.lengths == nullptr ? call.steps : call.lengths[row];
-        };
-        // Neighbours of one length go together.
-        for (std::int64_t next = begin; begin < end; begin = next) {
-            while (next < end && lengthOf(next) == lengthOf(begin)) {
-                ++next;
-            }
-            Recurrence<T>{call, {begin, next}, spare}.run(lengthOf(begin));
+void recurRows(const RecurrentCall& call, Interval rows, T* spare) {
+    const auto lengthOf = [&](std::int64_t row) {
+        return call.lengths == nullptr ? call.steps : call.lengths[row];
+    };
+    // Neighbours of one length go together.
+    for (std::int64_t begin = rows.begin, next = begin; begin < rows.end; begin = next) {
+        while (next < rows.end && lengthOf(next) == lengthOf(begin)) {
+            ++next;
+        }
+        Recurrence<T>{call, {begin, next}, spare}.run(lengthOf(begin));
+    }
+}
+
+/// Threads share the rows of all directions, so two have work even when the batch is one.
+template <class T>
+void recurAs(Directions directions, Scratch& scratch) {
+    const RecurrentCall& sizes = directions.front();
+    const std::int64_t count = std::ssize(directions);
+    const std::int64_t batch = sizes.batch;
+    const std::int64_t allGates = gateCount(sizes.cell) * sizes.width;
+    T* const spare = takeElements<T>(scratch, count * batch * allGates);
+    const Team team{std::min(
+        count * batch, threadsForProducts(count * sizes.steps, batch, allGates, sizes.width))};
+    team.share(count * batch, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+        std::int64_t first = 0;
+        for (const RecurrentCall& call : directions) {
+            recurRows(call, {std::max(begin, first) - first, std::min(end - first, batch)},
+                      spare + first * allGates);
+            first += batch;
         }
     });
 }
 
 }  // namespace
 
-void recur(const RecurrentCall& call, Scratch& scratch) {
-    (call.weights.dtype == DType::Float32 ? recurAs<float> : recurAs<double>)(call, scratch);
+void recur(Directions directions, Scratch& scratch) {
+    const bool isFloat32 = directions.front().weights.dtype == DType::Float32;
+    (isFloat32 ? recurAs<float> : recurAs<double>)(directions, scratch);
 }
 
 }  // namespace nd::detail::cpu

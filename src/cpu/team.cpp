@@ -15,6 +15,7 @@ namespace nd::detail::cpu {
 namespace {
 
 std::atomic_flag poolIsTaken;
+std::atomic<int> seatsTaken{0};
 constinit PoolAccount account;  // belongs to whoever has the pool
 
 /// OpenMP keeps a pool for each thread that has started a region, until that thread ends. So that
@@ -26,22 +27,21 @@ public:
     Seat() = default;
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
-    ~Seat() { taken_ -= std::exchange(isTaken_, false) ? 1 : 0; }
+    ~Seat() { seatsTaken -= std::exchange(isTaken_, false) ? 1 : 0; }
 
     /// Only whoever has the pool may call this.
     bool take(int poolSize) noexcept {
-        if (!isTaken_ && taken_ < std::max(mostThreads / poolSize, 2)) {
-            ++taken_;
+        if (!isTaken_ && seatsTaken < std::max(mostThreads / poolSize, 2)) {
+            ++seatsTaken;
             isTaken_ = true;
         }
         return isTaken_;
     }
 
     /// For the one thread of a forked child.
-    void forgetOthers() const noexcept { taken_ = isTaken_ ? 1 : 0; }
+    void forgetOthers() const noexcept { seatsTaken = isTaken_ ? 1 : 0; }
 
 private:
-    static inline std::atomic<int> taken_{0};
     bool isTaken_ = false;
 };
 

@@ -67,7 +67,7 @@ public:
     std::int64_t packedSize(const FilterShape& shape) const final;
     void packFilter(const FilterShape& shape, const float* weights, float* packed) const final;
     void filter(const FilterCall& call, Scratch& scratch) const final;
-    void recur(const RecurrentCall& call, Scratch& scratch) const final;
+    void recur(Directions directions, Scratch& scratch) const final;
     void attend(const AttentionCall& call, Scratch& scratch) const final;
     void random(const RandomCall& call) const final;
     void adam(const AdamCall& call) const final;

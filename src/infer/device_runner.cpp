@@ -20,34 +20,34 @@ DeviceRunner::DeviceRunner(const Program& program)
 }
 
 const Backend& DeviceRunner::backend() const {
-    return onHost_ ? cpuBackend : backendFor(program_.device);
+    return onHost_ ? cpuBackend : backendFor(program().device);
 }
 
 void DeviceRunner::runSteps(ArrayList inputs) {
     std::fill(isThere_.begin(), isThere_.end(), false);
     ValueId next = 0;
-    for (const ArrayList arrays : {inputs, ArrayList{program_.deviceConstants}}) {
+    for (const ArrayList arrays : {inputs, ArrayList{program().deviceConstants}}) {
         for (const NDArray& array : arrays) {
             if (array.defined()) {
-                frame_[next] = Tensor::of(array);
+                frame()[next] = Tensor::of(array);
                 isThere_[next] = true;
             }
             ++next;
         }
     }
-    frame_.checkInputs(*this);
+    frame().checkInputs(*this);
     std::size_t number = 0;
-    for (const Step& step : program_.steps) {
+    for (const Step& step : program().steps) {
         beginStep(number++);
         onHost_ = step.followsShapes;
         for (const ValueId input : step.inputs) {
             if (input != absent && !onHost_) {
                 bringOver(input);
             } else if (input != absent && !isKnown_[input]) {
-                hostFrame_[input] = frame_[input];  // for its shape
+                hostFrame_[input] = frame()[input];  // for its shape
             }
         }
-        step.kernel({step, onHost_ ? hostFrame_ : frame_, *this});
+        step.kernel({step, onHost_ ? hostFrame_ : frame(), *this});
         for (const ValueId output : step.outputs) {
             if (output != absent) {
                 isKnown_[output] = onHost_;
@@ -57,7 +57,7 @@ void DeviceRunner::runSteps(ArrayList inputs) {
         std::ranges::for_each(step.lastUses, [&](ValueId value) { drop(value); });
     }
     onHost_ = false;
-    std::ranges::for_each(program_.outputs, [&](ValueId value) { bringOver(value); });
+    std::ranges::for_each(program().outputs, [&](ValueId value) { bringOver(value); });
 }
 
 void DeviceRunner::release() noexcept {
@@ -66,7 +66,7 @@ void DeviceRunner::release() noexcept {
 }
 
 NDArray DeviceRunner::constantOf(const Tensor& tensor) const {
-    return constantOn(op_, tensor.shape, tensor.dtype, program_.device, [&](std::byte* data) {
+    return constantOn(op(), tensor.shape, tensor.dtype, program().device, [&](std::byte* data) {
         cpuBackend.copy(tensor.shape, tensor.strided(),
                         Tensor::compact(data, tensor.dtype, tensor.shape).strided());
     });
@@ -74,9 +74,7 @@ NDArray DeviceRunner::constantOf(const Tensor& tensor) const {
 
 void DeviceRunner::bringOver(ValueId value) {
     if (!isThere_[value]) {
-        const NDArray copy = constantOf(hostFrame_[value]);
-        frame_[value] = Tensor::of(copy);
-        buffers_[value] = ArrayAccess::buffer(copy);
+        hold(value, constantOf(hostFrame_[value]));
         isThere_[value] = true;
     }
 }
@@ -104,10 +102,10 @@ std::byte* DeviceRunner::takeOnHost(std::size_t bytes) {
 }
 
 void DeviceRunner::download(const Tensor& from, const Tensor& to) {
-    const NDArray copy = allocate(op_, to.shape, to.dtype, program_.device);
+    const NDArray copy = allocate(op(), to.shape, to.dtype, program().device);
     backend().copy(to.shape, from.strided(),
-                   {writeData(op_, copy), to.dtype, copy.strides().data()});
-    std::copy_n(hostData(op_, copy, Access::Read), to.bytes(), to.data);
+                   {writeData(op(), copy), to.dtype, copy.strides().data()});
+    std::copy_n(hostData(op(), copy, Access::Read), to.bytes(), to.data);
 }
 
 void DeviceRunner::upload(const Tensor& from, const Tensor& to) {
@@ -117,7 +115,7 @@ void DeviceRunner::upload(const Tensor& from, const Tensor& to) {
 
 void DeviceRunner::checkIndices(std::string_view label, const Tensor& indices,
                                 std::int64_t length) {
-    checkRangeOnGpu(op_, program_.device, indices.flat(), indices.size(), {-length, length},
+    checkRangeOnGpu(op(), program().device, indices.flat(), indices.size(), {-length, length},
                     [step = std::string{label}, length](std::int64_t index) {
                         detail::fail("{}: index {} is out of range for a length of {}", step, index,
                                      length);

@@ -15,6 +15,11 @@ void WorkspaceRunner::release() noexcept {
     std::ranges::fill(buffers_, Ref{});
 }
 
+void WorkspaceRunner::hold(ValueId value, const NDArray& array) {
+    frame_[value] = Tensor::of(array);
+    buffers_[value] = ArrayAccess::buffer(array);
+}
+
 void WorkspaceRunner::runSteps(ArrayList inputs) {
     for (ValueId i = 0; i < inputs.size(); ++i) {
         if (inputs[i].device() != Device::cpu()) {

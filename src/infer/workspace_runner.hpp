@@ -39,10 +39,12 @@ protected:
     virtual void runSteps(ArrayList inputs);
     virtual void release() noexcept;
 
-    const Program& program_;
-    Frame frame_;
-    std::vector<Ref> buffers_;
-    const char* op_ = "feedForward";
+    const Program& program() const noexcept { return program_; }
+    Frame& frame() noexcept { return frame_; }
+    const char* op() const noexcept { return op_; }
+
+    /// Makes an array the value, and keeps it until the value is dropped.
+    void hold(ValueId value, const NDArray& array);
 
 private:
     struct Release {
@@ -52,7 +54,11 @@ private:
 
     NDArray arrayFor(ValueId value);
 
+    const Program& program_;
+    Frame frame_;
+    std::vector<Ref> buffers_;
     std::vector<Ref> scratch_;
+    const char* op_ = "feedForward";
 };
 
 }  // namespace nd::detail::infer

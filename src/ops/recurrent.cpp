@@ -40,19 +40,19 @@ History runForward(const char* op, Cell cell, const NDArray& terms, const NDArra
     const NDArray states = zeros({2, shape[1], shape[2]}, dtype, terms.device());
     std::byte* const extra = readData(op, history.extra);
     OpScratch scratch{op, terms};
-    backendOf(terms).recur(
-        {.cell = cell,
-         .steps = shape[0],
-         .batch = shape[1],
-         .width = shape[2],
-         .gates = writeData(op, history.gates),
-         .weights = {readData(op, history.weights), dtype, history.weights.strides().data()},
-         .candidateBias = cell == Cell::Lstm ? nullptr : extra,
-         .hidden = writeData(op, states[0]),
-         .cells = writeData(op, states[1]),
-         .out = {writeData(op, history.outputs), dtype, history.outputs.strides().data()},
-         .cellHistory = cell == Cell::Lstm ? extra : nullptr},
-        scratch);
+    const RecurrentCall call{
+        .cell = cell,
+        .steps = shape[0],
+        .batch = shape[1],
+        .width = shape[2],
+        .gates = writeData(op, history.gates),
+        .weights = {readData(op, history.weights), dtype, history.weights.strides().data()},
+        .candidateBias = cell == Cell::Lstm ? nullptr : extra,
+        .hidden = writeData(op, states[0]),
+        .cells = writeData(op, states[1]),
+        .out = {writeData(op, history.outputs), dtype, history.outputs.strides().data()},
+        .cellHistory = cell == Cell::Lstm ? extra : nullptr};
+    backendOf(terms).recur({&call, 1}, scratch);
     return history;
 }
 

@@ -95,18 +95,18 @@ struct Problem {
         const std::array<std::int64_t, 2> weightStrides{allGates, 1};
         const std::array<std::int64_t, 3> outStrides{batch * width, width, 1};
         HeapScratch scratch;
-        cpu::recur({.cell = cell,
-                    .steps = steps,
-                    .batch = batch,
-                    .width = width,
-                    .gates = gates.data(),
-                    .weights = {w.data(), dtype, weightStrides.data()},
-                    .candidateBias = cell == Cell::Gru ? b.data() : nullptr,
-                    .hidden = h.data(),
-                    .cells = c.data(),
-                    .out = {out.data(), dtype, outStrides.data()},
-                    .clip = clip},
-                   scratch);
+        const RecurrentCall call{.cell = cell,
+                                 .steps = steps,
+                                 .batch = batch,
+                                 .width = width,
+                                 .gates = gates.data(),
+                                 .weights = {w.data(), dtype, weightStrides.data()},
+                                 .candidateBias = cell == Cell::Gru ? b.data() : nullptr,
+                                 .hidden = h.data(),
+                                 .cells = c.data(),
+                                 .out = {out.data(), dtype, outStrides.data()},
+                                 .clip = clip};
+        cpu::recur({&call, 1}, scratch);
         const Numbers all = out.values();
         EXPECT_TRUE(agree(h.values(), {all.end() - batch * width, all.end()})) << "the last state";
         EXPECT_EQ(c.values() == cells, cell != Cell::Lstm) << "only an LSTM has cells";

@@ -102,8 +102,9 @@ TEST(Replay, KeepsCallingAFunctionThatItCannotRepeat) {
         {[&](const NDArray& x) { return x * onHost.to(gpu); }, "the host reads"},
         {[&](const NDArray& x) { return kept.emplace_back((x * 2).detach()); }, "outlives"},
         {[&](const NDArray& x) { return state = (state * 0 + x * 2).detach(); }, "array"}};
-    for (const auto& [body, obstacle] : bodies) {
-        const Replay twice{gpu, [&](ArrayList given) { return Results{body(given[0])}; }};
+    for (const auto& entry : bodies) {
+        const char* const obstacle = entry.second;
+        const Replay twice{gpu, [&](ArrayList given) { return Results{entry.first(given[0])}; }};
         for (int i = 0; i < 8; ++i) {
             EXPECT_EQ(twice({1.0F * static_cast<float>(i)})[0].item<int>(), 2 * i) << obstacle;
         }

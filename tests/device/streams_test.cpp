@@ -55,9 +55,10 @@ TEST_F(Simulated, ThreadsInTurnShareAStreamAndLeaveNoMemory) {
 
 TEST(Streams, EachOfAHundredBatchesFromARingOfThreeSumsToOne) {
     for (const MirroringPolicy mirroring : {MirroringPolicy::Full, MirroringPolicy::HostOnly}) {
-        Workspace& ring = manager().createNewWorkspace(
-            with(fixedRing(3 * 400, SpillPolicy::Fail), &Config::policyMirroring, mirroring),
-            "ring", gpu);
+        Workspace& ring =
+            manager().createNewWorkspace(with(fixedRing(std::size_t{3} * 400, SpillPolicy::Fail),
+                                              &Config::policyMirroring, mirroring),
+                                         "ring", gpu);
         std::vector<NDArray> sums;
         std::vector<NDArray> places;
         for (int i = 0; i < 100; ++i) {

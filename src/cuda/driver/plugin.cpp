@@ -91,12 +91,11 @@ int countDevices() {
 }
 
 }  // namespace
-}  // namespace nd::detail::cuda
 
-extern "C" [[gnu::visibility("default")]] const nd::detail::AcceleratorPlugin ndAcceleratorPlugin1{
-    .count = nd::detail::cuda::countDevices,
-    .name = [](int index) { return std::string{nd::detail::cuda::propertiesOf(index).name}; },
-    .open = [](int index) -> nd::detail::Accelerator& {
-        return *new nd::detail::cuda::CudaDevice{index};
-    },
-    .allowTf32 = [](bool allowed) { nd::detail::cuda::tf32IsAllowed = allowed; }};
+extern "C" [[gnu::visibility("default")]] constexpr AcceleratorPlugin ndAcceleratorPlugin1{
+    .count = countDevices,
+    .name = [](int index) { return std::string{propertiesOf(index).name}; },
+    .open = [](int index) -> Accelerator& { return *new CudaDevice{index}; },
+    .allowTf32 = [](bool allowed) { tf32IsAllowed = allowed; }};
+
+}  // namespace nd::detail::cuda

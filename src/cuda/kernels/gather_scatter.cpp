@@ -12,7 +12,7 @@ struct Picker {
           stride(indexed.axisStride) {}
 
     ND_DEVICE std::int64_t offsetOf(std::int64_t start, std::int64_t indexOffset) const {
-        std::int64_t index = load<std::int64_t>(indices, indexOffset);
+        auto index = load<std::int64_t>(indices, indexOffset);
         index += index < 0 ? length : 0;
         return start + (index >= 0 && index < length ? index : 0) * stride;
     }

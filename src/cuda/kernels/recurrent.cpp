@@ -155,8 +155,11 @@ void recurAs(const KernelStream& stream, const RecurrentCall& call, Scratch& scr
 
 }  // namespace
 
-void KernelStream::recur(const RecurrentCall& call, Scratch& scratch) const {
-    (call.weights.dtype == DType::Float32 ? recurAs<float> : recurAs<double>)(*this, call, scratch);
+void KernelStream::recur(Directions directions, Scratch& scratch) const {
+    for (const RecurrentCall& call : directions) {
+        (call.weights.dtype == DType::Float32 ? recurAs<float> : recurAs<double>)(*this, call,
+                                                                                  scratch);
+    }
 }
 
 }  // namespace nd::detail::cuda

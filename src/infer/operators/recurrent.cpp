@@ -90,11 +90,11 @@ public:
 
         const Shape shape = batchFirst_ ? Shape{sizes.batch, sizes.steps, directions_, sizes.width}
                                         : Shape{sizes.steps, directions_, sizes.batch, sizes.width};
-        const Tensor gates = call.make(nowhere, {sizes.steps, sizes.batch, sizes.gates}, compute);
+        const Tensor gates =
+            call.make(nowhere, {directions_, sizes.steps, sizes.batch, sizes.gates}, compute);
         call.produce(0, shape, dtype, compute, [&](const Tensor& y) {
-            for (std::int64_t d = 0; d < directions_ && sizes.batch > 0; ++d) {
-                runDirection(call, d, x, gates, states.at(1, d),
-                             batchFirst_ ? y.at(2, d).swapped(0, 1) : y.at(1, d));
+            if (sizes.batch > 0) {
+                run(call, x, gates, states, batchFirst_ ? y.swapped(0, 1).swapped(1, 2) : y);
             }
         });
         for (std::int64_t i = 0; i < states.shape[0]; ++i) {
@@ -198,32 +198,42 @@ private:
         return apart;
     }
 
-    void runDirection(const Call& call, std::int64_t d, const Tensor& x, const Tensor& gates,
-                      const Tensor& states, const Tensor& y) const {
-        const void* const candidateBias = project(call, d, x, gates);
-        const Tensor r = call.converted(call.in(R).at(0, d).swapped(0, 1), gates.dtype);
-        call.backend().recur(
-            {.cell = cell_,
-             .steps = y.shape[0],
-             .batch = y.shape[1],
-             .width = y.shape[2],
-             .gates = gates.data,
-             .weights = r.strided(),
-             .candidateBias = candidateBias,
-             .hidden = states.data,
-             .cells = cell_ == Cell::Lstm ? states.sliced(0, 1, 1).data : nullptr,
-             .out = y.strided(),
-             .lengths = call.has(Lengths)
-                            ? call.arranged(call.in(Lengths), DType::Int64).as<std::int64_t>()
-                            : nullptr,
-             .reverse = direction_ == Direction::Reverse || d == 1,
-             .activations = activations_[static_cast<std::size_t>(d)],
-             .clip = clip_,
-             .peepholes = call.has(Peepholes)
-                              ? call.arranged(call.in(Peepholes).at(0, d), gates.dtype).data
-                              : nullptr,
-             .coupled = coupled_},
-            call.host());
+    /// `y` has the axes of time, direction, batch and width.
+    void run(const Call& call, const Tensor& x, const Tensor& gates, const Tensor& states,
+             const Tensor& y) const {
+        std::array<RecurrentCall, 2> directions;
+        std::array<Tensor, 2> weights;  // the calls point to the strides of these two
+        std::array<Tensor, 2> outputs;
+        const std::int64_t* const lengths =
+            call.has(Lengths) ? call.arranged(call.in(Lengths), DType::Int64).as<std::int64_t>()
+                              : nullptr;
+        for (std::int64_t d = 0; d < directions_; ++d) {
+            const auto i = static_cast<std::size_t>(d);
+            const void* const candidateBias = project(call, d, x, gates.at(0, d));
+            weights[i] = call.converted(call.in(R).at(0, d).swapped(0, 1), gates.dtype);
+            outputs[i] = y.at(1, d);
+            directions[i] = {
+                .cell = cell_,
+                .steps = y.shape[0],
+                .batch = y.shape[2],
+                .width = y.shape[3],
+                .gates = gates.at(0, d).data,
+                .weights = weights[i].strided(),
+                .candidateBias = candidateBias,
+                .hidden = states.at(1, d).data,
+                .cells = cell_ == Cell::Lstm ? states.at(1, d).at(0, 1).data : nullptr,
+                .out = outputs[i].strided(),
+                .lengths = lengths,
+                .reverse = direction_ == Direction::Reverse || d == 1,
+                .activations = activations_[i],
+                .clip = clip_,
+                .peepholes = call.has(Peepholes)
+                                 ? call.arranged(call.in(Peepholes).at(0, d), gates.dtype).data
+                                 : nullptr,
+                .coupled = coupled_};
+        }
+        call.backend().recur({directions.data(), static_cast<std::size_t>(directions_)},
+                             call.host());
     }
 
     Cell cell_;

@@ -113,8 +113,8 @@ std::byte* translate(const void* address, std::size_t bytes, std::size_t alignme
         return allocation.data + offset;
     }
     const auto* const first = static_cast<const std::byte*>(address);
-    auto chunk = pinnedSizes.upper_bound(first);
-    if (chunk == pinnedSizes.begin() || (--chunk, first + bytes > chunk->first + chunk->second)) {
+    const auto chunk = std::make_reverse_iterator(pinnedSizes.upper_bound(first));
+    if (chunk == pinnedSizes.rend() || first + bytes > chunk->first + chunk->second) {
         fault("an address is neither on the device nor pinned");
     }
     return const_cast<std::byte*>(first);
