@@ -113,6 +113,16 @@ private:
     BlockSize held_{};
 };
 
+// The work between two short turns keeps the CPU from running far enough ahead by itself.
+void prefetchAhead(const Call& call, const Block& block) {
+    constexpr std::int64_t distance = 2048;
+    for (std::size_t k = 0; k < call.in.size(); ++k) {
+        for (std::int64_t i = 0; i < block.size.columns * block.in[k].columnStride; i += 64) {
+            __builtin_prefetch(block.in[k].data + distance + i);
+        }
+    }
+}
+
 void runThroughChunks(const Call& call, const Block& layout, Rows rows,
                       StridedLoop::Cursor& cursor) {
     std::array<Chunk, maxInputs> inputs;
@@ -141,6 +151,9 @@ void runThroughChunks(const Call& call, const Block& layout, Rows rows,
         }
         if (rows == Rows::Joined) {
             staged.size = {1, block->size.rows * block->size.columns};
+        }
+        if (call.passesCaches) {
+            prefetchAhead(call, *block);
         }
         call.kernel.run(staged);
         if (output.isUsed()) {
