@@ -44,7 +44,9 @@ HWY_INLINE hn::Vec<D> combineTree(D d, const hn::TFromD<D>* in, std::int64_t str
     if constexpr (Count == 1) {
         return hn::LoadU(d, in);
     } else {
-        return combine<Op>(d, combineTree<Op, Count / 2>(d, in, stride),
+        const auto first = combineTree<Op, Count / 2>(d, in, stride);
+        HWY_FENCE;  // Loads that the compiler shuffles hide the stream from AMD's prefetchers.
+        return combine<Op>(d, first,
                            combineTree<Op, Count / 2>(d, in + Count / 2 * stride, stride));
     }
 }
@@ -75,7 +77,7 @@ HWY_INLINE void reduceSideBySide(const T* in, std::int64_t gap, std::int64_t len
     const std::int64_t lanes = widthOf(d);
     std::array<hn::Vec<decltype(d)>, Rows> partials;
     const auto forEachRow = [&](const auto& step) HWY_ATTR {
-        HWY_UNROLL(4)
+        HWY_UNROLL(2)
         for (std::int64_t r = 0; r < std::int64_t{Rows}; ++r) {
             step(partials[r], in + r * gap * length, out[r * gap]);
         }
@@ -110,13 +112,13 @@ HWY_FLATTEN void reduceRows(const void* in, std::int64_t count, std::int64_t len
         }
         return;
     }
-    // Four streams come from memory faster than one, but on some CPUs only if each is long.
-    const std::int64_t quarter = count / 4;
-    for (std::int64_t r = 0; r < quarter; ++r) {
-        reduceSideBySide<Op, 4>(rows + r * length, quarter, length, results + r);
+    // Two streams come from memory faster than one on some CPUs, but only if each is long.
+    const std::int64_t half = count / 2;
+    for (std::int64_t r = 0; r < half; ++r) {
+        reduceSideBySide<Op, 2>(rows + r * length, half, length, results + r);
     }
-    for (std::int64_t r = 4 * quarter; r < count; ++r) {
-        reduceSideBySide<Op, 1>(rows + r * length, 0, length, results + r);
+    if (count % 2 == 1) {
+        reduceSideBySide<Op, 1>(rows + (count - 1) * length, 0, length, results + count - 1);
     }
 }
 
