@@ -27,8 +27,12 @@ CellKernel findFusedCell(const RecurrentCall& call) {
 template <class T>
 class Recurrence {
 public:
-    /// `spare` has room for the gates of one step.
-    Recurrence(const RecurrentCall& call, Interval rows, T* spare)
+    /// The elements of `room` that a row needs: the gates of one step, and two states.
+    static std::int64_t roomForRow(const RecurrentCall& call) {
+        return (gateCount(call.cell) + 2) * call.width;
+    }
+
+    Recurrence(const RecurrentCall& call, Interval rows, T* room)
         : call_(call),
           rows_(rows),
           width_(call.width),
@@ -36,10 +40,25 @@ public:
           size_{rows.size(), width_},
           weights_{static_cast<const T*>(call.weights.data), call.weights.strides[0],
                    call.weights.strides[1]},
-          hidden_(mine(call.hidden, width_)),
-          spare_(mine(spare, allGates_)) {}
+          hidden_{room, width_},
+          cells_(hidden_.from(rows.size())),
+          spare_{cells_.from(rows.size()).data, allGates_} {}
 
+    /// Works on a copy of the states, since those of other threads lie next to the originals.
     void run(std::int64_t steps) const {
+        copy(mine(call_.hidden, width_), hidden_);
+        if (call_.cell == Cell::Lstm) {
+            copy(mine(call_.cells, width_), cells_);
+        }
+        runSteps(steps);
+        copy(hidden_, mine(call_.hidden, width_));
+        if (call_.cell == Cell::Lstm) {
+            copy(cells_, mine(call_.cells, width_));
+        }
+    }
+
+private:
+    void runSteps(std::int64_t steps) const {
         for (std::int64_t i = 0; i < steps; ++i) {
             const std::int64_t step = call_.reverse ? steps - 1 - i : i;
             const RowsOf<T> gates = mine(call_.gates, allGates_).from(step * call_.batch);
@@ -51,8 +70,7 @@ public:
                 copy(hidden_, outAt(step));
             }
             if (call_.cellHistory != nullptr) {
-                copy(mine(call_.cells, width_),
-                     mine(call_.cellHistory, width_).from(step * call_.batch));
+                copy(cells_, mine(call_.cellHistory, width_).from(step * call_.batch));
             }
         }
         for (std::int64_t step = steps; step < call_.steps; ++step) {
@@ -62,7 +80,6 @@ public:
         }
     }
 
-private:
     RowsOf<T> mine(void* data, std::int64_t stride) const {
         return RowsOf<T>{static_cast<T*>(data), stride}.from(rows_.begin);
     }
@@ -106,8 +123,7 @@ private:
 
     void fusedStep(RowsOf<T> gates, RowsOf<T> out) const {
         if constexpr (std::is_same_v<T, float>) {
-            const RowsOf<T> extra =
-                call_.cell == Cell::Lstm ? mine(call_.cells, width_) : gate(spare_, 2);
+            const RowsOf<T> extra = call_.cell == Cell::Lstm ? cells_ : gate(spare_, 2);
             for (std::int64_t row = 0; row < rows_.size(); ++row) {
                 fused_({width_, gates.from(row).data, hidden_.from(row).data, extra.from(row).data,
                         out.from(row).data});
@@ -126,15 +142,12 @@ private:
 
     void activateWithPeephole(RowsOf<T> gates, std::int64_t index) const {
         const RowsOf<const T> peephole{static_cast<const T*>(call_.peepholes) + index * width_, 0};
-        multiplyAdd_(size_, gate(gates, index), mine(call_.cells, width_), peephole,
-                     gate(gates, index));
+        multiplyAdd_(size_, gate(gates, index), cells_, peephole, gate(gates, index));
         activate(forGates_, gates, {index, index + 1});
     }
 
     void lstmStep(RowsOf<T> gates) const {
         enum Gate : std::uint8_t { Input, Output, Forget, Candidate };
-        const RowsOf<T> cells = mine(call_.cells, width_);
-
         if (call_.peepholes == nullptr) {
             activate(forGates_, gates, {Input, Candidate});
         } else {
@@ -146,12 +159,12 @@ private:
             T one = 1;
             subtract_(size_, gate(gates, Forget), everywhere(one), gate(gates, Input));
         }
-        multiply_(size_, cells, cells, gate(gates, Forget));
-        multiplyAdd_(size_, cells, gate(gates, Input), gate(gates, Candidate), cells);
+        multiply_(size_, cells_, cells_, gate(gates, Forget));
+        multiplyAdd_(size_, cells_, gate(gates, Input), gate(gates, Candidate), cells_);
         if (call_.peepholes != nullptr) {
             activateWithPeephole(gates, Output);
         }
-        forOutput_(size_, hidden_, cells);
+        forOutput_(size_, hidden_, cells_);
         multiply_(size_, hidden_, hidden_, gate(gates, Output));
     }
 
@@ -177,6 +190,7 @@ private:
     BlockSize size_;
     Matrix<T> weights_;
     RowsOf<T> hidden_;
+    RowsOf<T> cells_;
     RowsOf<T> spare_;
     CellKernel fused_ = findFusedCell(call_);
     RowMap<T> forGates_{call_.activations[0]};
@@ -188,7 +202,7 @@ private:
 };
 
 template <class T>
-void recurRows(const RecurrentCall& call, Interval rows, T* spare) {
+void recurRows(const RecurrentCall& call, Interval rows, T* room) {
     const auto lengthOf = [&](std::int64_t row) {
         return call.lengths == nullptr ? call.steps : call.lengths[row];
     };
@@ -197,7 +211,7 @@ void recurRows(const RecurrentCall& call, Interval rows, T* spare) {
         while (next < rows.end && lengthOf(next) == lengthOf(begin)) {
             ++next;
         }
-        Recurrence<T>{call, {begin, next}, spare}.run(lengthOf(begin));
+        Recurrence<T>{call, {begin, next}, room}.run(lengthOf(begin));
     }
 }
 
@@ -208,14 +222,18 @@ void recurAs(Directions directions, Scratch& scratch) {
     const std::int64_t count = std::ssize(directions);
     const std::int64_t batch = sizes.batch;
     const std::int64_t allGates = gateCount(sizes.cell) * sizes.width;
-    T* const spare = takeElements<T>(scratch, count * batch * allGates);
     const Team team{std::min(
         count * batch, threadsForProducts(count * sizes.steps, batch, allGates, sizes.width))};
-    team.share(count * batch, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+    // Prefetchers run on to the end of a page, and would take lines from the next member.
+    const std::int64_t room =
+        partsOf(count * batch, team.size()) * Recurrence<T>::roomForRow(sizes);
+    const std::int64_t gap = elementsIn<T>(4096);
+    T* const rooms = takeElements<T>(scratch, team.size() * (room + gap) - gap);
+    team.share(count * batch, [&](std::int64_t begin, std::int64_t end, int member) {
         std::int64_t first = 0;
         for (const RecurrentCall& call : directions) {
             recurRows(call, {std::max(begin, first) - first, std::min(end - first, batch)},
-                      spare + first * allGates);
+                      rooms + member * (room + gap));
             first += batch;
         }
     });
