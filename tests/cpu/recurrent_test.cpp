@@ -79,40 +79,59 @@ struct Problem {
         }
         return out;
     }
-
-    struct Results {
-        Numbers out;
-        Numbers gates;
-    };
-
-    Results run(DType dtype, std::optional<float> clip = {}) const {
-        Operand gates = Operand::inputAndOutput(dtype, inputs);
-        Operand w = Operand::input(dtype, weights);
-        Operand b = Operand::input(dtype, bias);
-        Operand h = Operand::inputAndOutput(dtype, hidden);
-        Operand c = Operand::inputAndOutput(dtype, cells);
-        Operand out = Operand::output(dtype, steps * batch * width);
-        const std::array<std::int64_t, 2> weightStrides{allGates, 1};
-        const std::array<std::int64_t, 3> outStrides{batch * width, width, 1};
-        HeapScratch scratch;
-        const RecurrentCall call{.cell = cell,
-                                 .steps = steps,
-                                 .batch = batch,
-                                 .width = width,
-                                 .gates = gates.data(),
-                                 .weights = {w.data(), dtype, weightStrides.data()},
-                                 .candidateBias = cell == Cell::Gru ? b.data() : nullptr,
-                                 .hidden = h.data(),
-                                 .cells = c.data(),
-                                 .out = {out.data(), dtype, outStrides.data()},
-                                 .clip = clip};
-        cpu::recur({&call, 1}, scratch);
-        const Numbers all = out.values();
-        EXPECT_TRUE(agree(h.values(), {all.end() - batch * width, all.end()})) << "the last state";
-        EXPECT_EQ(c.values() == cells, cell != Cell::Lstm) << "only an LSTM has cells";
-        return {all, gates.values()};
-    }
 };
+
+/// The memory of one call.
+class Direction {
+public:
+    Direction(const Problem& problem, DType dtype) : problem_(problem), dtype_(dtype) {}
+
+    RecurrentCall call(std::optional<float> clip = {}) {
+        return {.cell = problem_.cell,
+                .steps = steps,
+                .batch = batch,
+                .width = problem_.width,
+                .gates = gates_.data(),
+                .weights = {weights_.data(), dtype_, weightStrides_.data()},
+                .candidateBias = problem_.cell == Cell::Gru ? bias_.data() : nullptr,
+                .hidden = hidden_.data(),
+                .cells = cells_.data(),
+                .out = {out_.data(), dtype_, outStrides_.data()},
+                .clip = clip};
+    }
+
+    Numbers gates() const { return gates_.values(); }
+
+    /// Also checks the states that are left.
+    Numbers outputs() const {
+        const Numbers all = out_.values();
+        EXPECT_TRUE(agree(hidden_.values(), {all.end() - batch * problem_.width, all.end()}));
+        EXPECT_EQ(cells_.values() == problem_.cells, problem_.cell != Cell::Lstm);
+        return all;
+    }
+
+private:
+    const Problem& problem_;
+    DType dtype_;
+    Operand gates_ = Operand::inputAndOutput(dtype_, problem_.inputs);
+    Operand weights_ = Operand::input(dtype_, problem_.weights);
+    Operand bias_ = Operand::input(dtype_, problem_.bias);
+    Operand hidden_ = Operand::inputAndOutput(dtype_, problem_.hidden);
+    Operand cells_ = Operand::inputAndOutput(dtype_, problem_.cells);
+    Operand out_ = Operand::output(dtype_, steps* batch* problem_.width);
+    std::array<std::int64_t, 2> weightStrides_{problem_.allGates, 1};
+    std::array<std::int64_t, 3> outStrides_{batch * problem_.width, problem_.width, 1};
+};
+
+void recur(std::initializer_list<RecurrentCall> directions) {
+    HeapScratch scratch;
+    cpu::recur(directions, scratch);
+}
+
+/// Each step's sums round, and the weights magnify what the step before left.
+testing::AssertionResult solves(const Direction& direction, const Numbers& expected, DType dtype) {
+    return agree(direction.outputs(), expected, 100 * epsilonOf(dtype));
+}
 
 template <class Check>
 void forEachProblem(const Check& check) {
@@ -129,8 +148,9 @@ TEST(Recur, FollowsTheEquationsOfEachCell) {
         const Numbers expected = problem.expected();
         onEachTarget([&] {
             for (const DType dtype : {DType::Float32, DType::Float64}) {
-                // Each step's sums round, and the weights magnify what the step before left.
-                EXPECT_TRUE(agree(problem.run(dtype).out, expected, 100 * epsilonOf(dtype)));
+                Direction direction{problem, dtype};
+                recur({direction.call()});
+                EXPECT_TRUE(solves(direction, expected, dtype));
             }
         });
     });
@@ -139,11 +159,30 @@ TEST(Recur, FollowsTheEquationsOfEachCell) {
 TEST(Recur, GivesTheSameBitsWithAClipThatNeverBinds) {
     forEachProblem([](const Problem& problem) {
         onEachTarget([&] {
-            const auto fused = problem.run(DType::Float32);
-            const auto general = problem.run(DType::Float32, 1e30f);
-            EXPECT_TRUE(agree(fused.out, general.out));
-            EXPECT_TRUE(agree(fused.gates, general.gates));
+            Direction fused{problem, DType::Float32};
+            Direction general{problem, DType::Float32};
+            recur({fused.call()});
+            recur({general.call(1e30f)});
+            EXPECT_TRUE(agree(fused.outputs(), general.outputs()));
+            EXPECT_TRUE(agree(fused.gates(), general.gates()));
         });
+    });
+}
+
+TEST(Recur, SharesTheRowsOfTwoDirectionsAmongAnyThreads) {
+    forEachProblem([](const Problem& first) {
+        Problem second = first;
+        std::ranges::reverse(second.inputs);
+        std::ranges::reverse(second.weights);
+        std::ranges::reverse(second.hidden);
+        for (const int threads : {1, 2, 3, 4}) {
+            const ThreadLimit limit{threads};
+            Direction one{first, DType::Float64};
+            Direction other{second, DType::Float64};
+            recur({one.call(), other.call()});
+            EXPECT_TRUE(solves(one, first.expected(), DType::Float64)) << threads << " threads";
+            EXPECT_TRUE(solves(other, second.expected(), DType::Float64)) << threads << " threads";
+        }
     });
 }
 
