@@ -35,7 +35,7 @@ struct Case {
     Op op;
     std::vector<std::int64_t> x;
     std::vector<std::int64_t> y;
-    bool large = false;  ///< whether the machine's FMA or memory-copy peak bounds it
+    bool large = false;  ///< whether the machine's FMA or memory peak bounds it
 };
 
 /// Times the case, the allocation of its result included. Only nd has `workspaces`.

@@ -59,7 +59,7 @@ void printLarge(const char* name, const Op& op) {
 
 void run(const std::filesystem::path& models, const std::regex& filter) {
     const auto wanted = [&](const char* name) { return std::regex_search(name, filter); };
-    printLarge("peak/copy", [](const NDArray& x) { return x.dup(); });
+    printLarge("peak/memory", [](const NDArray& x) { return x.dup(); });
     for (const char* const name : {"gpu/training_mlp_eager", "gpu/training_mlp"}) {
         if (wanted(name)) {
             bench::print(name, 1, timeTraining());

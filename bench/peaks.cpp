@@ -1,4 +1,4 @@
-// Measures the machine's peaks: float32 FMA in registers, and copying memory.
+// Measures the machine's peaks: float32 FMA in registers, and the bandwidth of memory.
 //
 //   nd_bench_peaks THREADS
 
@@ -59,6 +59,18 @@ void copyThroughCache(float* to, const float* from, std::size_t count) {
     }
 }
 
+/// `count` is whole pairs of vectors.
+float readAll(const float* from, std::size_t count) {
+    const hn::ScalableTag<float> d;
+    auto even = hn::Zero(d);
+    auto odd = hn::Zero(d);
+    for (std::size_t i = 0; i < count; i += 2 * hn::Lanes(d)) {
+        even = hn::Add(even, hn::LoadU(d, from + i));
+        odd = hn::Add(odd, hn::LoadU(d, from + i + hn::Lanes(d)));
+    }
+    return hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd)));
+}
+
 }  // namespace
 }  // namespace bench::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -69,6 +81,7 @@ namespace {
 
 HWY_EXPORT(multiplyAndAdd);
 HWY_EXPORT(copyThroughCache);
+HWY_EXPORT(readAll);
 
 void measureFma(int threads) {
     constexpr std::int64_t steps = 1 << 20;  // milliseconds, against microseconds to fork
@@ -82,32 +95,35 @@ void measureFma(int threads) {
     print("peak/fma", threads, times, {{"flops", flops}});
 }
 
-/// Reports the faster of two ways to copy. The bytes are those read plus those written.
-void measureCopy(int threads) {
+/// Reports two ways to copy, and reading. The bytes are those read plus those written.
+void measureMemory(int threads) {
     constexpr long mebibyte = 1 << 20;
     const long beyondCache = std::max(128 * mebibyte, 2 * sysconf(_SC_LEVEL3_CACHE_SIZE));
     const long share = (beyondCache / threads / mebibyte + 1) * mebibyte / long{sizeof(float)};
     // nd's arrays get huge pages, as those of the ops do.
     const nd::NDArray from = nd::ones({threads, share});
     const nd::NDArray to = nd::ones({threads, share});
-    const auto timeCopy = [&](const auto& copy) {
+    const auto report = [&](double passes, const auto& move) {
         const float* const source = from.data<float>();
         auto* const target = to.data<float>();
-        return measure([&] {
+        const Histogram times = measure([&] {
 #pragma omp parallel for num_threads(threads)
             for (int part = 0; part < threads; ++part) {
-                copy(target + part * share, source + part * share, static_cast<std::size_t>(share));
+                move(target + part * share, source + part * share, static_cast<std::size_t>(share));
             }
         });
+        print("peak/memory", threads, times,
+              {{"bytes", passes * sizeof(float) * static_cast<double>(from.size())}});
     };
-    const Histogram library = timeCopy([](float* target, const float* source, std::size_t count) {
+    report(2, [](float* target, const float* source, std::size_t count) {
         std::memcpy(target, source, count * sizeof(float));
     });
-    const Histogram loop = timeCopy([](float* target, const float* source, std::size_t count) {
+    report(2, [](float* target, const float* source, std::size_t count) {
         HWY_DYNAMIC_DISPATCH(copyThroughCache)(target, source, count);
     });
-    print("peak/copy", threads, median(library) < median(loop) ? library : loop,
-          {{"bytes", 2.0 * sizeof(float) * static_cast<double>(from.size())}});
+    report(1, [](float* target, const float* source, std::size_t count) {
+        *target = HWY_DYNAMIC_DISPATCH(readAll)(source, count);
+    });
 }
 
 }  // namespace
@@ -120,7 +136,7 @@ int main(int argc, char** argv) try {
         return 2;
     }
     bench::measureFma(threads);
-    bench::measureCopy(threads);
+    bench::measureMemory(threads);
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

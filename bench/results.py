@@ -24,7 +24,7 @@ Record = dict[str, Any]
 
 TAIL = 0.999
 TAIL_SAMPLES = 2500  # the fewest that put more than one sample beyond the tail
-PEAKS = {"flops": "peak/fma", "bytes": "peak/copy"}  # by the unit of their work
+PEAKS = {"flops": "peak/fma", "bytes": "peak/memory"}  # by the unit of their work
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def at_best(records: Sequence[Record], side: str) -> Figures | None:
 
 
 def peaks_of(records: Sequence[Record]) -> dict[tuple[str, int], float]:
-    """A peak is that of the best round, since noise only lowers it."""
+    """A peak is that of the best method and round, since noise only lowers it."""
     peaks: dict[tuple[str, int], float] = {}
     for unit, name in PEAKS.items():
         for record in records:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from results import Figures, Results, Row, load_from_arguments
 
-PEAK_NAMES = {"peak/fma": ("FMA", "GFLOP/s"), "peak/copy": ("copy", "GB/s")}
+PEAK_NAMES = {"peak/fma": ("FMA", "GFLOP/s"), "peak/memory": ("memory", "GB/s")}
 
 
 def number(value: float) -> str:
@@ -118,7 +118,7 @@ def notes(results: Results) -> Iterator[str]:
     if any(row.peak for row in rows):
         yield (
             "Bytes are those read plus those written, and FLOPs those of direct products and "
-            "convolutions. So Winograd's convolution, a pure read or the cache can exceed 100%."
+            "convolutions. So Winograd's convolution and the last-level cache can exceed 100%."
         )
 
 
