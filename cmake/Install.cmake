@@ -9,7 +9,8 @@ if(ND_WITH_ONNX)
 endif()
 install(DIRECTORY include/nd TYPE INCLUDE)
 install(FILES README.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.cpp)
 
 # The library is shared and its headers include no other's, so the exported targets are all of it.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nd)

@@ -42,7 +42,9 @@ std::shared_ptr<const infer::Program> GraphAccess::programOf(const Graph& graph,
     if (state.model != nullptr) {
         if (state.outputs != state.model->outputs() ||
             state.inputs.size() != state.model->program()->inputs.size()) {
-            fail("RealtimeGraph: a loaded model must have the inputs and outputs of its file");
+            fail(
+                "RealtimeGraph: a loaded model must have the inputs and outputs of its file, so it "
+                "cannot have layers added to it");
         }
         return state.model->program();
     }

@@ -108,7 +108,8 @@ void NDArray::backward(const NDArray& gradient) const {
     if (!node_) {
         fail(
             "backward: the array depends on nothing that requires a gradient. Call setRequiresGrad "
-            "on the inputs, and compute it outside NoGrad");
+            "on the inputs, and compute it outside NoGrad. A layer or a graph must be run with "
+            "training = true");
     }
     checkUnchangedSinceComputed("backward", *this);
     if (gradient.shape() != shape_) {

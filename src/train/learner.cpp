@@ -159,8 +159,10 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
     news.loss = findGradients(step);
     news = exchange_.exchange(news);
     if (!std::isfinite(news.loss)) {
-        fail("training: the loss at step {} is {}. Check the data, or lower the learning rate",
-             step + 1, news.loss);
+        fail(
+            "training: the loss at step {} is {}. Check the data, or lower the learning rate for a "
+            "new run, in a new folder",
+            step + 1, news.loss);
     }
     update(rateFactor(step));
     return news;

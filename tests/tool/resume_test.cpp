@@ -104,7 +104,7 @@ TEST_F(Resume, TwoRanksTrainResumeAndFailAsOne) {
     EXPECT_EQ(stepsOf(whole), 24);  // and it is one JSON object, so one rank printed
     EXPECT_EQ(nlohmann::json::parse(whole.out).at("test_accuracy"), 1.0);
     EXPECT_EQ(stepsOf(run("train --out parts --steps 6" + flags, two)), 6);
-    expectFailure(run("train --resume parts"), 1, "its world_size is 2, and not 1");
+    expectFailure(run("train --resume parts"), 1, "its setting world_size is 2, and not 1");
     EXPECT_EQ(stepsOf(run("train --resume parts --epochs 6 --json", two)), 24);
     EXPECT_TRUE(sameModel("whole", "parts"));
     // Rank 0 alone looks at the folder, while rank 1 waits for it.

@@ -233,7 +233,11 @@ TEST_F(Runs, NoneOverwritesAnotherOrResumesAsSomethingElse) {
     EXPECT_ERROR((Trainer{graph, Dataset{examples().features + 1, examples().labels}, other}),
                  Error, "data is not that of the run");
     other.batchSize = 9;
-    EXPECT_ERROR((Trainer{graph, examples(), other}), Error, "its batch_size is 8, and not 9");
+    EXPECT_ERROR((Trainer{graph, examples(), other}), Error,
+                 "its setting batch_size is 8, and not 9");
+    TrainerOptions reseeded = other;
+    reseeded.seed = 77;
+    EXPECT_ERROR((Trainer{graph, examples(), reseeded}), Error, "and not 9; its setting seed is");
     EXPECT_EQ(readFile(folder / "run/args.json"), settings);
     const std::size_t size = settings.find("\"batch_size\": 8") + 14;
     writeFile(folder / "run/args.json", std::string{settings}.replace(size, 1, "9"));

@@ -2,6 +2,8 @@
 
 #include <fstream>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <nd/creation.hpp>
@@ -87,17 +89,20 @@ Settings detail::settingsOf(const train::TrainerOptions& options, const train::D
 
 void detail::checkSameSettings(const fs::path& folder, const Settings& wanted) {
     const Settings stored = train::readSettings(folder);
+    std::vector<std::string> differences;
     for (const auto& [name, value] : wanted) {
         const auto found = stored.find(name);
         const json had = found == stored.end() ? json{} : toJson(found->second);
-        if (had != toJson(value) && name == dataKey) {
-            fail("cannot resume {}: the training or validation data is not that of the run",
-                 folder.string());
-        }
         if (had != toJson(value)) {
-            fail("cannot resume {}: its {} is {}, and not {}", folder.string(), name, textOf(had),
-                 textOf(toJson(value)));
+            differences.push_back(name == dataKey
+                                      ? "the training or validation data is not that of the run"
+                                      : fmt::format("its setting {} is {}, and not {}", name,
+                                                    textOf(had), textOf(toJson(value))));
         }
+    }
+    if (!differences.empty()) {
+        fail("cannot resume {}: {}", folder.string(),
+             fmt::format("{}", fmt::join(differences, "; ")));
     }
 }
 
