@@ -260,7 +260,9 @@ void filter(const FilterCall& call, Scratch& scratch) {
     constexpr std::int64_t mostTiles = 5 * gemmTileRows;
     const std::int64_t room = points * Matrices{shape, std::min(tiles, mostTiles)}.gap;
     const Team team{threadsForProducts(points, tiles, shape.outputs, shape.inputs)};
-    const bool ownBlocks = tiles >= 3 * gemmTileRows * team.size();
+    // Weights that stay in each core's level-2 cache cost less to read than another core's tiles.
+    const bool hasFewWeights = packedSize(shape) <= elementsIn<float>(512 << 10);
+    const bool ownBlocks = tiles >= (hasFewWeights ? 1 : 3) * gemmTileRows * team.size();
     auto* const matrices = takeElements<float>(scratch, room * (ownBlocks ? team.size() : 1));
     const auto inBlocks = [&](Interval all, float* mine, const Team& helpers) {
         const std::int64_t blocks = partsOf(all.size(), mostTiles);

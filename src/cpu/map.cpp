@@ -26,7 +26,6 @@ struct Call {
     DType compute;
     std::span<const Strided> in;
     const Strided& out;
-    bool passesCaches = false;
 
     DType inputType(std::size_t k) const { return k == 0 ? kernel.firstInput : compute; }
 
@@ -36,8 +35,7 @@ struct Call {
     }
 
     bool writesDirectly(const Plane& plane) const {
-        return !passesCaches && out.dtype == kernel.result &&
-               plane.columnStride == bytesOf(out.dtype);
+        return out.dtype == kernel.result && plane.columnStride == bytesOf(out.dtype);
     }
 
     bool isDirect(const Block& block) const {
@@ -89,8 +87,7 @@ public:
     void useForOutput(const Call& call, const Plane& target, std::int64_t columns) {
         const std::int64_t item = bytesOf(call.kernel.result);
         plane_ = {bytes_.data(), columns * item, item};
-        copy_ = call.passesCaches ? movePastCaches
-                                  : findCopy(call.kernel.result, call.out.dtype, plane_, target);
+        copy_ = findCopy(call.kernel.result, call.out.dtype, plane_, target);
     }
 
     // A broadcast input comes round again at the same address, and is then here already.
@@ -112,16 +109,6 @@ private:
     const std::byte* heldFrom_ = nullptr;
     BlockSize held_{};
 };
-
-// The work between two short turns keeps the CPU from running far enough ahead by itself.
-void prefetchAhead(const Call& call, const Block& block) {
-    constexpr std::int64_t distance = 2048;
-    for (std::size_t k = 0; k < call.in.size(); ++k) {
-        for (std::int64_t i = 0; i < block.size.columns * block.in[k].columnStride; i += 64) {
-            __builtin_prefetch(block.in[k].data + distance + i);
-        }
-    }
-}
 
 void runThroughChunks(const Call& call, const Block& layout, Rows rows,
                       StridedLoop::Cursor& cursor) {
@@ -152,36 +139,57 @@ void runThroughChunks(const Call& call, const Block& layout, Rows rows,
         if (rows == Rows::Joined) {
             staged.size = {1, block->size.rows * block->size.columns};
         }
-        if (call.passesCaches) {
-            prefetchAhead(call, *block);
-        }
         call.kernel.run(staged);
         if (output.isUsed()) {
             output.drain(block->size, block->out);
         }
     }
-    if (call.passesCaches) {
-        publishMovesPastCaches();
+}
+
+// Short turns let the loads of one overlap the stores of the last. They also keep the CPU from
+// running far enough ahead by itself.
+void runPastCaches(const Call& call, const Block& block) {
+    constexpr std::int64_t turn = 128;
+    constexpr std::int64_t prefetchDistance = 2048;
+    alignas(64) std::array<std::byte, turn * sizeof(double)> result;
+    Block part = block;
+    part.out.data = result.data();
+    for (std::int64_t row = 0; row < block.size.rows; ++row) {
+        for (std::int64_t first = 0; first < block.size.columns; first += turn) {
+            const auto from = [&](const Plane& plane) {
+                return plane.data + row * plane.rowStride + first * plane.columnStride;
+            };
+            part.size = {1, std::min(turn, block.size.columns - first)};
+            for (std::size_t k = 0; k < call.in.size(); ++k) {
+                part.in[k].data = from(block.in[k]);
+                for (std::int64_t i = 0; i < turn * part.in[k].columnStride; i += 64) {
+                    __builtin_prefetch(part.in[k].data + prefetchDistance + i);
+                }
+            }
+            call.kernel.run(part);
+            movePastCaches(part.size, part.out, {from(block.out), 0, block.out.columnStride});
+        }
     }
+    publishMovesPastCaches();
 }
 
 // Kept out of line, so that a short row does not pay for its stack frame.
-[[gnu::noinline]] void runLoop(Call call, Extents shape) {
+[[gnu::noinline]] void runLoop(const Call& call, Extents shape) {
     StridedLoop loop{shape, call.in, call.out};
-    call.passesCaches =
-        loop.elements() >= uncachedBytes / bytesOf(call.out.dtype) &&
-        loop.inner().size.columns >= shortRow && call.isDirect(loop.inner()) &&
-        std::ranges::none_of(call.in, [&](const Strided& in) { return in.data == call.out.data; });
     const std::int64_t grain = call.kernel.grain;
-    // Short turns let the loads of one overlap the stores of the last.
-    const std::int64_t chunkElements = call.passesCaches ? 128 : chunkBytes / bytesOf(call.compute);
+    const std::int64_t chunkElements = chunkBytes / bytesOf(call.compute);
     const Rows rows = rowsFor(loop.inner(), chunkElements);
-    if (rows == Rows::Apart && call.isDirect(loop.inner())) {
-        loop.forEachBlock(std::min(directBlockElements, grain), grain, call.kernel.run);
-    } else {
+    const auto isOutput = [&](const Strided& in) { return in.data == call.out.data; };
+    if (rows == Rows::Joined || !call.isDirect(loop.inner())) {
         loop.share(chunkElements, grain, [&](StridedLoop::Cursor& cursor) {
             runThroughChunks(call, loop.inner(), rows, cursor);
         });
+    } else if (loop.elements() >= uncachedBytes / bytesOf(call.out.dtype) &&
+               loop.inner().size.columns >= shortRow && std::ranges::none_of(call.in, isOutput)) {
+        loop.forEachBlock(directBlockElements, grain,
+                          [&](const Block& block) { runPastCaches(call, block); });
+    } else {
+        loop.forEachBlock(std::min(directBlockElements, grain), grain, call.kernel.run);
     }
 }
 
