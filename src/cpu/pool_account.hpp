@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace nd::detail::cpu {
 
@@ -22,23 +23,29 @@ public:
 
     /// `alone` is about how long the calling thread would have needed for all the work.
     void noteRegion(Time start, Time end, Duration alone) noexcept {
+        // Starting or waking the threads can take milliseconds on an idle machine too.
+        if (std::exchange(isAsleep_, false)) {
+            return;
+        }
         saved_ = std::min(saved_ + alone - (end - start), mostCredit);
         if (saved_ < -mostDebt) {
             restUntil_ = end + std::min(-saved_ * restPerLoss, longestRest);
             saved_ = {};
+            isAsleep_ = true;
         }
     }
 
 private:
     // The credit covers a few time slices, so that a rare stall starts no rest.
     static constexpr Duration mostCredit = std::chrono::milliseconds{20};
-    // Starting or waking the threads costs less than this.
+    // Less than one time slice.
     static constexpr Duration mostDebt = std::chrono::milliseconds{2};
-    // Trying the pool again then costs at most about 3% of the time.
-    static constexpr int restPerLoss = 32;
+    // Trying the pool again takes two stalls, and then costs about 3% of the time.
+    static constexpr int restPerLoss = 64;
     static constexpr Duration longestRest = std::chrono::milliseconds{500};
 
-    Duration saved_{};
+    Duration saved_ = mostCredit;
+    bool isAsleep_ = true;
     Time restUntil_{};
 };
 

@@ -68,12 +68,31 @@ TEST(LibraryThreads, SetsTheCountForOneCallAndRestoresTheCallers) {
     omp_set_num_threads(before);
 }
 
-TEST(PoolAccount, RestsAfterAStallAndThenTriesAgain) {
+/// Notes regions that each wait for the scheduler until the pool rests, and counts them.
+int stallsUntilRest(PoolAccount& account, PoolAccount::Time& now) {
+    int stalls = 0;
+    for (; stalls < 100 && !account.isResting(now); ++stalls, now += 8ms) {
+        account.noteRegion(now, now + 8ms, 190us);
+    }
+    return stalls;
+}
+
+TEST(PoolAccount, DoesNotRestForTheTimeThatThreadsTakeToStart) {
     PoolAccount account;
     const PoolAccount::Time start{1h};
-    account.noteRegion(start, start + 8ms, 100us);
-    EXPECT_TRUE(account.isResting(start + 100ms));
-    EXPECT_FALSE(account.isResting(start + 1s));
+    account.noteRegion(start, start + 40ms, 100us);
+    account.noteRegion(start + 40ms, start + 48ms, 100us);
+    EXPECT_FALSE(account.isResting(start + 48ms));
+}
+
+TEST(PoolAccount, RestsOnABusyMachineAndThenTriesAgain) {
+    PoolAccount account;
+    PoolAccount::Time now{1h};
+    EXPECT_LT(stallsUntilRest(account, now), 5);
+    now += 1s;
+    EXPECT_EQ(stallsUntilRest(account, now), 2) << "one to wake the threads, and one that counts";
+    EXPECT_TRUE(account.isResting(now + 300ms));
+    EXPECT_FALSE(account.isResting(now + 1s));
 }
 
 TEST(PoolAccount, ForgivesARareStallButNotARunOfThem) {
@@ -82,10 +101,7 @@ TEST(PoolAccount, ForgivesARareStallButNotARunOfThem) {
     for (int i = 0; i < 100'000; ++i, now += 100us) {
         account.noteRegion(now, now + 100us, 190us);
     }
-    int stalls = 0;
-    for (; stalls < 100 && !account.isResting(now); ++stalls, now += 8ms) {
-        account.noteRegion(now, now + 8ms, 190us);
-    }
+    const int stalls = stallsUntilRest(account, now);
     EXPECT_GT(stalls, 1);
     EXPECT_LT(stalls, 5);
 }
