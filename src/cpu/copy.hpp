@@ -13,11 +13,6 @@ CopyKernel findCopy(DType from, DType to, const Plane& in, const Plane& out);
 /// A kernel for one dtype. It suits the strides of `in` and `out`, and may rely on them.
 CopyKernel findMove(DType dtype, const Plane& in, const Plane& out);
 
-/// A kernel for one dtype and contiguous rows, which does not fetch the lines that it overwrites.
-/// Other threads see its result once this one has published it.
-void movePastCaches(BlockSize size, const Plane& in, const Plane& out);
-void publishMovesPastCaches();
-
 /// A kernel for two different dtypes and any strides.
 CopyKernel findCast(DType from, DType to);
 

@@ -11,8 +11,6 @@
 #define HWY_TARGET_INCLUDE "cpu/copy_move.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/cache_control.h>
-
 #include "cpu/simd_inl.hpp"
 #include "cpu/transpose_inl.hpp"
 
@@ -44,24 +42,6 @@ void moveRows(BlockSize size, const Plane& in, const Plane& out) {
     const auto bytes = static_cast<std::size_t>(size.columns * out.columnStride);
     for (std::int64_t row = 0; row < size.rows; ++row) {
         std::memcpy(out.at(row), in.at(row), bytes);
-    }
-}
-
-void streamRows(BlockSize size, const Plane& in, const Plane& out) {
-    const hn::ScalableTag<std::uint8_t> d;
-    const std::int64_t bytes = size.columns * out.columnStride;
-    for (std::int64_t row = 0; row < size.rows; ++row) {
-        const auto* const from = in.at<std::uint8_t>(row);
-        auto* const to = out.at<std::uint8_t>(row);
-        const auto misfit =
-            static_cast<std::int64_t>((0 - reinterpret_cast<std::uintptr_t>(to)) % 64);
-        const std::int64_t begin = std::min(misfit, bytes);
-        const std::int64_t end = begin + (bytes - begin) / 64 * 64;
-        std::copy(from, from + begin, to);
-        for (std::int64_t i = begin; i < end; i += widthOf(d)) {
-            hn::Stream(hn::LoadU(d, from + i), d, to + i);
-        }
-        std::copy(from + end, from + bytes, to + end);
     }
 }
 
@@ -168,15 +148,6 @@ HWY_AFTER_NAMESPACE();
 namespace nd::detail::cpu {
 
 HWY_EXPORT(moveFor);
-HWY_EXPORT(streamRows);
-
-void movePastCaches(BlockSize size, const Plane& in, const Plane& out) {
-    HWY_DYNAMIC_DISPATCH(streamRows)(size, in, out);
-}
-
-void publishMovesPastCaches() {
-    hwy::FlushStream();
-}
 
 CopyKernel findMove(DType dtype, const Plane& in, const Plane& out) {
     return HWY_DYNAMIC_DISPATCH(moveFor)(dtype, in, out);

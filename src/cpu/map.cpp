@@ -146,33 +146,6 @@ void runThroughChunks(const Call& call, const Block& layout, Rows rows,
     }
 }
 
-// Short turns let the loads of one overlap the stores of the last. They also keep the CPU from
-// running far enough ahead by itself.
-void runPastCaches(const Call& call, const Block& block) {
-    constexpr std::int64_t turn = 128;
-    constexpr std::int64_t prefetchDistance = 2048;
-    alignas(64) std::array<std::byte, turn * sizeof(double)> result;
-    Block part = block;
-    part.out.data = result.data();
-    for (std::int64_t row = 0; row < block.size.rows; ++row) {
-        for (std::int64_t first = 0; first < block.size.columns; first += turn) {
-            const auto from = [&](const Plane& plane) {
-                return plane.data + row * plane.rowStride + first * plane.columnStride;
-            };
-            part.size = {1, std::min(turn, block.size.columns - first)};
-            for (std::size_t k = 0; k < call.in.size(); ++k) {
-                part.in[k].data = from(block.in[k]);
-                for (std::int64_t i = 0; i < turn * part.in[k].columnStride; i += 64) {
-                    __builtin_prefetch(part.in[k].data + prefetchDistance + i);
-                }
-            }
-            call.kernel.run(part);
-            movePastCaches(part.size, part.out, {from(block.out), 0, block.out.columnStride});
-        }
-    }
-    publishMovesPastCaches();
-}
-
 // Kept out of line, so that a short row does not pay for its stack frame.
 [[gnu::noinline]] void runLoop(const Call& call, Extents shape) {
     StridedLoop loop{shape, call.in, call.out};
@@ -184,10 +157,10 @@ void runPastCaches(const Call& call, const Block& block) {
         loop.share(chunkElements, grain, [&](StridedLoop::Cursor& cursor) {
             runThroughChunks(call, loop.inner(), rows, cursor);
         });
-    } else if (loop.elements() >= uncachedBytes / bytesOf(call.out.dtype) &&
+    } else if (call.kernel.runPastCaches != nullptr &&
+               loop.elements() >= uncachedBytes / bytesOf(call.out.dtype) &&
                loop.inner().size.columns >= shortRow && std::ranges::none_of(call.in, isOutput)) {
-        loop.forEachBlock(directBlockElements, grain,
-                          [&](const Block& block) { runPastCaches(call, block); });
+        loop.forEachBlock(directBlockElements, grain, call.kernel.runPastCaches);
     } else {
         loop.forEachBlock(std::min(directBlockElements, grain), grain, call.kernel.run);
     }

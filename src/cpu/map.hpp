@@ -19,6 +19,9 @@ struct MapKernel {
     DType result = DType::Float32;
     DType firstInput = DType::Float32;  ///< any other input has the compute type
     bool broadcasts = false;            ///< whether an input's column stride may also be 0
+
+    /// Null, or as `run` for an op that memory bounds. It does not fetch the lines that it writes.
+    void (*runPastCaches)(const Block& block) = nullptr;
 };
 
 /// The kernel for float32 or float64, or null if the op has no vector form.

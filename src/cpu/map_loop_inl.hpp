@@ -6,9 +6,12 @@
 #define ND_CPU_MAP_LOOP_INL_HPP
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
+
+#include <hwy/cache_control.h>
 
 #include "cpu/map.hpp"
 #include "cpu/simd_inl.hpp"
@@ -93,33 +96,60 @@ class VectorLoop<T, op, Result (*)(First, Others...)> {
     }
 
     // The last elements take the same steps as the others, so position never changes a result.
-    template <class... Rows>
+    template <bool PastCaches, class... Rows>
     static HWY_INLINE void runRow(std::int64_t count, typename Out::Element* out, Rows... in) {
         const std::int64_t width = widthOf(Out::tag);
+        const auto runFew = [&](std::int64_t first, std::int64_t few) HWY_ATTR {
+            if (hn::MaxLanes(Out::tag) > 1 && few > 0) {
+                storeFirst(Out::encode(op(in.first(first, few)...)), Out::tag, out + first, few);
+            }
+        };
         std::int64_t i = 0;
+        if constexpr (PastCaches) {
+            const std::uintptr_t toAligned =
+                (0 - reinterpret_cast<std::uintptr_t>(out)) / sizeof(T);
+            i = std::min(static_cast<std::int64_t>(toAligned % hn::Lanes(Out::tag)), count);
+            runFew(0, i);
+        }
         for (; i + width <= count; i += width) {
-            hn::StoreU(Out::encode(op(in.whole(i)...)), Out::tag, out + i);
+            if constexpr (PastCaches) {
+                hn::Stream(op(in.whole(i)...), Out::tag, out + i);
+            } else {
+                hn::StoreU(Out::encode(op(in.whole(i)...)), Out::tag, out + i);
+            }
         }
-        if (hn::MaxLanes(Out::tag) > 1 && i < count) {
-            storeFirst(Out::encode(op(in.first(i, count - i)...)), Out::tag, out + i, count - i);
-        }
+        runFew(i, count - i);
     }
 
-    template <std::size_t... k>
+    template <bool PastCaches, std::size_t... k>
     static HWY_INLINE void runRows(const Block& block, std::index_sequence<k...>) {
         for (std::int64_t row = 0; row < block.size.rows; ++row) {
-            runRow(block.size.columns, block.out.at<typename Out::Element>(row),
-                   rowOf<First>(block.in[0], row), rowOf<Others>(block.in[k + 1], row)...);
+            runRow<PastCaches>(block.size.columns, block.out.at<typename Out::Element>(row),
+                               rowOf<First>(block.in[0], row),
+                               rowOf<Others>(block.in[k + 1], row)...);
         }
     }
 
     static HWY_FLATTEN void run(const Block& block) {
-        runRows(block, std::index_sequence_for<Others...>{});
+        runRows<false>(block, std::index_sequence_for<Others...>{});
+    }
+
+    static HWY_FLATTEN void runPastCaches(const Block& block) {
+        runRows<true>(block, std::index_sequence_for<Others...>{});
+        hwy::FlushStream();
     }
 
 public:
     static constexpr MapKernel kernel(std::int32_t grain) {
         return {run, grain, Out::dtype, Storage<T, First>::dtype, broadcasts};
+    }
+
+    static constexpr MapKernel memoryBoundKernel() {
+        MapKernel result = kernel(memoryGrain);
+        if constexpr (Out::dtype != DType::Bool) {
+            result.runPastCaches = runPastCaches;
+        }
+        return result;
     }
 };
 

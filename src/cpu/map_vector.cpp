@@ -76,7 +76,7 @@ struct Arithmetic {
 };
 
 template <class T, auto op>
-constexpr MapKernel cheap = VectorLoop<T, op>::kernel(memoryGrain);
+constexpr MapKernel cheap = VectorLoop<T, op>::memoryBoundKernel();
 
 template <class T, auto op>
 constexpr MapKernel costly = VectorLoop<T, op>::kernel(polynomialGrain);

@@ -380,20 +380,20 @@ TEST(Map, SharesLargeArraysAmongThreads) {
     }
 }
 
-// Such a result is written past the caches, in whole lines.
-TEST(Map, WritesAHugeResultWhoseRowsStartAnywhere) {
-    constexpr std::int64_t rows = 4100;
+template <class T>
+void expectHugeProduct() {
+    constexpr std::int64_t rows = 32800 / sizeof(T);
     constexpr std::int64_t columns = 1027;
     constexpr std::int64_t pitch = columns + 2;
     const Lengths shape{rows, columns};
-    std::vector<double> numbers(rows + columns);
-    std::iota(numbers.begin(), numbers.end(), 1);
+    std::vector<T> numbers(rows + columns);
+    std::iota(numbers.begin(), numbers.end(), T{1});
     const Lengths shifting{1, 1};
     const Lengths repeating{0, 1};
     const Lengths gapped{pitch, 1};
-    const std::array in{detail::Strided{numbers.data(), DType::Float64, shifting.data()},
-                        detail::Strided{numbers.data(), DType::Float64, repeating.data()}};
-    std::vector<double> expected(1 + rows * pitch);
+    const std::array in{detail::Strided{numbers.data(), dtypeOf<T>(), shifting.data()},
+                        detail::Strided{numbers.data(), dtypeOf<T>(), repeating.data()}};
+    std::vector<T> expected(1 + rows * pitch);
     for (std::int64_t i = 0; i < rows * columns; ++i) {
         expected[1 + i / columns * pitch + i % columns] =
             numbers[i / columns + i % columns] * numbers[i % columns];
@@ -401,11 +401,16 @@ TEST(Map, WritesAHugeResultWhoseRowsStartAnywhere) {
     int threads = 0;
     onEachTarget([&] {
         const ThreadLimit limit{3 - threads++ % 3};
-        std::vector<double> out(expected.size());
-        detail::cpu::map(Multiply, DType::Float64, shape, in,
-                         {&out[1], DType::Float64, gapped.data()});
-        EXPECT_EQ(std::memcmp(out.data(), expected.data(), out.size() * sizeof(double)), 0);
+        std::vector<T> out(expected.size());
+        detail::cpu::map(Multiply, dtypeOf<T>(), shape, in, {&out[1], dtypeOf<T>(), gapped.data()});
+        EXPECT_EQ(std::memcmp(out.data(), expected.data(), out.size() * sizeof(T)), 0);
     });
+}
+
+// Such a result is written past the caches, in aligned vectors.
+TEST(Map, WritesAHugeResultWhoseRowsStartAnywhere) {
+    expectHugeProduct<float>();
+    expectHugeProduct<double>();
 }
 
 }  // namespace
