@@ -45,6 +45,22 @@ HWY_INLINE hn::Vec<D> toUnit(D d, V bits) {
                    hn::Set(d, T{1} / static_cast<T>(Bits<T>{1} << digits)));
 }
 
+/// Rounds once on any target, so that a seed gives the same values on every CPU and on a GPU.
+/// All lanes of `factor` are equal, as are those of `term`.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V fusedMulAdd([[maybe_unused]] D d, V x, V factor, V term) {
+#if HWY_NATIVE_FMA
+    return hn::MulAdd(x, factor, term);
+#else
+    std::array<hn::TFromD<D>, hn::MaxLanes(D{})> lanes;
+    hn::StoreU(x, d, lanes.data());
+    for (auto& lane : lanes) {
+        lane = std::fma(lane, hn::GetLane(factor), hn::GetLane(term));
+    }
+    return hn::LoadU(d, lanes.data());
+#endif
+}
+
 template <class T>
 void toUniform(const RandomCall& call, const Bits<T>* bits, std::int64_t count, T* out) {
     const hn::ScalableTag<T> d;
@@ -56,7 +72,7 @@ void toUniform(const RandomCall& call, const Bits<T>* bits, std::int64_t count, 
         hn::Set(d, std::nextafter(static_cast<T>(call.high), static_cast<T>(call.low)));
     for (std::int64_t i = 0; i < count; i += widthOf(d)) {
         const auto unit = toUnit(d, hn::LoadU(bitsTag, bits + i));
-        hn::StoreU(hn::Min(hn::MulAdd(unit, span, low), largest), d, out + i);
+        hn::StoreU(hn::Min(fusedMulAdd(d, unit, span, low), largest), d, out + i);
     }
 }
 

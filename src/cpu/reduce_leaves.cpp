@@ -1,6 +1,7 @@
 #include "cpu/reduce_leaves.hpp"
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <type_traits>
 
@@ -45,7 +46,8 @@ HWY_INLINE hn::Vec<D> combineTree(D d, const hn::TFromD<D>* in, std::int64_t str
         return hn::LoadU(d, in);
     } else {
         const auto first = combineTree<Op, Count / 2>(d, in, stride);
-        HWY_FENCE;  // Loads that the compiler shuffles hide the stream from AMD's prefetchers.
+        // Loads that the compiler shuffles hide the stream from AMD's prefetchers.
+        std::atomic_signal_fence(std::memory_order_seq_cst);
         return combine<Op>(d, first,
                            combineTree<Op, Count / 2>(d, in + Count / 2 * stride, stride));
     }

@@ -86,6 +86,18 @@ TEST(Random, UniformSpansItsBounds) {
                  });
 }
 
+TEST(Random, UniformRoundsOnceOnEveryTarget) {
+    const RandomCall unit{.count = 1000};
+    RandomCall scaled = unit;
+    scaled.low = -1;
+    scaled.high = 2;
+    Numbers expected = draw(unit, DType::Float32);
+    for (double& value : expected) {
+        value = static_cast<float>(value * 3 - 1);  // exact in double
+    }
+    onEachTarget([&] { EXPECT_EQ(draw(scaled, DType::Float32), expected); });
+}
+
 TEST(Random, UniformNeverReachesItsUpperBound) {
     onEachTarget([] {
         for (const DType dtype : floatTypes) {
