@@ -40,7 +40,7 @@ bool emptyModelThrows() {
 int main() {
     nd::Graph graph;
     graph.addInput("x").addLayer("twice", Doubler{});
-    nd::train::Optimizer{graph.parameters()}.step();
+    nd::train::Optimizer{nd::Dense{2, 2}.parameters()}.step();
     const nd::NDArray x = nd::array({{1.0f, 2.0f}, {3.0f, 4.0f}});
     const bool right = nd::sum(graph.feedForward(nd::matmul(x, x))).item<int>() == 108;
     std::cout << "nd " << nd::systemInfo().version << '\n';
