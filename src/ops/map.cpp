@@ -62,9 +62,8 @@ Shape commonShape(const char* op, Operands operands) {
         }
         // A small view must not keep a large buffer alive.
         const Buffer& buffer = asBuffer(ArrayAccess::buffer(*x));
-        const std::size_t bytes = static_cast<std::size_t>(x->size()) * itemSize(dtype);
         if (!buffer.isShared() && buffer.isWhereNewOnesGo() && ArrayAccess::offset(*x) == 0 &&
-            buffer.size() < bytes + defaultAlignment) {
+            buffer.size() < byteCount(*x) + defaultAlignment) {
             return x;
         }
     }
