@@ -11,23 +11,6 @@
 
 namespace nd::detail::cpu {
 
-/// Where the weights of a matrix product go, for `gemmOnPanels` to read.
-class Panels {
-public:
-    Panels(std::int64_t depth, std::int64_t columns) : depth_(depth), columns_(columns) {}
-
-    std::int64_t size() const { return partsOf(columns_, width_) * width_ * depth_; }
-
-    std::int64_t at(std::int64_t row, std::int64_t column) const {
-        return (column / width_ * depth_ + row) * width_ + column % width_;
-    }
-
-private:
-    std::int64_t depth_;
-    std::int64_t columns_;
-    std::int64_t width_ = gemmPanelWidth();
-};
-
 /// Copies what each pixel's window covers of one group into a row of `patches`.
 void gatherPatches(const FilterCall& call, std::int64_t group, Interval pixels, float* patches);
 

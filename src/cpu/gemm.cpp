@@ -167,6 +167,7 @@ HWY_NOINLINE void multiplyRowByVector(const Product<float>& tile) {
     }
     auto sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
     sum = tile.bias != nullptr ? hn::Add(sum, loadUpTo(d, tile.bias, tile.columns)) : sum;
+    sum = tile.accumulate ? hn::Add(sum, loadUpTo(d, tile.out, tile.columns)) : sum;
     storeUpTo(sum, d, tile.out, tile.columns);
 }
 
@@ -227,6 +228,14 @@ void multiplyOnPanels(const Product<float>& product) {
     }
 }
 
+void packAllPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns,
+                   float* panels) {
+    for (std::int64_t j = 0; j < columns; j += panelWidth<float>) {
+        packPanel(b.from(0, j), depth, std::min(panelWidth<float>, columns - j),
+                  panels + j * depth);
+    }
+}
+
 std::int64_t panelWidthOfTarget() {
     return panelWidth<float>;
 }
@@ -249,10 +258,15 @@ namespace nd::detail::cpu {
 HWY_EXPORT(gemmFloat32);
 HWY_EXPORT(gemmFloat64);
 HWY_EXPORT(multiplyOnPanels);
+HWY_EXPORT(packAllPanels);
 HWY_EXPORT(panelWidthOfTarget);
 
 std::int64_t gemmPanelWidth() {
     return HWY_DYNAMIC_DISPATCH(panelWidthOfTarget)();
+}
+
+void packPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns, float* panels) {
+    HWY_DYNAMIC_DISPATCH(packAllPanels)(b, depth, columns, panels);
 }
 
 void gemmOnPanels(const Product<float>& product) {

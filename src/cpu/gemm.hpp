@@ -49,8 +49,28 @@ void gemm(const Product<T>& whole) {
 /// The columns in a panel of float32, on this CPU.
 std::int64_t gemmPanelWidth();
 
+/// Where the weights of a matrix product go, for `gemmOnPanels` to read.
+class Panels {
+public:
+    Panels(std::int64_t depth, std::int64_t columns) : depth_(depth), columns_(columns) {}
+
+    std::int64_t size() const { return partsOf(columns_, width_) * width_ * depth_; }
+
+    std::int64_t at(std::int64_t row, std::int64_t column) const {
+        return (column / width_ * depth_ + row) * width_ + column % width_;
+    }
+
+private:
+    std::int64_t depth_;
+    std::int64_t columns_;
+    std::int64_t width_ = gemmPanelWidth();
+};
+
+/// Writes a matrix as `Panels` has it. `panels` is aligned to 64.
+void packPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns, float* panels);
+
 /// A product whose `b` is packed already, as (panels, depth, `gemmPanelWidth()`). It starts at
-/// `b.data`, and its last panel is padded to the full width. It does not accumulate.
+/// `b.data`, and its last panel is padded to the full width.
 void gemmOnPanels(const Product<float>& product);
 
 /// The number of threads that so many products would repay.

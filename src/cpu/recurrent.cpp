@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "cpu/gemm.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/recurrent_cells.hpp"
+#include "cpu/recurrent_weights.hpp"
 #include "cpu/row_map.hpp"
 #include "cpu/team.hpp"
 
@@ -32,14 +35,13 @@ public:
         return (gateCount(call.cell) + 2) * call.width;
     }
 
-    Recurrence(const RecurrentCall& call, Interval rows, T* room)
+    Recurrence(const RecurrentCall& call, const StateWeights<T>& weights, Interval rows, T* room)
         : call_(call),
           rows_(rows),
           width_(call.width),
           allGates_(gateCount(call.cell) * width_),
           size_{rows.size(), width_},
-          weights_{static_cast<const T*>(call.weights.data), call.weights.strides[0],
-                   call.weights.strides[1]},
+          weights_(weights),
           hidden_{room, width_},
           cells_(hidden_.from(rows.size())),
           spare_{cells_.from(rows.size()).data, allGates_} {}
@@ -101,21 +103,20 @@ private:
     /// Gives a run of gates the state's terms, added to what they hold if `accumulate` is set.
     void project(RowsOf<T> state, Interval range, RowsOf<T> gates, bool accumulate,
                  const void* bias = nullptr) const {
-        const Product<T> product{.rows = rows_.size(),
-                                 .columns = range.size() * width_,
-                                 .depth = width_,
-                                 .a = {state.data, state.stride, 1},
-                                 .b = weights_.from(0, range.begin * width_),
-                                 .out = gate(gates, range.begin).data,
-                                 .outStride = gates.stride,
-                                 .bias = static_cast<const T*>(bias),
-                                 .accumulate = accumulate};
-        gemm(product);
+        Product<T> product{.rows = rows_.size(),
+                           .columns = range.size() * width_,
+                           .depth = width_,
+                           .a = {state.data, state.stride, 1},
+                           .out = gate(gates, range.begin).data,
+                           .outStride = gates.stride,
+                           .bias = static_cast<const T*>(bias),
+                           .accumulate = accumulate};
+        weights_.multiply(product, range.begin);
     }
 
     /// All that can be done before any gate is known.
     void projectState(RowsOf<T> gates) const {
-        project(hidden_, {0, call_.cell == Cell::Lstm ? 4 : 2}, gates, true);
+        project(hidden_, {0, earlyGates(call_.cell)}, gates, true);
         if (call_.cell == Cell::Gru) {
             project(hidden_, {2, 3}, spare_, false, call_.candidateBias);
         }
@@ -188,7 +189,7 @@ private:
     std::int64_t width_;
     std::int64_t allGates_;
     BlockSize size_;
-    Matrix<T> weights_;
+    StateWeights<T> weights_;
     RowsOf<T> hidden_;
     RowsOf<T> cells_;
     RowsOf<T> spare_;
@@ -202,7 +203,7 @@ private:
 };
 
 template <class T>
-void recurRows(const RecurrentCall& call, Interval rows, T* room) {
+void recurRows(const RecurrentCall& call, const StateWeights<T>& weights, Interval rows, T* room) {
     const auto lengthOf = [&](std::int64_t row) {
         return call.lengths == nullptr ? call.steps : call.lengths[row];
     };
@@ -211,7 +212,7 @@ void recurRows(const RecurrentCall& call, Interval rows, T* room) {
         while (next < rows.end && lengthOf(next) == lengthOf(begin)) {
             ++next;
         }
-        Recurrence<T>{call, {begin, next}, room}.run(lengthOf(begin));
+        Recurrence<T>{call, weights, {begin, next}, room}.run(lengthOf(begin));
     }
 }
 
@@ -228,13 +229,19 @@ void recurAs(Directions directions, Scratch& scratch) {
     const std::int64_t room =
         partsOf(count * batch, team.size()) * Recurrence<T>::roomForRow(sizes);
     const std::int64_t gap = elementsIn<T>(4096);
-    T* const rooms = takeElements<T>(scratch, team.size() * (room + gap) - gap);
+    const std::int64_t packed = StateWeights<T>::roomFor(sizes);
+    T* const panels = takeElements<T>(scratch, count * packed + team.size() * (room + gap) - gap);
+    T* const rooms = panels + count * packed;
+    std::array<std::optional<StateWeights<T>>, 2> weights;
+    for (std::int64_t i = 0; i < count; ++i) {
+        weights[i].emplace(directions[i], panels + i * packed);
+    }
     team.share(count * batch, [&](std::int64_t begin, std::int64_t end, int member) {
         std::int64_t first = 0;
-        for (const RecurrentCall& call : directions) {
-            recurRows(call, {std::max(begin, first) - first, std::min(end - first, batch)},
+        for (std::size_t i = 0; i < directions.size(); ++i, first += batch) {
+            recurRows(directions[i], *weights[i],
+                      {std::max(begin, first) - first, std::min(end - first, batch)},
                       rooms + member * (room + gap));
-            first += batch;
         }
     });
 }

@@ -13,9 +13,6 @@ namespace {
 
 using namespace detail;
 
-constexpr std::int64_t steps = 4;
-constexpr std::int64_t batch = 3;
-
 double sigmoid(double x) {
     return 1 / (1 + std::exp(-x));
 }
@@ -23,6 +20,8 @@ double sigmoid(double x) {
 struct Problem {
     Cell cell;
     std::int64_t width;
+    std::int64_t steps = 4;
+    std::int64_t batch = 3;
     std::int64_t allGates = gateCount(cell) * width;
     Numbers inputs = fractions(steps * batch * allGates, 1);
     Numbers weights = fractions(width * allGates, 2);
@@ -88,8 +87,8 @@ public:
 
     RecurrentCall call(std::optional<float> clip = {}) {
         return {.cell = problem_.cell,
-                .steps = steps,
-                .batch = batch,
+                .steps = problem_.steps,
+                .batch = problem_.batch,
                 .width = problem_.width,
                 .gates = gates_.data(),
                 .weights = {weights_.data(), dtype_, weightStrides_.data()},
@@ -105,7 +104,7 @@ public:
     /// Also checks the states that are left.
     Numbers outputs() const {
         const Numbers all = out_.values();
-        EXPECT_TRUE(agree(hidden_.values(), {all.end() - batch * problem_.width, all.end()}));
+        EXPECT_TRUE(agree(hidden_.values(), {all.end() - stateSize_, all.end()}));
         EXPECT_EQ(cells_.values() == problem_.cells, problem_.cell != Cell::Lstm);
         return all;
     }
@@ -113,14 +112,15 @@ public:
 private:
     const Problem& problem_;
     DType dtype_;
+    std::int64_t stateSize_ = problem_.batch * problem_.width;
     Operand gates_ = Operand::inputAndOutput(dtype_, problem_.inputs);
     Operand weights_ = Operand::input(dtype_, problem_.weights);
     Operand bias_ = Operand::input(dtype_, problem_.bias);
     Operand hidden_ = Operand::inputAndOutput(dtype_, problem_.hidden);
     Operand cells_ = Operand::inputAndOutput(dtype_, problem_.cells);
-    Operand out_ = Operand::output(dtype_, steps* batch* problem_.width);
+    Operand out_ = Operand::output(dtype_, problem_.steps* stateSize_);
     std::array<std::int64_t, 2> weightStrides_{problem_.allGates, 1};
-    std::array<std::int64_t, 3> outStrides_{batch * problem_.width, problem_.width, 1};
+    std::array<std::int64_t, 3> outStrides_{stateSize_, problem_.width, 1};
 };
 
 void recur(std::initializer_list<RecurrentCall> directions) {
@@ -154,6 +154,29 @@ TEST(Recur, FollowsTheEquationsOfEachCell) {
             }
         });
     });
+}
+
+// So many steps of such a width repay packing the weights.
+TEST(Recur, FollowsThemOverManyStepsOfWideCells) {
+    for (const Cell cell : {Cell::Lstm, Cell::Gru, Cell::GruResetFirst}) {
+        for (const auto& [width, batch] : {std::pair{47, 1}, {64, 2}, {70, 15}, {261, 3}}) {
+            SCOPED_TRACE(testing::Message() << "cell " << int(cell) << " of width " << width);
+            Problem first{cell, width, 9, batch};
+            for (double& weight : first.weights) {
+                weight /= 8;  // or the steps would magnify rounding without bound
+            }
+            Problem second = first;
+            std::ranges::reverse(second.weights);
+            const std::array expected{first.expected(), second.expected()};
+            onEachTarget([&] {
+                Direction one{first, DType::Float32};
+                Direction other{second, DType::Float32};
+                recur({one.call(), other.call()});
+                EXPECT_TRUE(solves(one, expected[0], DType::Float32));
+                EXPECT_TRUE(solves(other, expected[1], DType::Float32));
+            });
+        }
+    }
 }
 
 TEST(Recur, GivesTheSameBitsWithAClipThatNeverBinds) {
