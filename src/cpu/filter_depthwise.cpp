@@ -18,59 +18,67 @@ namespace nd::detail::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr hn::ScalableTag<float> d;
+constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(d));
 
-/// One vector of channels, from `c` on, for `Pixels` neighbours, which are `skip` after the cursor.
-template <std::int64_t Pixels>
-HWY_INLINE void filterVector(const FilterCall& call, const WindowCursor& cursor, std::int64_t skip,
-                             std::int64_t c, std::int64_t count, float* out) {
+/// `Vectors` of channels, from `c` on, for `Pixels` neighbours, which are `skip` after the cursor.
+/// Each vector has `count` lanes in use.
+template <std::int64_t Pixels, std::int64_t Vectors>
+HWY_INLINE void filterTile(const FilterCall& call, const WindowCursor& cursor, std::int64_t skip,
+                           std::int64_t c, std::int64_t count, float* out) {
     const std::int64_t channels = call.shape.groups;
     const std::int64_t tapStep = call.shape.window.axes.back().dilation * channels;
     const std::int64_t pixelStep = call.shape.window.axes.back().stride * channels;
-    std::array<hn::Vec<decltype(d)>, Pixels> sums;
-    HWY_UNROLL(6)
-    for (auto& sum : sums) {
-        sum = loadUpTo(d, call.bias + c, count);
+    std::array<hn::Vec<decltype(d)>, Pixels * Vectors> sums;
+    HWY_UNROLL(12)
+    for (std::int64_t i = 0; i < Pixels * Vectors; ++i) {
+        sums[i] = loadUpTo(d, call.bias + c + i % Vectors * lanes, count);
     }
     cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t taps) HWY_ATTR {
-        const float* const in = call.in + pixel * channels + skip * pixelStep + c;
-        for (std::int64_t t = 0; t < taps; ++t) {
-            const auto weights = loadUpTo(d, call.packed + (tap + t) * channels + c, count);
-            HWY_UNROLL(6)
-            for (std::int64_t i = 0; i < Pixels; ++i) {
-                sums[i] = hn::MulAdd(loadUpTo(d, in + t * tapStep + i * pixelStep, count), weights,
-                                     sums[i]);
+        const float* in = call.in + pixel * channels + skip * pixelStep + c;
+        const float* weights = call.packed + tap * channels + c;
+        for (std::int64_t t = 0; t < taps; ++t, in += tapStep, weights += channels) {
+            HWY_UNROLL(12)
+            for (std::int64_t i = 0; i < Pixels * Vectors; ++i) {
+                const std::int64_t lane = i % Vectors * lanes;
+                sums[i] = hn::MulAdd(loadUpTo(d, in + i / Vectors * pixelStep + lane, count),
+                                     loadUpTo(d, weights + lane, count), sums[i]);
             }
         }
     });
-    HWY_UNROLL(6)
-    for (std::int64_t i = 0; i < Pixels; ++i) {
-        storeUpTo(sums[i], d, out + (skip + i) * channels + c, count);
+    HWY_UNROLL(12)
+    for (std::int64_t i = 0; i < Pixels * Vectors; ++i) {
+        storeUpTo(sums[i], d, out + (skip + i / Vectors) * channels + c + i % Vectors * lanes,
+                  count);
     }
 }
 
-template <std::int64_t Pixels>
+/// A window has few taps, so its loops cost as much as its sums unless a tile has many.
+template <std::int64_t Pixels, std::int64_t Vectors>
 HWY_NOINLINE HWY_FLATTEN void filterChannels(const FilterCall& call, const WindowCursor& cursor,
                                              std::int64_t skip, float* out) {
     const std::int64_t channels = call.shape.groups;
     std::int64_t c = 0;
-    for (; c + widthOf(d) <= channels; c += widthOf(d)) {
-        filterVector<Pixels>(call, cursor, skip, c, widthOf(d), out);
+    for (; c + Vectors * lanes <= channels; c += Vectors * lanes) {
+        filterTile<Pixels, Vectors>(call, cursor, skip, c, lanes, out);
+    }
+    for (; c + lanes <= channels; c += lanes) {
+        filterTile<Pixels, 1>(call, cursor, skip, c, lanes, out);
     }
     if (c < channels) {
-        filterVector<Pixels>(call, cursor, skip, c, channels - c, out);
+        filterTile<Pixels, 1>(call, cursor, skip, c, channels - c, out);
     }
 }
 
 void filterPixels(const FilterCall& call, Interval pixels) {
-    constexpr std::int64_t together = 6;
     WindowCursor cursor{call.shape.window, pixels.begin};
     cursor.forEachStretch(pixels.size(), [&](std::int64_t done, std::int64_t count) {
         float* const out = call.out + (pixels.begin + done) * call.shape.groups;
-        // The last group overlaps the one before it.
-        const std::int64_t step = count >= together ? together : 1;
+        const std::int64_t step = count >= 6 ? 6 : count >= 3 ? 3 : 1;
+        const auto filter = step == 6   ? filterChannels<6, 2>
+                            : step == 3 ? filterChannels<3, 4>
+                                        : filterChannels<1, 6>;
         for (std::int64_t i = 0; i < count; i += step) {
-            (step == 1 ? filterChannels<1>
-                       : filterChannels<together>)(call, cursor, std::min(i, count - step), out);
+            filter(call, cursor, std::min(i, count - step), out);  // the last may overlap
         }
     });
 }
