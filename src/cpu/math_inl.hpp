@@ -65,6 +65,10 @@ public:
     }
 
     static HWY_INLINE V silu(V x) {
+        if (HWY_LIKELY(hn::AllTrue(d, isOrdinary(x)))) {  // the same bits from one exponential
+            const V e = Exp::ordinaryExpTimes(minusAbs(x), of(1));
+            return hn::Div(hn::IfThenElse(isNegative(x), hn::Mul(x, e), x), hn::Add(e, of(1)));
+        }
         const V numerator = hn::IfThenElse(isNegative(x), Exp::expTimes(minusAbs(x), x), x);
         return hn::Div(numerator, hn::Add(Exp::exp(minusAbs(x)), of(1)));
     }
