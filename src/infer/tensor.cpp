@@ -72,6 +72,7 @@ Tensor Tensor::sliced(std::size_t axis, std::int64_t start, std::int64_t count,
         part.strides[axis] *= count > 1 ? step : 1;
     }
     part.arrangement = Arrangement::Loose;
+    part.isSliceOfChannelsLast = hasChannelsLast();
     return part;
 }
 

@@ -28,6 +28,7 @@ struct Tensor {
     Arrangement arrangement = Arrangement::RowMajor;
     Shape shape;
     Strides strides;
+    bool isSliceOfChannelsLast = false;  ///< known as the arrangement is
 
     static Tensor compact(const void* data, DType dtype, const Shape& shape);
 
@@ -36,6 +37,9 @@ struct Tensor {
 
     std::size_t rank() const noexcept { return shape.size(); }
     std::int64_t size() const noexcept { return elementCount(shape); }
+    bool hasChannelsLast() const noexcept {
+        return arrangement == Arrangement::ChannelsLast || isSliceOfChannelsLast;
+    }
     std::size_t bytes() const noexcept {
         return static_cast<std::size_t>(size()) * itemSize(dtype);
     }

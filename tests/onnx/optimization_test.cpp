@@ -1,6 +1,7 @@
 // The reference for an optimized model is the same model run node by node, whose operators the
 // conformance cases check.
 
+#include <random>
 #include <thread>
 
 #include <gmock/gmock.h>
@@ -133,6 +134,77 @@ TEST(Optimization, ConvolutionsMayShareTheirWeightsOrNot) {
                    {{"strides", Integers{stride, stride}}, {"pads", Integers{1, 1, 1, 1}}});
     }
     expectSameOptimized(m.output(x), {{"x", random.normal({1, 16, 20, 20})}});
+}
+
+TEST(Optimization, TransposedConvolutionsTakeAnyWindow) {
+    std::mt19937 dice{5};
+    const auto between = [&](int least, int most) {
+        return std::uniform_int_distribution<std::int64_t>{least, most}(dice);
+    };
+    Generator random{5};
+    for (int round = 0; round < 150; ++round) {
+        SCOPED_TRACE(round);
+        Shape x{between(0, 3), between(1, 20)};
+        Shape weights{x[1], between(1, 20)};
+        Integers strides, dilations, before, after, extra, wanted;
+        for (int axis = 0; axis <= round % 3; ++axis) {
+            x.append(between(3, 6));
+            weights.append(between(1, 4));
+            strides.push_back(between(1, 3));
+            dilations.push_back(between(1, 3));
+            before.push_back(between(0, 1));
+            after.push_back(between(0, 1));
+            extra.push_back(between(0, static_cast<int>(strides.back()) - 1));
+            wanted.push_back(between(1, 20));
+        }
+        before.insert(before.end(), after.begin(), after.end());
+        OnnxModel m;
+        const std::string input = m.input("x", std::vector<OnnxModel::Dimension>(x.size(), ""));
+        const std::vector<std::string> inputs{input, m.constant(random.normal(weights)),
+                                              m.constant(random.normal({weights[1]}))};
+        m.output(round % 4 == 0 ? m.node("ConvTranspose", inputs,
+                                         {{"strides", strides}, {"output_shape", wanted}})
+                                : m.node("ConvTranspose", inputs,
+                                         {{"strides", strides},
+                                          {"dilations", dilations},
+                                          {"pads", before},
+                                          {"output_padding", extra}}));
+        expectSameOptimized(m, {{"x", random.normal(x)}});
+    }
+}
+
+// The inputs are cut into slabs of rows, of whole images, and of single rows.
+TEST(Optimization, TransposedConvolutionsTakeLargeInputsAndWhatFollows) {
+    Generator random{6};
+    OnnxModel m;
+    const auto perChannel = [&] { return m.constant(abs(random.normal({24})) + 0.5); };
+    const std::string tied = m.constant(random.normal({24, 24, 4, 4}) / 20);
+    std::string y = m.node("Conv", {m.input("x", {"n", 24, "h", "w"}), tied});
+    y = m.node("ConvTranspose", {y, tied}, {{"strides", Integers{2, 2}}});
+    y = m.node("ConvTranspose", {y, tied});
+    y = m.node("BatchNormalization", {y, perChannel(), perChannel(), perChannel(), perChannel()});
+    m.output(m.node("Add", {m.node("Relu", {y}), y}));
+    for (const Shape& shape : {Shape{2, 24, 23, 22}, Shape{9, 24, 7, 6}, Shape{1, 24, 5, 200}}) {
+        expectSameOptimized(m, {{"x", random.normal(shape)}});
+    }
+}
+
+TEST(Optimization, SlicesOfAConvolutionsResultFeedAnyOperator) {
+    Generator random{7};
+    for (const int axis : {0, 1, 2, 3}) {
+        SCOPED_TRACE(axis);
+        OnnxModel m;
+        const auto number = [&](std::int64_t value) { return m.constant(full({1}, value)); };
+        const std::string y =
+            m.node("Conv", {m.input("x", {4, 3, 6, 6}), m.constant(random.normal({4, 3, 3, 3}))});
+        const std::string even =
+            m.node("Slice", {y, number(0), number(4), number(axis), number(2)});
+        const std::string last = m.node("Slice", {y, number(2), number(4), number(axis)});
+        const std::string pooled = m.node("MaxPool", {last}, {{"kernel_shape", Integers{1, 1}}});
+        const std::string gated = m.node("Mul", {m.node("Tanh", {even}), pooled});
+        m.output(m.node("Flatten", {m.node("Concat", {even, gated}, {{"axis", 1}})}));
+        expectSameOptimized(m, {{"x", random.normal({4, 3, 6, 6})}});
+    }
 }
 
 TEST(Optimization, FoldsNoInfinityIntoWeights) {

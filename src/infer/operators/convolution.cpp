@@ -72,8 +72,9 @@ Kernel pool(const Node& node) {
         call.require(!call.wants(1) || PoolCall::hasPositions(window),
                      "indices need fewer than 2^31 pixels");
         const Shape shape = imageShape(x.shape, x.shape[1], window);
-        const bool channelsLast = x.arrangement == Arrangement::ChannelsLast && !call.wants(1);
-        const Arrangement arrangement = channelsLast ? x.arrangement : Arrangement::RowMajor;
+        const bool channelsLast = x.hasChannelsLast() && !call.wants(1);
+        const Arrangement arrangement =
+            channelsLast ? Arrangement::ChannelsLast : Arrangement::RowMajor;
         const DType compute =
             itemSize(x.dtype) <= 2 || x.dtype == DType::Float32 ? DType::Float32 : DType::Float64;
         const Tensor in = call.arranged(x, compute, arrangement);

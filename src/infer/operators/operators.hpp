@@ -92,7 +92,7 @@ Kernel layerNormKernel(std::int64_t axis, double epsilon);
 /// For a result of this rank. Convolutions stay in their layout through the operators between them.
 inline Arrangement arrangementOf(std::size_t rank, std::initializer_list<const Tensor*> operands) {
     for (const Tensor* const x : operands) {
-        if (x->arrangement == Arrangement::ChannelsLast && x->rank() == rank) {
+        if (x->hasChannelsLast() && x->rank() == rank) {
             return Arrangement::ChannelsLast;
         }
     }

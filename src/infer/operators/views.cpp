@@ -123,7 +123,7 @@ Tensor sliceAxis(const Tensor& x, std::size_t axis, std::int64_t start, std::int
                  std::int64_t step) {
     const std::int64_t length = x.shape[axis];
     if (length == 0) {
-        return x;
+        return x.sliced(axis, 0, 0);
     }
     step = std::clamp(step, -length, length);
     const std::int64_t shift = step < 0 ? -1 : 0;

@@ -9,6 +9,7 @@
 
 #include "infer/operators/operators.hpp"
 #include "infer/passes/packed_filter.hpp"
+#include "infer/passes/packed_transpose.hpp"
 #include "infer/passes/passes.hpp"
 
 namespace nd::detail::infer {
@@ -30,7 +31,9 @@ public:
             return false;
         }
         weights_ = first_.inputs[1]->constant;
-        if (!(first_.is("Conv") ? startConvolution() : startProduct())) {
+        if (!(isTransposed_       ? startTransposed()
+              : first_.is("Conv") ? startConvolution()
+                                  : startProduct())) {
             return false;
         }
         filter_.weightsShape = weights_.shape();
@@ -55,7 +58,7 @@ public:
     void extend() {
         while (takeAffine()) {
         }
-        if (Node* const sum = readerOf(last_, "Add")) {
+        if (Node* const sum = readerOf(last_, "Add"); sum != nullptr && !isTransposed_) {
             residual_ = sum->otherThan(last_->output());
             last_ = sum;
         }
@@ -71,16 +74,25 @@ public:
     using Shared = std::map<std::tuple<const Value*, bool, FilterShape>, Value*>;
 
     void fuse(Draft& draft, const Backend& backend, Shared& shared) {
+        const bool isFlipped = isTransposed_ || (!filter_.window && !first_.flag("transB"));
         Value* own = nullptr;
-        Value*& packed = scale_.defined()
-                             ? own
-                             : shared[{first_.inputs[1], first_.flag("transB"), filter_.shape}];
+        Value*& packed =
+            scale_.defined() ? own : shared[{first_.inputs[1], isFlipped, filter_.shape}];
         if (packed == nullptr) {
             packed = &draft.addConstant(pack(backend));
         }
         last_->name = std::string{first_.name};
-        Draft::replace(*last_, filter_.window ? "Conv, packed" : "MatMul, packed",
-                       {first_.inputs[0], packed, &draft.addConstant(bias_), residual_}, filter_);
+        Value* const bias = &draft.addConstant(bias_);
+        if (isTransposed_) {
+            Value* const noBias = &draft.addConstant(zeros({filter_.shape.outputs}));
+            Draft::replace(*last_, "ConvTranspose, packed",
+                           {first_.inputs[0], packed, bias, noBias},
+                           PackedTranspose{filter_.shape, filter_.weightsShape, WindowSpec{first_},
+                                           filter_.activation});
+        } else {
+            Draft::replace(*last_, filter_.window ? "Conv, packed" : "MatMul, packed",
+                           {first_.inputs[0], packed, bias, residual_}, filter_);
+        }
     }
 
 private:
@@ -96,6 +108,17 @@ private:
         filter_.shape = {groups, weights_.shape()[1], channels() / groups,
                          window.value_or(Window{})};
         return window.has_value();
+    }
+
+    bool startTransposed() {
+        if (weights_.ndim() < 3 || first_.integer("group", 1) != 1) {
+            return false;
+        }
+        weights_ = swapAxes(weights_, 0, 1);
+        filter_.shape = {1, weights_.shape()[1], weights_.size() / weights_.shape()[1]};
+        return filter_.window.emplace(first_)
+            .forSizes(Extents{weights_.shape()}.subspan(2))
+            .has_value();
     }
 
     bool startProduct() {
@@ -175,8 +198,11 @@ private:
 
     NDArray pack(const Backend& backend) const {
         const NDArray rows = reshape(weights_, {channels(), -1});
-        const NDArray scaled =
-            asContiguous(scale_.defined() ? rows * expandDims(scale_, {1}) : rows);
+        NDArray scaled = scale_.defined() ? rows * expandDims(scale_, {1}) : rows;
+        if (isTransposed_) {  // to (taps, channels, inputs)
+            scaled = transpose(reshape(scaled, {channels() * filter_.shape.inputs, -1}));
+        }
+        scaled = asContiguous(scaled);
         const NDArray packed = empty({backend.packedSize(filter_.shape)});
         backend.packFilter(filter_.shape, scaled.data<const float>(), packed.data<float>());
         return packed;
@@ -184,6 +210,7 @@ private:
 
     Node& first_;
     Node* last_;
+    bool isTransposed_ = first_.is("ConvTranspose");
     PackedFilter filter_;
     NDArray weights_;
     NDArray scale_;
@@ -196,7 +223,7 @@ private:
 void fuseFilters(Draft& draft, const Backend& backend) {
     Chain::Shared shared;
     draft.forEachNode([&](Node& node) {
-        if (node.is("Conv") || node.is("Gemm") || node.is("MatMul")) {
+        if (node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul")) {
             if (Chain chain{node}; chain.start()) {
                 chain.extend();
                 chain.fuse(draft, backend, shared);
