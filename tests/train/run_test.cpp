@@ -89,7 +89,7 @@ TEST_F(Runs, OneThatStopsInAnEpochOrAtItsEndResumesBitForBit) {
         expectSameRun(whole, parts);
         EXPECT_THAT(readFile(folder / whole / "metrics.jsonl"),
                     ::testing::AllOf(HasSubstr(R"({"step":100,"loss":)"),
-                                     HasSubstr("validation_accuracy")));
+                                     HasSubstr(R"("epoch":1,)"), HasSubstr("validation_accuracy")));
     }
     EXPECT_THAT(warnings, ElementsAre());
 }

@@ -107,6 +107,9 @@ void MetricsLog::write(std::int64_t steps, const train::Metrics& figures) {
     std::string summary;
     for (const auto& [name, value] : figures) {
         line[name] = value;
+        if (name == "epoch") {
+            line[name] = static_cast<std::int64_t>(value);
+        }
         summary += scalarValue(name, value);
     }
     lines_.append(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
