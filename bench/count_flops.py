@@ -15,13 +15,15 @@ import numpy as np
 import onnx
 import onnxruntime
 
-COUNTED = ("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN")
+COUNTED = ("MatMul", "Gemm", "Conv", "ConvTranspose", "LSTM", "GRU", "RNN")
 
 
 def terms(node: onnx.NodeProto, shapes: Mapping[str, Sequence[int]]) -> int:
     x, weight = shapes[node.input[0]], shapes[node.input[1]]
     if node.op_type in ("LSTM", "GRU", "RNN"):
         return x[0] * x[1] * (math.prod(weight) + math.prod(shapes[node.input[2]]))
+    if node.op_type == "ConvTranspose":
+        return math.prod(x) * math.prod(weight[1:])
     result = shapes[node.output[0]]
     if node.op_type == "Conv":
         return math.prod(result) * math.prod(weight[1:])

@@ -77,15 +77,32 @@ def small_models() -> dict[str, tuple[nn.Module, tuple[int, ...], int]]:
     dilated: list[nn.Module] = [nn.Conv1d(1, 16, 1)]
     for level in range(6):
         dilated += [nn.Conv1d(16, 16, 3, padding=2**level, dilation=2**level), nn.Tanh()]
+    generator: list[nn.Module] = [nn.ConvTranspose2d(100, 128, 4)]
+    for inputs, outputs in (128, 64), (64, 32), (32, 3):
+        generator += [
+            nn.BatchNorm2d(inputs),
+            nn.ReLU(),
+            nn.ConvTranspose2d(inputs, outputs, 4, 2, 1),
+        ]
     return {
         "mlp": (nn.Sequential(*mlp, nn.Softmax(-1)), (1, 64), 0),
         "lstm": (Recurrent(nn.LSTM(1, 32, batch_first=True), 1), (1, 128, 1), 1),
+        "lstm_batched": (Recurrent(nn.LSTM(64, 256), 10), (32, 16, 64), 0),
         "gru": (Recurrent(nn.GRU(40, 96, 2, bidirectional=True), 12), (50, 1, 40), 0),
         "cnn": (nn.Sequential(*cnn), (1, 1, 28, 28), 0),
         "separable_cnn": (nn.Sequential(*mobile), (1, 3, 96, 96), 0),
         "dilated_conv1d": (nn.Sequential(*dilated, nn.Conv1d(16, 1, 1)), (1, 1, 512), 2),
+        "generator": (nn.Sequential(*generator, nn.Tanh()), (1, 100, 1, 1), 0),
         "transformer": (nn.Sequential(Block(64, 4), Block(64, 4)), (1, 32, 64), 1),
     }
+
+
+def with_statistics(model: nn.Module) -> nn.Module:
+    """Fits an untrained image model's batch normalizations to noise, or its values would vanish."""
+    with torch.no_grad():
+        for _ in range(30):
+            model.train()(torch.randn(2, 3, 96, 96))
+    return model
 
 
 def noise(shape: Sequence[int]) -> Arrays:
@@ -135,7 +152,9 @@ def main(root: Path) -> None:
     torch.manual_seed(1)
     models = small_models()
     resnet = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    models["resnet18"] = (resnet, (1, 3, 224, 224), 0)
+    image = (1, 3, 224, 224), 0
+    models["resnet18"] = (resnet, *image)
+    models["mobilenet_v2"] = (with_statistics(timm.create_model("mobilenetv2_100")), *image)
     exports_recurrent = not version("onnxscript").startswith("0.5.")  # which fails on them
     for name, (model, shape, axis) in models.items():
         export(root / name, model, shape, axis, dynamo=False)
