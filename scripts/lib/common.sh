@@ -14,6 +14,7 @@ test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libonnx-testdata
 bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$PWD} # so that checkouts share compiled files
 
 say() { printf '== %s\n' "$*" >&2; }
 
