@@ -181,7 +181,7 @@ TEST(Optimization, TransposedConvolutionsTakeLargeInputsAndWhatFollows) {
     const std::string tied = m.constant(random.normal({24, 24, 4, 4}) / 20);
     std::string y = m.node("Conv", {m.input("x", {"n", 24, "h", "w"}), tied});
     y = m.node("ConvTranspose", {y, tied}, {{"strides", Integers{2, 2}}});
-    y = m.node("ConvTranspose", {y, tied});
+    y = m.node("ConvTranspose", {m.node("Elu", {y}), tied});
     y = m.node("BatchNormalization", {y, perChannel(), perChannel(), perChannel(), perChannel()});
     m.output(m.node("Add", {m.node("Relu", {y}), y}));
     for (const Shape& shape : {Shape{2, 24, 23, 22}, Shape{9, 24, 7, 6}, Shape{1, 24, 5, 200}}) {
