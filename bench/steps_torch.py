@@ -1,6 +1,6 @@
 """Times PyTorch as most people call it, from Python, and prints results as timing.cpp does.
 
-usage: steps_torch.py THREADS REGEX [cuda]
+usage: steps_torch.py THREADS REGEX
 """
 
 import itertools
@@ -15,10 +15,11 @@ import torch
 from torch import Tensor, nn
 
 Body = Callable[[], object]
+# By the case's name and the setup. The table takes each case from its best setup.
+Cases = dict[tuple[str, str], Callable[[], Body]]
 
 EXAMPLES = 60_000
 BATCH = 64
-LARGE = 16384, 4096
 
 
 def mlp() -> nn.Module:
@@ -71,27 +72,6 @@ def training(network: nn.Module, capture: bool = False) -> Body:
     return step
 
 
-def inference(network: nn.Module, x: Tensor) -> Body:
-    network.eval().requires_grad_(False)
-    return captured(lambda: network(x))
-
-
-def small_mlp() -> Body:
-    layers = [nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)]
-    return inference(nn.Sequential(*layers, nn.Softmax(-1)), torch.randn(1, 64))
-
-
-def resnet() -> Body:
-    import timm  # it takes seconds, and only this case needs it
-
-    return inference(timm.create_model("resnet18"), torch.randn(1, 3, 224, 224))
-
-
-def on_large(op: Callable[[Tensor], Tensor]) -> Body:
-    x = torch.randn(LARGE)
-    return lambda: op(x)
-
-
 def cnn_channels_last() -> nn.Module:
     network = cnn()
     for parameter in network.parameters():
@@ -100,20 +80,10 @@ def cnn_channels_last() -> nn.Module:
     return network
 
 
-# By the case's name and the setup. The table takes each case from its best setup.
-CPU_CASES: dict[tuple[str, str], Callable[[], Body]] = {
+CASES: Cases = {
     ("training/mlp_python", ""): lambda: training(mlp()),
     ("training/cnn_python", ""): lambda: training(cnn()),
     ("training/cnn_python", "channels last"): lambda: training(cnn_channels_last()),
-}
-GPU_CASES: dict[tuple[str, str], Callable[[], Body]] = {
-    ("gpu/training_mlp_eager", ""): lambda: training(mlp()),
-    ("gpu/training_mlp", ""): lambda: training(mlp(), capture=True),
-    ("gpu/mlp", ""): small_mlp,
-    ("gpu/resnet18", ""): resnet,
-    ("gpu/tanh", ""): lambda: on_large(torch.tanh),
-    ("gpu/softmax", ""): lambda: on_large(lambda x: x.softmax(-1)),
-    ("gpu/rrelu", ""): lambda: on_large(nn.RReLU()),
 }
 
 
@@ -128,21 +98,21 @@ def sample(body: Body, finish: Body, seconds: float) -> Counter[float]:
     return times
 
 
-def main(threads: int, pattern: str, on_gpu: bool) -> None:
+def measure(name: str, setup: str, body: Body, finish: Body = lambda: None) -> None:
+    sample(body, finish, 0.05)
+    samples = sorted(sample(body, finish, 0.1).items())
+    result = {"name": name, "threads": torch.get_num_threads(), "setup": setup, "samples": samples}
+    print(json.dumps(result), flush=True)
+
+
+def main(threads: int, pattern: str) -> None:
     torch.set_num_threads(threads)
-    if on_gpu:
-        torch.set_default_device("cuda")
-    finish: Body = torch.cuda.synchronize if on_gpu else lambda: None
-    for (name, setup), prepare in (GPU_CASES if on_gpu else CPU_CASES).items():
+    for (name, setup), prepare in CASES.items():
         if re.search(pattern, name):
-            body = prepare()
-            sample(body, finish, 0.05)
-            samples = sorted(sample(body, finish, 0.1).items())
-            result = {"name": name, "threads": threads, "setup": setup, "samples": samples}
-            print(json.dumps(result))
+            measure(name, setup, prepare())
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[3:] not in ([], ["cuda"]):
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(int(sys.argv[1]), sys.argv[2], on_gpu=len(sys.argv) == 4)
+    main(int(sys.argv[1]), sys.argv[2])

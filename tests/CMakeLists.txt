@@ -54,7 +54,6 @@ target_compile_definitions(nd_test_train PRIVATE ND_FIXTURES="${CMAKE_CURRENT_SO
 nd_add_tests(onnx nd_test_clean_slate ${onnx_support} ${CMAKE_DL_LIBS})
 target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TEST_DATA}")
 nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::train nlohmann_json::nlohmann_json)
-target_compile_definitions(nd_test_tool PRIVATE ND_TOOL="$<TARGET_FILE:nd_tool>")
 add_dependencies(nd_test_tool nd_tool)
 
 # The GPU's kernels, compiled for the host, on streams that do their work late.
@@ -63,23 +62,28 @@ add_library(nd_simulator MODULE ${simulator})
 target_include_directories(nd_simulator PRIVATE . device/simulator)
 target_link_libraries(nd_simulator PRIVATE nd_internal nd_external::openblas nd_external::random123)
 
+add_custom_target(nd_gpu_tests)  # all that the tests labelled gpu need
+if(TARGET nd_cuda)
+  add_dependencies(nd_gpu_tests nd_cuda)
+endif()
+
 # Runs a program's tests on the simulated GPU, and on a real one, where they skip if there is none.
-function(nd_test_on_gpus name filter)
-  add_dependencies(nd_test_${name} nd_simulator)
-  foreach(kind simulated gpu)
-    add_test(NAME ${name}_${kind} COMMAND nd_test_${name} --gtest_brief=1 --gtest_filter=${filter})
-    set_tests_properties(${name}_${kind} PROPERTIES ENVIRONMENT ND_TEST_ON_GPU=1 LABELS ${kind} TIMEOUT 900)
-  endforeach()
-  set_property(TEST ${name}_simulated APPEND PROPERTY ENVIRONMENT ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>)
-  set_property(TEST ${name}_simulated PROPERTY FAIL_REGULAR_EXPRESSION "tests need a GPU")
-  set_tests_properties(${name}_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "tests need a GPU" RESOURCE_LOCK gpu)
+function(nd_test_on_gpus name program filter)
+  add_dependencies(${program} nd_simulator)
+  add_dependencies(nd_gpu_tests ${program})
+  add_test(NAME ${name}_simulated COMMAND ${program} --gtest_brief=1 --gtest_filter=${filter}-RealGpu.*)
+  set_tests_properties(${name}_simulated PROPERTIES LABELS simulated TIMEOUT 900
+    ENVIRONMENT "ND_TEST_ON_GPU=1;ND_NO_SKIPS=1;ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>")
+  add_test(NAME ${name}_gpu COMMAND ${program} --gtest_brief=1 --gtest_filter=${filter}-Simulated.*)
+  set_tests_properties(${name}_gpu PROPERTIES LABELS gpu TIMEOUT 900 ENVIRONMENT ND_TEST_ON_GPU=1
+    SKIP_REGULAR_EXPRESSION "tests need a GPU" RESOURCE_LOCK gpu)
 endfunction()
 
 nd_build_tests(device nd_test_clean_slate nd::train ${CMAKE_DL_LIBS})
-nd_test_on_gpus(device *)
-nd_test_on_gpus(ops Table/*)
-nd_test_on_gpus(onnx Conformance.*:Optimization.Keeps*:OnGpu.*)
-nd_test_on_gpus(tool *OnAGpu)
+nd_test_on_gpus(device nd_test_device *)
+nd_test_on_gpus(ops nd_test_ops Table/*)
+nd_test_on_gpus(onnx nd_test_onnx Conformance.PassesEach*:Conformance.Gives*:Optimization.Keeps*:OnGpu.*)
+nd_test_on_gpus(tool nd_test_tool *OnAGpu)
 
 # Open MPI is not built for the sanitizers, which report its leaks.
 if(TARGET nd_mpi AND NOT ND_SANITIZE)
@@ -95,6 +99,7 @@ if(TARGET nd_mpi AND NOT ND_SANITIZE)
   endforeach()
   list(JOIN launcher " " launcher)
   target_compile_definitions(nd_test_tool PRIVATE ND_LAUNCHER="${launcher}")
+  nd_test_on_gpus(ranks nd_test_tool *RanksOnGpus)
 endif()
 
 add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

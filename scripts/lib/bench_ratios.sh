@@ -1,4 +1,4 @@
-# The ops, models and gpu suites of scripts/bench, whose results make one table. In each round nd, nd
+# The ops and models suites of scripts/bench, whose results make one table. In each round nd, nd
 # without workspaces and the peer take turns, so that a noisy minute hits them all.
 # It reads the settings of scripts/bench: bin, filter, peers, results, rounds and tcmalloc.
 # shellcheck shell=bash disable=SC2154
@@ -87,13 +87,6 @@ list_models() {
     done
 }
 
-# The peers' environment must be one whose PyTorch has CUDA.
-measure_gpu() {
-  record 'side: "nd"' "$bin/nd_bench_gpu" "$models_folder" "$filter"
-  [[ -z $peers ]] || record 'side: "peer", engine: "PyTorch"' \
-    "$peers_folder/bin/python" bench/steps_torch.py 1 "$filter" cuda
-}
-
 # Measures the named suites, keeps their results and prints the table.
 measure_ratios() {
   local round threads model models=() listed
@@ -106,10 +99,6 @@ measure_ratios() {
   : >"$results.new"
   for ((round = 1; round <= rounds; round++)); do
     say "Round $round of $rounds"
-    if [[ $* == gpu ]]; then
-      measure_gpu
-      continue
-    fi
     [[ " $* " != *" ops "* ]] || measure_allocators
     for threads in 1 2; do
       record 'side: "machine"' "$bin/nd_bench_peaks" "$threads"

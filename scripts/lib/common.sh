@@ -76,7 +76,8 @@ install_peers() {
 
 # Exports models from PyTorch and fetches pretrained ones, unless that is done.
 export_models() {
-  [[ ! $models_folder -nt bench/export_models.py ]] || return 0
+  [[ ! $models_folder -nt bench/export_models.py || ! $models_folder -nt bench/networks.py ]] ||
+    return 0
   install_peers
   say "Exporting models to $models_folder"
   rm -rf "$models_folder" "$models_folder.new"

@@ -195,14 +195,20 @@ int checkFolder(const fs::path& root, bool keepsPromise = true) {
     return promised;
 }
 
+/// Where CMake found ONNX's cases, unless the tests were carried to another machine.
+fs::path testData() {
+    const char* const folder = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
+    return folder != nullptr ? folder : ND_ONNX_TEST_DATA;
+}
+
 TEST(Conformance, PassesEachNodeCaseOfItsOperatorsAndDtypes) {
-    EXPECT_GE(checkFolder(ND_ONNX_TEST_DATA "/node"), 576);
+    EXPECT_GE(checkFolder(testData() / "node"), 576);
 }
 
 // These are at opset 6, where some operators have forms that nd refuses.
 TEST(Conformance, GivesNoWrongAnswerOnOldModels) {
     for (const char* const suite : {"pytorch-converted", "pytorch-operator", "simple"}) {
-        checkFolder(fs::path{ND_ONNX_TEST_DATA} / suite, false);
+        checkFolder(testData() / suite, false);
     }
 }
 

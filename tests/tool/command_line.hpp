@@ -16,12 +16,17 @@ struct Outcome {
     std::string err;
 };
 
+/// The nd command, which lies beside the tests, for a shell.
+inline std::string quotedTool() {
+    return "'" + std::filesystem::canonical("/proc/self/exe").replace_filename("nd").string() + "'";
+}
+
 class CommandLine : public ::testing::Test {
 protected:
     /// Runs in the folder of the data.
     Outcome run(const std::string& arguments, const std::string& before = "") const {
-        const std::string command = "cd '" + folder.path().string() + "' && " + before +
-                                    " '" ND_TOOL "' >out.txt 2>err.txt " + arguments;
+        const std::string command = "cd '" + folder.path().string() + "' && " + before + " " +
+                                    quotedTool() + " >out.txt 2>err.txt " + arguments;
         const int status = std::system(command.c_str());  // NOLINT(concurrency-mt-unsafe)
         return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, readFile(folder / "out.txt"),
                 readFile(folder / "err.txt")};

@@ -100,13 +100,19 @@ TEST_F(RunCommand, RunsAndTrainsOnAGpu) {
     const Outcome outcome = train("--device cuda --steps 50 --batch-size 32 --out run --json");
     EXPECT_EQ(nlohmann::json::parse(outcome.out).at("test_accuracy"), 1.0) << outcome.err;
     EXPECT_THAT(run("train --resume run --eval-only").out, HasSubstr("test accuracy 1.0000"));
+}
+
 #ifdef ND_LAUNCHER
+TEST_F(CommandLine, TrainsWithRanksOnGpus) {
+    if (test::device() == Device::cpu()) {
+        GTEST_SKIP() << "ND_TEST_ON_GPU is not set";
+    }
     const Outcome two =
         run("train --data . --threads 1 --device cuda --steps 50 --batch-size 16 --json",
             ND_LAUNCHER " 2");
     EXPECT_EQ(nlohmann::json::parse(two.out).at("test_accuracy"), 1.0) << two.err;
-#endif
 }
+#endif
 
 TEST_F(CommandLine, JsonIsOneObjectAndNoProgress) {
     const Outcome outcome = train("--steps 50 --batch-size 32 --json");

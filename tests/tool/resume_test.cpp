@@ -86,8 +86,8 @@ TEST_F(Resume, EndsAsAnUnbrokenRunDoesAfterKillsAndSignals) {
 }
 
 TEST_F(Resume, UnderALauncherAMissingPluginIsAnError) {
-    const std::string copy = "mkdir alone && cp \"$(ldd '" ND_TOOL
-                             "' | grep -o '/[^ ]*libnd.so[^ ]*')\" alone && "
+    const std::string copy = "mkdir alone && cp \"$(ldd " + test::quotedTool() +
+                             " | grep -o '/[^ ]*libnd.so[^ ]*')\" alone && "
                              "LD_LIBRARY_PATH=alone PMI_SIZE=2";
     expectFailure(
         run("train --data .", copy), 1,
