@@ -26,13 +26,22 @@ using Arrays = const std::vector<NDArray>&;
 
 constexpr nd::Device gpu = nd::Device::cuda();
 
-Histogram timeOnGpu(const bench::Body& body) {
+/// Each step waits for its loss, but may leave its update to overlap with the next, as in a real
+/// run.
+constexpr int stepsInASample = 10;
+
+Histogram timeOnGpu(const bench::Body& body, int calls = 1) {
     const auto finished = [&] {
-        body();
+        for (int call = 0; call < calls; ++call) {
+            body();
+        }
         nd::synchronize(gpu);
     };
+    for (int call = 0; call < 4; ++call) {
+        finished();  // which plans the memory, and records a graph
+    }
     bench::warmUp(finished);
-    return bench::sample(finished);
+    return bench::sample(finished, {.callsInASample = calls});
 }
 
 /// A loss of the caller's own keeps the trainer from replaying.
@@ -50,7 +59,7 @@ Histogram timeTraining(bool convolves, bool eager) {
         };
     }
     nd::train::Trainer trainer{graph.moveTo(gpu), data, options};
-    return timeOnGpu([&] { trainer.step(); });
+    return timeOnGpu([&] { trainer.step(); }, stepsInASample);
 }
 
 Histogram timeModel(const std::filesystem::path& folder) {

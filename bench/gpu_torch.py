@@ -21,6 +21,7 @@ from networks import Block, small_models, with_statistics
 from steps_torch import Body, Cases, captured, cnn, cnn_channels_last, measure, mlp, training
 
 LARGE = 16384, 4096
+STEPS_IN_A_SAMPLE = 10
 
 
 def models() -> dict[str, tuple[nn.Module, tuple[int, ...]]]:
@@ -135,7 +136,8 @@ def time_all(pattern: str) -> None:
     for (name, setup), prepare in wanted.items():
         tf32 = name.endswith("_tf32")
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
-        measure(name, setup, prepare(), torch.cuda.synchronize)
+        calls = STEPS_IN_A_SAMPLE if name.startswith("training/") else 1
+        measure(name, setup, prepare(), torch.cuda.synchronize, calls)
 
 
 if __name__ == "__main__":

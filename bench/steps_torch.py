@@ -87,20 +87,21 @@ CASES: Cases = {
 }
 
 
-def sample(body: Body, finish: Body, seconds: float) -> Counter[float]:
+def sample(body: Body, finish: Body, calls: int, seconds: float) -> Counter[float]:
     times: Counter[float] = Counter()
     end = time.monotonic() + seconds
     while time.monotonic() < end or times.total() < 3:
         start = time.perf_counter_ns()
-        body()
+        for _ in range(calls):
+            body()
         finish()
-        times[float(f"{time.perf_counter_ns() - start:.3g}")] += 1
+        times[float(f"{(time.perf_counter_ns() - start) / calls:.3g}")] += 1
     return times
 
 
-def measure(name: str, setup: str, body: Body, finish: Body = lambda: None) -> None:
-    sample(body, finish, 0.05)
-    samples = sorted(sample(body, finish, 0.1).items())
+def measure(name: str, setup: str, body: Body, finish: Body = lambda: None, calls: int = 1) -> None:
+    sample(body, finish, calls, 0.05)
+    samples = sorted(sample(body, finish, calls, 0.1).items())
     result = {"name": name, "threads": torch.get_num_threads(), "setup": setup, "samples": samples}
     print(json.dumps(result), flush=True)
 

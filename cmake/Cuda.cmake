@@ -6,7 +6,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
 endif()
 
 find_package(CUDAToolkit 12 QUIET)
-if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)
+if(NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublasLt)
   message(STATUS "nd: no CUDA plug-in, since there is no CUDA Toolkit 12 or later with cuBLAS")
   return()
 endif()

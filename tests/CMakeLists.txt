@@ -82,7 +82,7 @@ endfunction()
 nd_build_tests(device nd_test_clean_slate nd::train ${CMAKE_DL_LIBS})
 nd_test_on_gpus(device nd_test_device *)
 nd_test_on_gpus(ops nd_test_ops Table/*)
-nd_test_on_gpus(onnx nd_test_onnx Conformance.PassesEach*:Conformance.Gives*:Optimization.Keeps*:OnGpu.*)
+nd_test_on_gpus(onnx nd_test_onnx Conformance.PassesEach*:Conformance.Gives*:Optimization.*:OnGpu.*:RealGpu.*)
 nd_test_on_gpus(tool nd_test_tool *OnAGpu)
 
 # Open MPI is not built for the sanitizers, which report its leaks.

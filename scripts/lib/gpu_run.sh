@@ -58,7 +58,7 @@ sanitizer() {
   fi
   local tool tests
   for tool in memcheck racecheck synccheck; do
-    [[ $tool == memcheck ]] && tests='*-Simulated.*:RealGpu.*Fork*' || tests='Kernels.*'
+    [[ $tool == memcheck ]] && tests='*-Simulated.*:*Fork*:*Spoils*' || tests='Kernels.*'
     attempt "$tool" "$report/details.log" "${with_nd[@]}" compute-sanitizer --tool "$tool" \
       --error-exitcode 1 --report-api-errors no "$here/bin/nd_test_device" --gtest_brief=1 \
       --gtest_filter="$tests"

@@ -32,24 +32,24 @@ void checkRangeOnGpu(const char* op, Device device, Compact integers, std::int64
     if (count == 0) {
         return;
     }
-    // Taking memory can end a capture, so the words are claimed only after the reductions.
+    const Stream& stream = Gpu::of(device).queue().stream;
+    // A capture makes it too, since it has to follow the plan that an eager call taught.
     const NDArray extremes = allocate(op, {2}, DType::Int64, device);
-    auto* next = reinterpret_cast<std::int64_t*>(writeData(op, extremes));
-    for (const ReduceOp kernel : {ReduceOp::Min, ReduceOp::Max}) {
-        OpScratch scratch{op, device};
-        backendFor(device).reduce(kernel, DType::Int64, {.length = count}, integers, next++,
-                                  scratch);
+    OpScratch scratch{op, device};
+    if (const Capture::Words words =
+            activeCapture != nullptr ? activeCapture->addResults(2) : Capture::Words{};
+        words.data != nullptr) {
+        stream.findRange(integers, count, reinterpret_cast<std::int64_t*>(words.data), scratch);
+        // Taking scratch can end a capture.
+        if (activeCapture != nullptr) {
+            activeCapture->add(
+                std::make_unique<RangeCheck>(words.first, range, std::move(complain)));
+            return;
+        }
     }
-    const Capture::Words words =
-        activeCapture != nullptr ? activeCapture->addResults(2) : Capture::Words{};
-    if (words.data == nullptr) {
-        RangeCheck{0, range, std::move(complain)}.check({extremes.data<const std::int64_t>(), 2});
-        return;
-    }
-    const std::int64_t* const strides = extremes.strides().data();
-    backendFor(device).copy(extremes.shape(), {readData(op, extremes), DType::Int64, strides},
-                            {words.data, DType::Int64, strides});
-    activeCapture->add(std::make_unique<RangeCheck>(words.first, range, std::move(complain)));
+    stream.findRange(integers, count, reinterpret_cast<std::int64_t*>(writeData(op, extremes)),
+                     scratch);
+    RangeCheck{0, range, std::move(complain)}.check({extremes.data<const std::int64_t>(), 2});
 }
 
 }  // namespace nd::detail

@@ -20,10 +20,14 @@ public:
     virtual void synchronize() const = 0;
 };
 
-/// The kernels of one capture, ready to run on any stream of their device.
+/// The kernels of one capture, ready to run on the stream that made it.
 class Recording {
 public:
     virtual ~Recording() = default;
+
+    /// Why the device could not make one launch of them, as a literal, or null. They then run one
+    /// by one.
+    virtual const char* refusal() const noexcept = 0;
 };
 
 /// Runs work in order, some time after it was given. Its kernels take device or pinned addresses,
@@ -41,6 +45,11 @@ public:
     /// Copies between any two addresses that are on the device or pinned.
     virtual void transfer(std::byte* to, const std::byte* from, std::size_t bytes) const = 0;
 
+    /// Copies from one to `mostUploaded` bytes of the host's memory, which it reads during the
+    /// call.
+    virtual void upload(std::byte* to, const std::byte* from, std::size_t bytes) const = 0;
+    static constexpr std::size_t mostUploaded = 2048;
+
     virtual void record(Event& event) const = 0;
 
     /// Holds later work back until all that `other` has been given so far is done.
@@ -54,6 +63,10 @@ public:
 
     virtual void launch(const Recording& recording) const = 0;
 
+    /// A kernel that writes the least and the greatest of some integers. There is at least one.
+    virtual void findRange(Compact integers, std::int64_t count, std::int64_t* out,
+                           Scratch& scratch) const = 0;
+
     /// Replaces each element with its sum over the ranks of `Accelerator::joinRanks`.
     virtual void sumOverRanks(Compact elements, std::int64_t count) const = 0;
 
@@ -65,6 +78,9 @@ inline constexpr std::size_t deviceAlignment = 256;
 
 /// What the ranks of one group tell each other by.
 using GroupId = std::array<unsigned char, 128>;
+
+/// Tells a GPU from all others, in any process and on any machine.
+using GpuId = std::array<unsigned char, 16>;
 
 /// One GPU. It and its streams last as long as the process.
 class Accelerator {
@@ -80,6 +96,7 @@ public:
     /// Gives the system the device bytes whose release is done.
     virtual void trim() noexcept = 0;
 
+    virtual GpuId id() const = 0;
     virtual GroupId newGroup() = 0;
 
     /// All ranks call this together, each on a GPU of its own.
@@ -101,6 +118,6 @@ struct AcceleratorPlugin {
 };
 
 /// The name of the plug-in's `AcceleratorPlugin`. Its number changes whenever these interfaces do.
-inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin1";
+inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin2";
 
 }  // namespace nd::detail

@@ -58,6 +58,22 @@ struct NormCall {
     const void* scale = nullptr;  ///< null, or `length` values
     const void* shift = nullptr;  ///< null, or `length` values
     void* out = nullptr;
+
+    /// Null, or the result's gradient. Then `out` gets the input's, and there is no shift.
+    const void* gradient = nullptr;
+
+    /// With a gradient and a scale, it gets rows whose sum is the scale's gradient.
+    void* scaleTerms = nullptr;
+};
+
+/// Finds the gradient of a softmax's input, for compact rows of float32 or float64.
+struct SoftmaxGradientCall {
+    SoftmaxKind kind = SoftmaxKind::Plain;
+    std::int64_t rows = 0;
+    std::int64_t length = 0;
+    Compact result;
+    const void* gradient = nullptr;  ///< the result's
+    void* out = nullptr;
 };
 
 enum class Distribution : std::uint8_t { Uniform, Normal, Integers };
@@ -87,23 +103,36 @@ struct RandomCall {
     const std::uint64_t* state = nullptr;
 };
 
-/// Step t of Adam on compact arrays of one dtype, float32 or float64:
+/// One parameter in a step of Adam. Its arrays are compact.
+struct AdamPart {
+    std::int64_t count = 0;
+    void* parameter = nullptr;
+    const void* gradient = nullptr;
+    void* mean = nullptr;
+    void* variance = nullptr;
+    std::int64_t* steps = nullptr;  ///< the call adds one, and that is t
+    double rate = 0;
+    double weightDecay = 0;
+};
+
+/// Step t of Adam on some parameters of one dtype, float32 or float64:
 ///
+///     gradient + weightDecay * parameter stands for the gradient, or if the decay is decoupled,
+///     parameter *= 1 - rate * weightDecay
 ///     mean = beta1 * mean + (1 - beta1) * gradient
 ///     variance = beta2 * variance + (1 - beta2) * gradient^2
 ///     parameter -= rate * mean / (1 - beta1^t) / (sqrt(variance / (1 - beta2^t)) + epsilon)
 struct AdamCall {
-    std::int64_t count = 0;
-    Compact parameter;
-    const void* gradient = nullptr;
-    void* mean = nullptr;
-    void* variance = nullptr;
-    const std::int64_t* step = nullptr;  ///< t, from 1
-    const double* rateFactor = nullptr;  ///< null, or what the rate is multiplied by
-    double rate = 0;
+    DType dtype = DType::Float32;
+    std::span<const AdamPart> parts;     ///< no two overlap
+    const double* rateFactor = nullptr;  ///< null, or what each rate is multiplied by
     double beta1 = 0;
     double beta2 = 0;
     double epsilon = 0;
+    bool decouplesDecay = false;
+
+    /// As many as fit the arguments of one launch on a GPU.
+    static constexpr std::size_t mostParts = 32;
 };
 
 /// The kernel families that a device implements.
@@ -139,17 +168,18 @@ public:
     /// out[p] = source[p], in any one dtype.
     virtual void gather(Extents shape, const Indexed& source, Strided out) const = 0;
 
-    /// target[p] = in[p] or target[p] += in[p], in row-major order of p, so that the last of equal
-    /// indices wins. Assign takes any dtype; Add takes float32, float64 or int64. Positions
-    /// that differ along a nonzero stride of the target must be different elements.
-    virtual void scatter(ScatterMode mode, Extents shape, Strided in,
-                         const Indexed& target) const = 0;
+    /// target[p] = in[p] or target[p] += in[p], where the last of equal indices in row-major order
+    /// of p wins. Assign takes any dtype; Add takes float32, float64 or int64. Positions that
+    /// differ along a nonzero stride of the target must be different elements.
+    virtual void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
+                         Scratch& scratch) const = 0;
 
     virtual void matmul(const MatmulCall& call, Scratch& scratch) const = 0;
 
     /// Float32 or float64. A lane with NaN or +infinity, or only -infinity, becomes NaN.
     virtual void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const = 0;
 
+    virtual void softmaxGradient(const SoftmaxGradientCall& call) const = 0;
     virtual void normalize(const NormCall& call) const = 0;
     virtual void convolve(const ConvolutionCall& call, Scratch& scratch) const = 0;
     virtual void pool(const PoolCall& call) const = 0;

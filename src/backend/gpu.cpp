@@ -16,6 +16,7 @@ constexpr auto firstOfTheLater = static_cast<std::size_t>(std::countr_zero(later
 }  // namespace
 
 Queue& Gpu::queue() {
+    checkProcess();
     static const ThreadKey key{endThread};
     auto* mine = static_cast<Queues*>(key.get());
     if (mine == nullptr) {
@@ -51,6 +52,7 @@ void Gpu::endThread(void* queues) noexcept {
 }
 
 Queue* Gpu::queueAt(std::size_t number) {
+    checkProcess();
     const std::scoped_lock lock{mutex_};
     return number < queues_.size() ? &queues_[number] : nullptr;
 }

@@ -31,6 +31,10 @@ public:
     /// Loads the plug-in at the first call. Throws `Error` with the reason if there is no such GPU.
     static Gpu& of(Device device);
 
+    /// Throws `Error` in a child of `fork` whose parent had started CUDA, which such a child
+    /// inherits neither whole nor the right to start again.
+    static void checkProcess();
+
     Gpu(Device device, Accelerator& accelerator) noexcept
         : device_(device), accelerator_(accelerator), pinned_(accelerator) {}
 

@@ -1,5 +1,7 @@
 // Finds the devices, and opens them.
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdlib>
 
@@ -13,6 +15,13 @@ using namespace detail;
 
 namespace {
 
+constexpr const char* afterFork =
+    "CUDA cannot be used after fork, since the parent had started it. Fork before the first use of "
+    "a GPU or of systemInfo, or start the child with exec";
+
+/// Set while the child has only one thread.
+bool isForked = false;
+
 /// The plug-in and its GPUs, or why there are none.
 class Gpus {
 public:
@@ -23,6 +32,7 @@ public:
     }
 
     Gpu& open(Device device) {
+        Gpu::checkProcess();
         if (device.index < 0 || device.index >= count()) {
             fail("the device {} is not available: {}", device,
                  count() == 0 ? reason_
@@ -41,8 +51,9 @@ public:
     }
 
     void list(std::vector<DeviceStatus>& devices) const {
-        if (count() == 0) {
-            devices.push_back({Device::cuda(), false, reason_});
+        if (count() == 0 || isForked) {
+            devices.push_back({Device::cuda(), false, isForked ? afterFork : reason_});
+            return;
         }
         for (int index = 0; index < count(); ++index) {
             devices.push_back({Device::cuda(index), true, "", plugin_->name(index)});
@@ -67,6 +78,7 @@ private:
                 loadPlugin(chosen != nullptr ? std::filesystem::absolute(chosen) : "libnd_cuda.so",
                            acceleratorPluginSymbol, PluginSymbols::Private));
             opened_ = std::vector<std::atomic<Gpu*>>(static_cast<std::size_t>(plugin_->count()));
+            pthread_atfork(nullptr, nullptr, [] { isForked = true; });
         } catch (const std::runtime_error& error) {
             reason_ = error.what();
         }
@@ -89,6 +101,12 @@ Gpu& Gpu::of(Device device) {
         fail("the device {} is not available: the host is one device, with index 0", device);
     }
     return Gpus::get().open(device);
+}
+
+void Gpu::checkProcess() {
+    if (isForked) {
+        fail("{}", afterFork);
+    }
 }
 
 const Backend& detail::loadBackend(Device device) {

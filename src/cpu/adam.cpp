@@ -28,6 +28,8 @@ struct AdamStep {
     T stepSize;
     T deviationScale;
     T epsilon;
+    T kept;              ///< of the parameter
+    T added;             ///< of the parameter, to the gradient
     T smallestGradient;  ///< below this, the weighted square would be subnormal
 };
 
@@ -42,7 +44,10 @@ template <class D, class T>
 HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* gradient, T* mean,
                        T* variance) {
     constexpr T smallest = std::numeric_limits<T>::min();
-    const auto slope = hn::LoadU(d, gradient);
+    const auto before = hn::LoadU(d, parameter);
+    const auto slope = step.added != 0
+                           ? hn::MulAdd(before, hn::Set(d, step.added), hn::LoadU(d, gradient))
+                           : hn::LoadU(d, gradient);
     const auto toSquare = flushBelow(d, step.smallestGradient, slope);
     const auto first = flushBelow(d, smallest,
                                   hn::MulAdd(hn::Set(d, step.gradientWeight), slope,
@@ -54,17 +59,17 @@ HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* grad
     const auto deviation =
         hn::MulAdd(hn::Sqrt(second), hn::Set(d, step.deviationScale), hn::Set(d, step.epsilon));
     const auto moved = hn::NegMulAdd(hn::Set(d, step.stepSize), hn::Div(first, deviation),
-                                     hn::LoadU(d, parameter));
+                                     hn::Mul(before, hn::Set(d, step.kept)));
     hn::StoreU(first, d, mean);
     hn::StoreU(second, d, variance);
     hn::StoreU(moved, d, parameter);
 }
 
 template <class T>
-void updateAs(const AdamCall& call, std::int64_t begin, std::int64_t end) {
+void updateAs(const AdamCall& call, const AdamPart& part, std::int64_t begin, std::int64_t end) {
     const double smallestSquare = std::numeric_limits<T>::min() / (1 - call.beta2);
-    const auto t = static_cast<double>(*call.step);
-    const double rate = call.rate * (call.rateFactor != nullptr ? *call.rateFactor : 1);
+    const auto t = static_cast<double>(*part.steps);
+    const double rate = part.rate * (call.rateFactor != nullptr ? *call.rateFactor : 1);
     const AdamStep<T> step{
         .beta1 = static_cast<T>(call.beta1),
         .beta2 = static_cast<T>(call.beta2),
@@ -73,11 +78,13 @@ void updateAs(const AdamCall& call, std::int64_t begin, std::int64_t end) {
         .stepSize = static_cast<T>(rate / (1 - std::pow(call.beta1, t))),
         .deviationScale = static_cast<T>(1 / std::sqrt(1 - std::pow(call.beta2, t))),
         .epsilon = static_cast<T>(call.epsilon),
+        .kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1),
+        .added = static_cast<T>(call.decouplesDecay ? 0 : part.weightDecay),
         .smallestGradient = static_cast<T>(std::sqrt(smallestSquare))};
-    auto* parameter = static_cast<T*>(call.parameter.data);
-    const auto* gradient = static_cast<const T*>(call.gradient);
-    auto* mean = static_cast<T*>(call.mean);
-    auto* variance = static_cast<T*>(call.variance);
+    auto* parameter = static_cast<T*>(part.parameter);
+    const auto* gradient = static_cast<const T*>(part.gradient);
+    auto* mean = static_cast<T*>(part.mean);
+    auto* variance = static_cast<T*>(part.variance);
 
     const hn::ScalableTag<T> d;
     std::int64_t i = begin;
@@ -89,11 +96,11 @@ void updateAs(const AdamCall& call, std::int64_t begin, std::int64_t end) {
     }
 }
 
-void adamRange(const AdamCall& call, std::int64_t begin, std::int64_t end) {
-    if (call.parameter.dtype == DType::Float32) {
-        updateAs<float>(call, begin, end);
+void adamRange(const AdamCall& call, const AdamPart& part, std::int64_t begin, std::int64_t end) {
+    if (call.dtype == DType::Float32) {
+        updateAs<float>(call, part, begin, end);
     } else {
-        updateAs<double>(call, begin, end);
+        updateAs<double>(call, part, begin, end);
     }
 }
 
@@ -109,9 +116,13 @@ HWY_EXPORT(adamRange);
 void adam(const AdamCall& call) {
     constexpr std::int64_t block = 64;            // whole vectors and cache lines
     constexpr std::int64_t grain = 8192 / block;  // about 3 us of work
-    parallelFor(partsOf(call.count, block), grain, [&](std::int64_t begin, std::int64_t end) {
-        HWY_DYNAMIC_DISPATCH(adamRange)(call, begin * block, std::min(end * block, call.count));
-    });
+    for (const AdamPart& part : call.parts) {
+        ++*part.steps;
+        parallelFor(partsOf(part.count, block), grain, [&](std::int64_t begin, std::int64_t end) {
+            HWY_DYNAMIC_DISPATCH(adamRange)(call, part, begin * block,
+                                            std::min(end * block, part.count));
+        });
+    }
 }
 
 }  // namespace nd::detail::cpu

@@ -32,8 +32,8 @@ public:
         cpu::gather(shape, source, out);
     }
 
-    void scatter(ScatterMode mode, Extents shape, Strided in,
-                 const Indexed& target) const override {
+    void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
+                 Scratch& /*scratch*/) const override {
         cpu::scatter(mode, shape, in, target);
     }
 
@@ -43,6 +43,10 @@ public:
 
     void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const override {
         cpu::softmax(kind, lanes, in, out);
+    }
+
+    void softmaxGradient(const SoftmaxGradientCall& call) const override {
+        cpu::softmaxGradient(call);
     }
 
     void normalize(const NormCall& call) const override { cpu::normalize(call); }

@@ -15,6 +15,7 @@ void gather(Extents shape, const Indexed& source, Strided out);
 void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target);
 void matmul(const MatmulCall& call, Scratch& scratch);
 void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out);
+void softmaxGradient(const SoftmaxGradientCall& call);
 void normalize(const NormCall& call);
 void convolve(const ConvolutionCall& call, Scratch& scratch);
 void pool(const PoolCall& call);

@@ -72,9 +72,36 @@ HWY_INLINE std::int64_t rescale(D d, const NormCall& call, std::int64_t i, const
     return i;
 }
 
+/// Replaces the normalized row in `out` with the input's gradient.
+template <class T>
+void findGradient(const NormCall& call, std::int64_t row, T factor, T* out) {
+    const hn::ScalableTag<T> d;
+    const std::int64_t length = call.length;
+    const T* const g = static_cast<const T*>(call.gradient) + row * length;
+    const auto* const scale = static_cast<const T*>(call.scale);
+    T* const terms = static_cast<T*>(call.scaleTerms) + (scale != nullptr ? row * length : 0);
+    for (std::int64_t i = 0; scale != nullptr && i < length; i += widthOf(d)) {
+        storeUpTo(hn::Mul(loadUpTo(d, g + i, length - i), loadUpTo(d, out + i, length - i)), d,
+                  terms + i, length - i);
+    }
+    const auto meanOf = [length](double sum) {
+        return static_cast<T>(sum / static_cast<double>(length));
+    };
+    const auto mean = hn::Set(d, meanOf(sumOfProducts(g, scale, length)));
+    const auto along = hn::Set(d, meanOf(scale != nullptr ? sumOfProducts(terms, scale, length)
+                                                          : sumOfProducts(g, out, length)));
+    for (std::int64_t i = 0; i < length; i += widthOf(d)) {
+        auto h = loadUpTo(d, g + i, length - i);
+        h = scale != nullptr ? hn::Mul(h, loadUpTo(d, scale + i, length - i)) : h;
+        const auto rest = hn::NegMulAdd(loadUpTo(d, out + i, length - i), along, hn::Sub(h, mean));
+        storeUpTo(hn::Mul(rest, hn::Set(d, factor)), d, out + i, length - i);
+    }
+}
+
 template <class T>
 void normalizeAs(const NormCall& call, std::int64_t begin, std::int64_t end) {
     const double share = 1 / static_cast<double>(call.length);
+    const NormCall forward = call.gradient != nullptr ? NormCall{.length = call.length} : call;
     for (std::int64_t row = begin; row < end; ++row) {
         const T* in = static_cast<const T*>(call.in.data) + row * call.length;
         T* out = static_cast<T*>(call.out) + row * call.length;
@@ -87,8 +114,11 @@ void normalizeAs(const NormCall& call, std::int64_t begin, std::int64_t end) {
         const auto factor = static_cast<T>(exactFactor);
         const auto offset = static_cast<T>(-missed * exactFactor);
         const std::int64_t done =
-            rescale(hn::ScalableTag<T>{}, call, 0, in, centre, factor, offset, out);
-        rescale(hn::CappedTag<T, 1>{}, call, done, in, centre, factor, offset, out);
+            rescale(hn::ScalableTag<T>{}, forward, 0, in, centre, factor, offset, out);
+        rescale(hn::CappedTag<T, 1>{}, forward, done, in, centre, factor, offset, out);
+        if (call.gradient != nullptr) {
+            findGradient(call, row, factor, out);
+        }
     }
 }
 

@@ -109,6 +109,24 @@ HWY_INLINE void storeUpTo(hn::Vec<D> values, D d, hn::TFromD<D>* to, std::int64_
     }
 }
 
+/// The sum of a[i] * b[i], or of a[i] if `b` is null. The sums in the dtype are short, and so
+/// accurate.
+template <class T>
+HWY_INLINE double sumOfProducts(const T* a, const T* b, std::int64_t count) {
+    const hn::ScalableTag<T> d;
+    double total = 0;
+    for (std::int64_t i = 0; i < count;) {
+        auto sums = hn::Zero(d);
+        for (int term = 0; term < 32 && i < count; ++term, i += widthOf(d)) {
+            sums =
+                hn::MulAdd(loadUpTo(d, a + i, count - i),
+                           b != nullptr ? loadUpTo(d, b + i, count - i) : hn::Set(d, T{1}), sums);
+        }
+        total += hn::GetLane(hn::SumOfLanes(d, sums));
+    }
+    return total;
+}
+
 }  // namespace nd::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,12 +1,12 @@
 # The core opens this from its own folder, at the first request for a GPU.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
-file(GLOB driver CONFIGURE_DEPENDS driver/*.cpp)
+file(GLOB driver CONFIGURE_DEPENDS driver/*.cpp driver/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA)
 
 add_library(nd_cuda MODULE ${kernels} ${driver})
 target_include_directories(nd_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src driver)
 target_link_libraries(nd_cuda PRIVATE
-  CUDA::cudart_static CUDA::cublas nd_external::cudnn nd_external::random123 ${CMAKE_DL_LIBS})
+  CUDA::cudart_static CUDA::cublasLt nd_external::cudnn nd_external::random123 ${CMAKE_DL_LIBS})
 set(flags --extended-lambda --expt-relaxed-constexpr -Xcompiler=-fvisibility=hidden
   $<$<BOOL:${ND_WARNINGS_AS_ERRORS}>:--Werror=all-warnings>)
 if(NOT cuda_std_20 IN_LIST CMAKE_CUDA_COMPILE_FEATURES)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,7 +19,7 @@ struct BlasMatrices {
     std::int64_t step = 0;  ///< from one of the batch to the next
 };
 
-/// c = a * b, plus what c held if `accumulate` is set. c is m by n. No size is zero.
+/// c = a * b + bias + added, where c is m by n. No size is zero.
 struct Gemm {
     DType dtype = DType::Float32;
     int batch = 1;
@@ -27,11 +28,17 @@ struct Gemm {
     int k = 0;
     BlasMatrices a;
     BlasMatrices b;
-    BlasMatrices c;
-    bool accumulate = false;
-    std::byte* work = nullptr;  ///< `workBytes`, aligned to `deviceAlignment`
+    std::byte* c = nullptr;       ///< compact
+    const void* bias = nullptr;   ///< null, or a value for each row
+    const void* added = nullptr;  ///< null, c itself, or other matrices like it
+};
 
-    static constexpr std::size_t workBytes = std::size_t{4} << 20;
+/// Sorts pairs stably, by the low `bits` of their keys, from each array's first half to its second.
+struct PairSort {
+    std::int64_t count = 0;
+    int bits = 0;
+    std::uint64_t* keys = nullptr;   ///< 2 * count
+    std::int64_t* values = nullptr;  ///< 2 * count
 };
 
 /// Whether the channels of images, and the inputs of weights, come before the pixels or after them.
@@ -39,16 +46,18 @@ enum class ChannelOrder : std::uint8_t { First, Last };
 
 class KernelStream : public Stream {
 public:
-    /// What <launch.hpp> needs to launch a kernel, now or into the capture.
-    virtual void* target() const = 0;
+    // What the libraries do. Each takes scratch at most once.
 
-    virtual void gemm(const Gemm& call) const = 0;
+    virtual void gemm(const Gemm& call, Scratch& scratch) const = 0;
+    virtual void sortPairs(const PairSort& call, Scratch& scratch) const = 0;
 
-    /// Has cuDNN convolve, or returns false. The padding is the same on both sides, all pointers
-    /// are aligned to 16, all sizes fit an int and are above zero, and the bias is left out.
+    /// Has cuDNN convolve, or returns false. All pointers are aligned to 16, all sizes fit an int
+    /// and are above zero, and the bias is left out.
     virtual bool tryLibrary(const ConvolutionCall& call, ChannelOrder order,
                             Scratch& scratch) const = 0;
 
+    void findRange(Compact integers, std::int64_t count, std::int64_t* out,
+                   Scratch& scratch) const final;
     void copy(Extents shape, Strided in, Strided out) const final;
     void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
              const Strided& out) const final;
@@ -58,9 +67,11 @@ public:
     void argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in, std::int64_t* out,
                  Scratch& scratch) const final;
     void gather(Extents shape, const Indexed& source, Strided out) const final;
-    void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target) const final;
+    void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
+                 Scratch& scratch) const final;
     void matmul(const MatmulCall& call, Scratch& scratch) const final;
     void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const final;
+    void softmaxGradient(const SoftmaxGradientCall& call) const final;
     void normalize(const NormCall& call) const final;
     void convolve(const ConvolutionCall& call, Scratch& scratch) const final;
     void pool(const PoolCall& call) const final;
@@ -76,22 +87,27 @@ protected:
     ~KernelStream() = default;
 };
 
-/// The threads that share one row are one, a warp, or a block.
 inline constexpr int warpThreads = 32;
 inline constexpr int blockThreads = 256;
+inline constexpr int mostTeamThreads = 1024;
 
-/// The team that suits rows of this many neighbouring elements.
-constexpr int teamSizeFor(std::int64_t length) {
-    return length <= 4 ? 1 : (length <= 1024 ? warpThreads : blockThreads);
-}
+/// How threads form teams, each of which takes a row. With several teams abreast, neighbouring
+/// threads belong to neighbouring rows, which suits rows whose elements lie apart.
+struct TeamShape {
+    int size = 1;
+    int abreast = 1;
+
+    constexpr bool isValid() const {
+        const int threads = size * abreast;
+        return std::has_single_bit(static_cast<unsigned>(threads)) && threads <= mostTeamThreads &&
+               abreast <= warpThreads && threads / warpThreads * abreast <= blockThreads;
+    }
+};
 
 /// Scratch that is aligned to `deviceAlignment`, as the libraries want it.
 inline std::byte* takeAligned(Scratch& scratch, std::size_t bytes) {
     std::byte* const data = scratch.take(bytes + deviceAlignment);
     return data + (0 - reinterpret_cast<std::uintptr_t>(data)) % deviceAlignment;
 }
-
-/// nd's own convolution, for any window, with one thread for each result. It leaves the bias out.
-void convolveDirectly(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order);
 
 }  // namespace nd::detail::cuda

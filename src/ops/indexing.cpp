@@ -88,8 +88,10 @@ void scatterInto(const char* op, ScatterMode mode, const NDArray& target, const 
     const NDArray in =
         values.dtype() == target.dtype() ? values : compactCopy(op, values, target.dtype());
     const Strides strides = broadcastStrides(op, in.shape(), in.strides(), shape);
+    OpScratch scratch{op, target};
     backendOf(target).scatter(mode, shape, {readData(op, in), in.dtype(), strides.data()},
-                              Picks{op, target, indices, axis, shape}.at(writeData(op, target)));
+                              Picks{op, target, indices, axis, shape}.at(writeData(op, target)),
+                              scratch);
 }
 
 /// The shape of the elements that `gather` or `scatter` picks.

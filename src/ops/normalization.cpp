@@ -19,6 +19,21 @@ using namespace detail;
 
 namespace {
 
+NDArray softmaxGradient(const char* op, SoftmaxKind kind, const NDArray& result,
+                        const NDArray& gradient, std::size_t axis) {
+    const NDArray y = compactAs(op, swapAxes(result, axis, -1), result.dtype());
+    const NDArray g = compactAs(op, swapAxes(gradient, axis, -1), result.dtype());
+    const NDArray out = allocateLike(op, y);
+    const Lanes rows = lanesAlong(y.shape(), y.ndim() - 1);
+    backendOf(y).softmaxGradient({kind,
+                                  rows.outer,
+                                  rows.length,
+                                  {readData(op, y), y.dtype()},
+                                  readData(op, g),
+                                  writeData(op, out)});
+    return swapAxes(out, axis, -1);
+}
+
 NDArray softmaxAs(const char* op, SoftmaxKind kind, const NDArray& x, Index axis) {
     const DType dtype = floatingType(x.dtype());
     const NDArray in = compactAs(op, x, computeType(dtype));
@@ -27,12 +42,9 @@ NDArray softmaxAs(const char* op, SoftmaxKind kind, const NDArray& x, Index axis
     backendOf(x).softmax(kind, lanesAlong(x.shape(), along), {readData(op, in), in.dtype()},
                          writeData(op, y));
     if (tracks(x)) {
-        y = withGradient(op, y, {x}, {y}, [kind, along](const Backward& backward) {
-            const NDArray& g = backward.gradient();
-            const NDArray& result = backward.saved(0);
-            backward.give(0, kind == SoftmaxKind::Log
-                                 ? g - exp(result) * sum(g, along, KeepDims::Yes)
-                                 : (g - sum(g * result, along, KeepDims::Yes)) * result);
+        y = withGradient(op, y, {x}, {y}, [op, kind, along](const Backward& backward) {
+            backward.give(0,
+                          softmaxGradient(op, kind, backward.saved(0), backward.gradient(), along));
         });
     }
     return convert(op, y, dtype);
@@ -40,20 +52,27 @@ NDArray softmaxAs(const char* op, SoftmaxKind kind, const NDArray& x, Index axis
 
 /// The normalised input is computed again, which costs less than keeping it.
 void layerNormBackward(const Backward& backward, double epsilon) {
-    const NDArray& g = backward.gradient();
+    constexpr const char* op = "layerNorm";
     const NDArray& x = backward.saved(0);
     const NDArray& scale = backward.saved(1);
-    const NDArray unit = layerNorm(x, {}, {}, epsilon);
+    const NDArray g = compactAs(op, backward.gradient(), x.dtype());
     backward.give(2, g);
-    if (backward.needs(1)) {
-        backward.give(1, g * unit);
+    if (!backward.needs(0) && !backward.needs(1)) {
+        return;
     }
-    if (backward.needs(0)) {
-        const NDArray h = scale.defined() ? g * scale : g;
-        const auto average = [](const NDArray& values) { return mean(values, -1, KeepDims::Yes); };
-        backward.give(0, (h - average(h) - unit * average(h * unit)) /
-                             sqrt(var(x, -1, KeepDims::Yes) + epsilon));
-    }
+    NDArray out = allocateLike(op, x);
+    NDArray terms = scale.defined() ? allocateLike(op, x) : NDArray{};
+    const Lanes rows = lanesAlong(x.shape(), x.ndim() - 1);
+    backendOf(x).normalize({.rows = rows.outer,
+                            .length = rows.length,
+                            .epsilon = epsilon,
+                            .in = {readData(op, x), x.dtype()},
+                            .scale = scale.defined() ? readData(op, scale) : nullptr,
+                            .out = writeData(op, out),
+                            .gradient = readData(op, g),
+                            .scaleTerms = scale.defined() ? writeData(op, terms) : nullptr});
+    backward.give(1, std::move(terms));
+    backward.give(0, std::move(out));
 }
 
 }  // namespace

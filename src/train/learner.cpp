@@ -7,6 +7,7 @@
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
+#include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "core/fixed_threads.hpp"
 #include "nn/graph_state.hpp"
@@ -44,6 +45,15 @@ Learner::Learner(const Graph& graph, train::DataSource data, const train::Traine
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
              options.learningRateDecay);
     }
+    if (replays_) {
+        const DeviceMemory pinned{&Gpu::of(graph.device()), true};
+        replayedLoss_ =
+            ArrayAccess::compact(heapBuffer("Trainer", sizeof(double), pinned), DType::Float64, {});
+        const train::Dataset& arrays = DataAccess::arraysOf(data_);
+        loadsInReplay_ = options.workers == 0 && arrays.features.defined() &&
+                         arrays.features.device() == graph.device() &&
+                         arrays.labels.device() == graph.device();
+    }
     for (const auto& [name, parameter] : parameters_) {
         if (!parameter.requiresGrad()) {
             statistics_.emplace_back(parameter, parameter.dup());
@@ -80,6 +90,10 @@ void Learner::load(std::int64_t step, train::Batch& batch) const {
 }
 
 void Learner::fetch(std::int64_t step) {
+    if (loadsInReplay_) {
+        batch_.insert(batch_.end(), 2, sampler_.batch(step));
+        return;
+    }
     if (options_.workers == 0) {
         load(step, batch_);
         return;
@@ -100,7 +114,12 @@ void Learner::fetch(std::int64_t step) {
 
 /// The last array is the weight of the loss.
 NDArray Learner::lossAndGradients(ArrayList batch) {
-    runner_.batch().assign(batch.begin(), batch.end() - 1);
+    if (loadsInReplay_) {
+        Generator unused{0};
+        data_.load()(batch.front(), unused, runner_.batch());
+    } else {
+        runner_.batch().assign(batch.begin(), batch.end() - 1);
+    }
     runner_.forward(true);
     NDArray loss = runner_.measure("loss", loss_);
     runner_.clear();
@@ -120,14 +139,14 @@ double Learner::findGradients(std::int64_t step) {
     }
     double loss = 0;
     if (share > 0 && replays_) {
-        forGradients_.run(
-            {graph_.device(), WorkspaceCore::of(train::Trainer::workspace()),
-             GraphAccess::revisionOf(graph_),
-             [this](ArrayList batch, std::vector<NDArray>& results) {
-                 results.push_back(lossAndGradients(batch));
-             },
-             [&loss](std::span<NDArray> results) { loss = results[0].item<double>(); }},
-            batch_);
+        forGradients_.run({graph_.device(), WorkspaceCore::of(train::Trainer::workspace()),
+                           GraphAccess::revisionOf(graph_),
+                           [this](ArrayList batch, std::vector<NDArray>& /*results*/) {
+                               copyInto("Trainer", lossAndGradients(batch), replayedLoss_);
+                           },
+                           [](std::span<NDArray> /*results*/) {}},
+                          batch_);
+        loss = *replayedLoss_.data<const double>();
     } else if (share > 0) {
         loss = lossAndGradients(batch_).item<double>();
     }

@@ -55,6 +55,11 @@ private:
     bool replays_;
     Replayer forGradients_;
     Replayer forUpdate_;
+    NDArray replayedLoss_;  // pinned, so that the step's one wait is all that reading it takes
+
+    /// Whether the data is a `Dataset` on the GPU, so that the first graph can pick the batch too.
+    /// Its argument is then the numbers of the examples.
+    bool loadsInReplay_ = false;
 
     /// Each parameter that the forward pass may change, and its value before this step.
     std::vector<std::pair<NDArray, NDArray>> statistics_;

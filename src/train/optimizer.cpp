@@ -85,6 +85,7 @@ Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, Optimizer
     const std::vector<ParameterGroup>& groups = options_.groups;
     std::vector<bool> used(groups.size() + 1);
     std::unordered_set<const LeafNode*> seen;
+    std::unordered_set<const Buffer*> buffers;
     for (const auto& [name, parameter] : parameters) {
         const std::string context = fmt::format("{}: parameter \"{}\"", op, name);
         checkUsable(context.c_str(), parameter);
@@ -110,7 +111,8 @@ Optimizer::Optimizer(const std::map<std::string, NDArray>& parameters, Optimizer
              notNegative("the weight decay", group.weightDecay.value_or(options_.weightDecay)),
              zerosLike(parameter),
              options_.method == Method::Sgd ? NDArray{} : zerosLike(parameter),
-             zeros({}, DType::Int64, parameter.device())});
+             zeros({}, DType::Int64, parameter.device()),
+             !buffers.insert(&bufferOf(op, parameter)).second});
     }
     if (parameters.empty()) {
         fail("{}: there is no parameter to train. A loaded model has none", op);
@@ -162,35 +164,56 @@ void Optimizer::clipGradients(double limit) const {
     }
 }
 
-void Optimizer::update(const Slot& slot, const NDArray& gradient, double rate,
-                       const NDArray& varying) const {
-    const NDArray& parameter = slot.parameter;
-    slot.steps += 1;
-    if (slot.weightDecay != 0 && options_.method != Method::AdamW) {
-        multiplyAdd(parameter, slot.weightDecay, {}, gradient, gradient);
-    } else if (slot.weightDecay != 0 && varying.defined()) {
-        parameter *= astype(1 - varying * (rate * slot.weightDecay), parameter.dtype());
-    } else if (slot.weightDecay != 0) {
-        parameter *= 1 - rate * slot.weightDecay;
+void Optimizer::updateBySgd(double factor, const NDArray& varying) const {
+    for (const Slot& slot : slots_) {
+        const NDArray& parameter = slot.parameter;
+        if (LeafNode& leaf = LeafNode::of(op, parameter); leaf.hasGradient()) {
+            const NDArray& gradient = leaf.storage();
+            slot.steps += 1;
+            if (slot.weightDecay != 0) {
+                multiplyAdd(parameter, slot.weightDecay, {}, gradient, gradient);
+            }
+            multiplyAdd(slot.mean, options_.momentum, {}, gradient, slot.mean);
+            multiplyAdd(slot.mean, -slot.learningRate * factor,
+                        varying.defined() ? varying.to(parameter.device()) : varying, parameter,
+                        parameter);
+        }
     }
-    if (options_.method == Method::Sgd) {
-        multiplyAdd(slot.mean, options_.momentum, {}, gradient, slot.mean);
-        multiplyAdd(slot.mean, -rate, varying, parameter, parameter);
-        return;
-    }
-    backendOf(parameter).adam({.count = parameter.size(),
-                               .parameter = {writeData(op, parameter), parameter.dtype()},
-                               .gradient = readData(op, gradient),
-                               .mean = writeData(op, slot.mean),
-                               .variance = writeData(op, slot.variance),
-                               .step = reinterpret_cast<std::int64_t*>(readData(op, slot.steps)),
-                               .rateFactor = varying.defined()
-                                                 ? reinterpret_cast<double*>(readData(op, varying))
+}
+
+// Neighbouring parameters of one dtype and device share a call, which on a GPU is two launches.
+void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
+    for (auto next = slots_.begin(); next != slots_.end();) {
+        const NDArray& first = next->parameter;
+        const NDArray there = varying.defined() ? varying.to(first.device()) : varying;
+        std::array<AdamPart, AdamCall::mostParts> parts;
+        std::size_t count = 0;
+        for (; next != slots_.end() && count < parts.size() &&
+               next->parameter.dtype() == first.dtype() &&
+               next->parameter.device() == first.device() && (count == 0 || !next->sharesMemory);
+             ++next) {
+            if (LeafNode& leaf = LeafNode::of(op, next->parameter); leaf.hasGradient()) {
+                parts[count++] = {
+                    .count = next->parameter.size(),
+                    .parameter = writeData(op, next->parameter),
+                    .gradient = readData(op, leaf.storage()),
+                    .mean = writeData(op, next->mean),
+                    .variance = writeData(op, next->variance),
+                    .steps = reinterpret_cast<std::int64_t*>(writeData(op, next->steps)),
+                    .rate = next->learningRate * factor,
+                    .weightDecay = next->weightDecay};
+            }
+        }
+        backendOf(first).adam({.dtype = first.dtype(),
+                               .parts = std::span{parts}.first(count),
+                               .rateFactor = there.defined()
+                                                 ? reinterpret_cast<double*>(readData(op, there))
                                                  : nullptr,
-                               .rate = rate,
                                .beta1 = options_.beta1,
                                .beta2 = options_.beta2,
-                               .epsilon = options_.epsilon});
+                               .epsilon = options_.epsilon,
+                               .decouplesDecay = options_.method == Method::AdamW});
+    }
 }
 
 void Optimizer::updateAll(double factor, const NDArray& varying) {
@@ -204,12 +227,9 @@ void Optimizer::updateAll(double factor, const NDArray& varying) {
     if (options_.maxGradientNorm) {
         clipGradients(*options_.maxGradientNorm);
     }
+    options_.method == Method::Sgd ? updateBySgd(factor, varying) : updateByAdam(factor, varying);
     for (const Slot& slot : slots_) {
-        if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient()) {
-            update(slot, leaf.storage(), slot.learningRate * factor,
-                   varying.defined() ? varying.to(slot.parameter.device()) : varying);
-            leaf.clear();
-        }
+        LeafNode::of(op, slot.parameter).clear();
     }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <set>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
@@ -88,6 +89,18 @@ bool worksOnAllRanks(const Action& action) {
     return allAgree(true);
 }
 
+/// Whether no two ranks use the same GPU. Each gets the ids of all, and so the same answer.
+bool hasGpuOfItsOwn(const GpuId& mine) {
+    const NDArray ids = zeros({world().size, mine.size()});
+    ids[world().rank].assign(array(std::vector<float>(mine.begin(), mine.end())));
+    sumOverRanks(ids);
+    std::set<std::vector<float>> different;
+    for (int rank = 0; rank < world().size; ++rank) {
+        different.insert(ids[rank].toVector<float>());
+    }
+    return std::ssize(different) == world().size;
+}
+
 /// Whether the ranks' GPUs can sum among themselves, which needs NCCL, and a GPU for each.
 bool joinGpus(Device device) {
     static std::optional<Device> joined;
@@ -96,7 +109,9 @@ bool joinGpus(Device device) {
     }
     GroupId group{};
     const auto accelerator = [&]() -> Accelerator& { return Gpu::of(device).accelerator(); };
-    if (!worksOnAllRanks([&] { group = accelerator().newGroup(); })) {
+    // A rank that enters NCCL waits there for all others, so all must first know that all will.
+    if (!worksOnAllRanks([&] { group = accelerator().newGroup(); }) ||
+        !hasGpuOfItsOwn(accelerator().id())) {
         return false;
     }
     const NDArray bytes = array(std::vector<float>(group.begin(), group.end()));

@@ -113,7 +113,7 @@ protected:
 private:
     friend class WorkspaceCore;
     friend Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment);
-    friend Ref heapBuffer(const char* op, std::size_t bytes, Device device);
+    friend Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory);
     friend Ref aliasOf(const Buffer& original);
     friend Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner);
 
@@ -167,6 +167,7 @@ inline Ref newBuffer(const char* op, std::size_t bytes, Device device) {
 
 Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment = defaultAlignment);
 Ref heapBuffer(const char* op, std::size_t bytes, Device device);
+Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory);
 
 /// A buffer on the device bytes of another, which it does not keep alive. It is for kernels alone.
 Ref aliasOf(const Buffer& original);

@@ -11,14 +11,8 @@ namespace {
 
 using namespace detail;
 
-constexpr std::int64_t third = 3;
 constexpr double half = 0.5;
-constexpr AdamCall settings{.step = &third,
-                            .rateFactor = &half,
-                            .rate = 0.125,
-                            .beta1 = 0.9,
-                            .beta2 = 0.99,
-                            .epsilon = 0.125};
+constexpr AdamCall settings{.rateFactor = &half, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 0.125};
 
 struct State {
     Numbers parameter;
@@ -39,13 +33,19 @@ State step(DType dtype, const State& state, const Numbers& slopes) {
     Operand mean = Operand::inputAndOutput(dtype, state.mean);
     Operand variance = Operand::inputAndOutput(dtype, state.variance);
     Operand gradient = Operand::input(dtype, slopes);
+    std::int64_t steps = 2;
+    const AdamPart part{std::ssize(slopes),
+                        parameter.data(),
+                        gradient.data(),
+                        mean.data(),
+                        variance.data(),
+                        &steps,
+                        0.125};
     AdamCall call = settings;
-    call.count = std::ssize(slopes);
-    call.parameter = parameter.compact();
-    call.gradient = gradient.data();
-    call.mean = mean.data();
-    call.variance = variance.data();
+    call.dtype = dtype;
+    call.parts = {&part, 1};
     cpu::adam(call);
+    EXPECT_EQ(steps, 3);
     return {parameter.values(), mean.values(), variance.values()};
 }
 

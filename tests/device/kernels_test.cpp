@@ -1,41 +1,15 @@
 // The GPU's kernels against the host's, at sizes that take their longer ways: wide loads, whole
 // teams, and several passes. The table in tests/ops has small arrays.
 
-#include <functional>
+#include <limits>
+#include <random>
 
-#include "device/device_test.hpp"
+#include <nd/train.hpp>
+
+#include "device/same_as_host.hpp"
 
 namespace nd::test {
 namespace {
-
-using Arrays = const std::vector<NDArray>&;
-
-/// Compares the results, and the gradients of all floating inputs if there are any.
-void expectSame(Arrays inputs, const std::function<NDArray(Arrays)>& call,
-                double tolerance = 2e-5) {
-    std::array<std::vector<NDArray>, 2> found;
-    for (const Device device : {Device::cpu(), gpu}) {
-        std::vector<NDArray> leaves;
-        for (const NDArray& input : inputs) {
-            leaves.push_back(input.to(device).dup());
-            leaves.back().setRequiresGrad(isFloating(input.dtype()));
-        }
-        const NDArray result = call(leaves);
-        EXPECT_EQ(result.device(), device);
-        std::vector<NDArray>& mine = found[device == gpu ? 1 : 0];
-        mine.push_back(result);
-        if (result.requiresGrad()) {
-            result.backward(noise(result.shape(), 5).to(device));
-            for (const NDArray& leaf : leaves) {
-                mine.push_back(leaf.requiresGrad() ? leaf.grad() : leaf);
-            }
-        }
-    }
-    for (std::size_t i = 0; i < found[0].size(); ++i) {
-        EXPECT_TRUE(isClose(found[1].at(i), found[0][i], tolerance))
-            << (i == 0 ? "the result" : "a gradient") << ", for " << inputs[0].shape();
-    }
-}
 
 TEST(Kernels, MapAndCopyAlignedShiftedAndBroadcastRows) {
     for (const int width : {64, 67}) {
@@ -45,6 +19,65 @@ TEST(Kernels, MapAndCopyAlignedShiftedAndBroadcastRows) {
                 return tanh(rows.dup() * x[1]) + relu(rows - x[2]) * 3;
             });
         }
+    }
+}
+
+// A length of 2^18 or more is taken in packs also where some elements are left over.
+TEST(Kernels, MapAndConvertEachNarrowDtypeInPacks) {
+    const NDArray special =
+        array({0.0F, -0.0F, 6e-8F, 65'520.0F, 1e-40F, 3e38F, std::nanf(""), 255.5F});
+    for (const int length : {8, 1'004, 1'007, (1 << 18) + 3}) {
+        const NDArray x = concatenate({special, noise({length - 8}) * 40});
+        for (const DType dtype :
+             {DType::Float32, DType::Float16, DType::BFloat16, DType::UInt8, DType::Bool}) {
+            if (length > 2'000 && dtype != DType::Float16) {
+                continue;
+            }
+            const NoGrad noGrad;
+            const std::vector inputs{x, astype(flip(x), dtype)};
+            expectSame(inputs, [&](Arrays a) { return astype(a[0], dtype); }, 0);
+            expectSame(inputs, [](Arrays a) { return astype(a[1], DType::Float32); }, 0);
+            expectSame(inputs, [](Arrays a) { return a[1] * 0.5; }, 0);
+            expectSame(inputs, [](Arrays a) { return where(a[1] > a[0], a[1], a[0]); }, 0);
+            expectSame(
+                inputs, [&](Arrays a) { return full({length}, 1, dtype, a[0].device()); }, 0);
+        }
+    }
+}
+
+TEST(Kernels, TransposeLargeArraysOfEachItemSize) {
+    for (const DType dtype : {DType::Int8, DType::Int16, DType::Int32, DType::Int64}) {
+        const NDArray x = Generator{1}.integers({3, 130, 2, 90}, -100, 100, dtype);
+        expectSame({x}, [](Arrays a) { return swapAxes(flip(a[0], 2), 1, 3).dup(); }, 0);
+    }
+}
+
+TEST(Kernels, AWholePowerIsExact) {
+    const NDArray bases = array({3.0, 5.0, 7.0, 10.0, -3.0, 9.0, 625.0, 2'401.0, 4'095.0, 2.0});
+    const NDArray exponents = array({1.0, 3.0, 5.0, 7.0, 15.0, 2.5, 0.25, 1.75, 2.0, 24.0});
+    const NDArray expected =
+        array({3, 125, 16'807, 10'000'000, -14'348'907, 243, 5, 823'543, 16'769'025, 1 << 24});
+    for (const DType dtype : {DType::Float32, DType::Float64}) {
+        EXPECT_TRUE(isClose(power(astype(bases, dtype).to(gpu), astype(exponents, dtype).to(gpu)),
+                            expected, 0));
+    }
+}
+
+TEST(Kernels, RowsOfRandomLengthsAndSpacings) {
+    std::minstd_rand random{1};
+    for (std::uint64_t round = 0; round < 40; ++round) {
+        const auto length = [&](unsigned bits) {
+            return 1 + random() % (1U << random() % (bits + 1));
+        };
+        const std::int64_t inner = round % 2 == 0 ? 1 : static_cast<std::int64_t>(length(6));
+        const Shape shape{length(4), length(inner == 1 ? 11 : 8) * (round % 4 == 0 ? 4 : 1), inner};
+        const NDArray x = noise(shape, round);
+        expectSame({x}, [](Arrays a) { return softmax(a[0], 1); }, 1e-4);
+        expectSame({x + 1}, [](Arrays a) { return sum(a[0], 1); });
+        expectSame({x + 1}, [](Arrays a) { return cumsum(a[0], 1); });
+        expectSame(
+            {round % 3 == 0 ? sqrt(x + 3) : floor(x)}, [](Arrays a) { return argmax(a[0], 1); }, 0);
+        expectSame({astype(x, DType::Int8)}, [](Arrays a) { return min(a[0], 1); }, 0);
     }
 }
 
@@ -76,6 +109,73 @@ TEST(Kernels, SortStably) {
     }
 }
 
+TEST(Kernels, SortLongLanesWithNansAndBothZeros) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    const NDArray values =
+        array({-infinity, -2.0, -0.0, 0.0, 1e-40, 2.0, infinity, std::nan(""), -std::nan("")});
+    const NoGrad noGrad;
+    for (const Shape& shape : {Shape{1, 2'049, 1}, Shape{2, 2'100, 3}, Shape{3, 300, 2}}) {
+        const NDArray picks = Generator{1}.integers(shape, 0, values.size());
+        for (const NDArray& x :
+             {take(values, picks), take(astype(values, DType::Float32), picks), picks - 4}) {
+            expectSame({x}, [](Arrays a) { return argsort(a[0], 1); }, 0);
+            expectSame({x}, [](Arrays a) { return topk(a[0], 290, 1).indices; }, 0);
+        }
+    }
+}
+
+// Most indices are equal, as those of a padding token are.
+TEST(Kernels, ScatterManyValuesToFewElements) {
+    const NDArray indices = maximum(Generator{1}.integers({1'500}, -20, 9), 0);
+    expectSame({noise({9, 12}), indices}, [](Arrays a) { return take(a[0], a[1], 0); });
+    expectSame({noise({3, 9, 2}), indices}, [](Arrays a) { return take(a[0], a[1], 1); });
+    const std::vector inputs{arange(9), indices, arange(1'500)};
+    expectSame(inputs, [](Arrays a) { return scatter(a[0], a[1], a[2], 0); }, 0);
+    expectSame(inputs, [](Arrays a) { return scatterAdd(a[0], a[1], a[2], 0); }, 0);
+}
+
+TEST(Kernels, RecurWithNarrowAndWideLayers) {
+    for (const int width : {7, 70, 128, 171}) {
+        for (const bool isLstm : {false, true}) {
+            expectSame({noise({2, 4, 3})}, [&](Arrays a) {
+                Generator random{1};
+                Graph graph;
+                graph.addInput("x");
+                isLstm ? graph.addLayer("cell", LSTM{3, width, Steps::All, random})
+                       : graph.addLayer("cell", GRU{3, width, Steps::All, random});
+                return graph.moveTo(a[0].device()).feedForward(a[0], true);
+            });
+        }
+    }
+}
+
+TEST(Kernels, AdamUpdatesMoreParametersThanFitALaunch) {
+    for (const train::Method method : {train::Method::Adam, train::Method::AdamW}) {
+        expectSame({astype(noise({3'000}), DType::Int32)}, [&](Arrays a) {
+            std::map<std::string, NDArray> parameters;
+            for (int k = 0; k < 40; ++k) {
+                parameters[std::to_string(10 + k)] =
+                    noise({k * k * 5 % 1'031}, 2, k == 35 ? DType::Float64 : DType::Float32)
+                        .to(a[0].device())
+                        .setRequiresGrad();
+            }
+            train::Optimizer adam{parameters,
+                                  {.method = method, .learningRate = 0.1, .weightDecay = 0.3}};
+            std::vector<NDArray> all;
+            for (int step = 0; step < 3; ++step) {
+                for (const auto& [name, parameter] : parameters) {
+                    if (step != parameter.size() % 5) {
+                        parameter.backward(a[0][Slice{step, step + parameter.size()}] + 2.5);
+                    }
+                    all.push_back(stopGradient(parameter));
+                }
+                adam.step();
+            }
+            return concatenate(all);
+        });
+    }
+}
+
 TEST(Kernels, ScatterToRepeatedIndicesInOrder) {
     const std::vector inputs{noise({20, 33}), Generator{2}.integers({90, 33}, -20, 20),
                              noise({90, 33}, 3)};
@@ -84,52 +184,6 @@ TEST(Kernels, ScatterToRepeatedIndicesInOrder) {
     expectSame({inputs[0], inputs[1]}, [](Arrays a) { return take(a[0], a[1], 1); });
     EXPECT_ERROR(take(inputs[0].to(gpu), array({3, 20}, gpu), 0), Error,
                  "index 20 is out of range");
-}
-
-TEST(Kernels, MultiplyMatricesOfAnyLayout) {
-    for (const DType dtype : {DType::Float32, DType::Float64}) {
-        const std::vector inputs{noise({2, 3, 17, 40}, 1, dtype), noise({3, 40, 9}, 2, dtype),
-                                 noise({9}, 3, dtype)};
-        expectSame(inputs,
-                   [](Arrays a) { return linear(matmul(a[0], a[1]), a[1][0][Slice{0, 9}], a[2]); });
-        expectSame({inputs[0]}, [](Arrays a) { return matmul(a[0], swapAxes(flip(a[0]), 2, 3)); });
-        expectSame({inputs[1]}, [](Arrays a) { return matmul(transpose(a[0][1]), a[0]); });
-    }
-}
-
-// A product in TF32 is off by about 3e-4.
-TEST(Kernels, Float32MeansFloat32) {
-    const std::vector inputs{noise({256, 256}), noise({256, 256}, 2)};
-    expectSame(inputs, [](Arrays a) { return matmul(a[0], a[1]); }, 5e-5);
-    expectSame(
-        {noise({2, 32, 8, 8}), noise({32, 32, 3, 3}, 2)}, [](Arrays a) { return conv(a[0], a[1]); },
-        5e-5);
-}
-
-TEST(Kernels, ConvolveAndPoolWithEachOption) {
-    for (const DType dtype : {DType::Float32, DType::Float64}) {
-        for (const Shape& pixels : {Shape{13}, Shape{9, 8}, Shape{5, 6, 7}}) {
-            Shape images{2, 4};
-            Shape weights{6, 4};
-            for (const std::int64_t length : pixels) {
-                images.append(length);
-                weights.append(2 + length % 2);
-            }
-            const NDArray x = noise(images, 1, dtype);
-            for (const ConvOptions& options :
-                 {ConvOptions{}, ConvOptions{.stride = {2}, .padding = {1}},
-                  ConvOptions{.padding = {3}, .dilation = {2}, .groups = 2}}) {
-                weights[1] = 4 / options.groups;
-                expectSame({x, noise(weights, 2, dtype), noise({6}, 3, dtype)},
-                           [&](Arrays a) { return conv(a[0], a[1], a[2], options); });
-            }
-            for (const PoolOptions& options :
-                 {PoolOptions{}, PoolOptions{.size = {3}, .stride = {2}, .padding = {1}}}) {
-                expectSame({round(x)}, [&](Arrays a) { return maxPool(a[0], options); });
-                expectSame({x}, [&](Arrays a) { return averagePool(a[0], options); });
-            }
-        }
-    }
 }
 
 TEST(Kernels, NormalizeLongRows) {

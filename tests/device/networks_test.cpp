@@ -145,6 +145,15 @@ TEST(Training, GivesTheWeightsOfTheHost) {
     }
 }
 
+TEST(Training, ADatasetOnTheGpuGivesTheSameWeights) {
+    const train::Dataset data = images();
+    std::array graphs{imageNetwork(gpu), imageNetwork(gpu)};
+    Trainer{graphs[0], data, {.batchSize = 8}}.run(20);
+    Trainer{graphs[1], train::Dataset{data.features.to(gpu), data.labels.to(gpu)}, {.batchSize = 8}}
+        .run(20);
+    expectSameParameters(graphs[1], graphs[0], 0);
+}
+
 TEST(Training, AResumedRunEndsWithTheWeightsOfAnUnbrokenOne) {
     const TempFolder folder;
     Graph unbroken = imageNetwork(gpu);
@@ -188,6 +197,7 @@ TEST_F(Simulated, ASteadyStepLaunchesTwoGraphsAndAllocatesNothing) {
     EXPECT_EQ(counts().allocations, before.allocations);
     EXPECT_EQ(counts().graphs - before.graphs, 2 * 12U);
     EXPECT_LE(counts().kernels - before.kernels, 4 * 12U);  // BatchNorm's statistics are saved
+    EXPECT_EQ(counts().downloads, before.downloads);
 }
 
 TEST_F(Simulated, SteadyInferenceLaunchesOneGraphAndAllocatesNothing) {
@@ -210,7 +220,7 @@ TEST_F(Simulated, AStepSurvivesRunningOutOfMemoryAtAnyPoint) {
     Graph expected = imageNetwork(gpu);
     Trainer{expected, images(), {.batchSize = 11}}.run(4);
     int failures = 0;
-    for (std::size_t room = 0; room < 16 * mib; room += room / 2 + 1'000) {
+    for (std::size_t room = 0; room < mib; room += room / 4 + 1'000) {
         manager().destroyAllWorkspacesForCurrentThread();
         leaveRoomFor(simulator::usualCapacity);
         Graph graph = imageNetwork(gpu);

@@ -34,6 +34,57 @@ TEST_F(OnGpu, AModelIsReplayedAtEachLength) {
     }
 }
 
+/// Compares relu(conv(x) + residual) with the host's, for an input that has a NaN.
+void expectSameFilter(const Shape& images, const Shape& weights, int groups,
+                      const test::OnnxModel::Integers& pads) {
+    Generator random{1};
+    test::OnnxModel model;
+    const std::string x = model.input("x", {"", static_cast<int>(images[1]), "", ""});
+    const auto convolve = [&] {
+        return model.node("Conv",
+                          {x, model.constant(random.normal(weights)),
+                           model.constant(random.normal({weights[0]}))},
+                          {{"group", groups}, {"pads", pads}});
+    };
+    const std::string first = convolve();
+    model.output(model.node("Relu", {model.node("Add", {first, convolve()})}));
+    const NDArray input = random.normal(images);
+    const NDArray expected =
+        onnx::parse(std::as_bytes(std::span<const char>{model.proto.SerializeAsString()}))
+            .feedForward(input);
+    const Graph there = model.load();
+    EXPECT_TRUE(test::isClose(there.feedForward(input), expected, 1e-4)) << weights;
+    input(0, 0, 0, 0).assign(std::nan(""));
+    EXPECT_TRUE(isNan(there.feedForward(input))(0, 0, 0, 0).item<bool>()) << weights;
+}
+
+TEST_F(OnGpu, FiltersOfEachKindAddAResidualAndKeepANan) {
+    for (const int channels : {6, 8}) {
+        expectSameFilter({2, channels, 9, 7}, {channels, 1, 3, 5}, channels, {1, 2, 0, 1});
+        expectSameFilter({2, channels, 9, 7}, {10, channels / 2, 3, 3}, 2, {1, 1, 1, 1});
+        expectSameFilter({2, channels, 9, 7}, {20, channels, 1, 1}, 1, {0, 0, 0, 0});
+        expectSameFilter({1, channels, 1, 3}, {7, channels, 1, 1}, 1, {0, 0, 0, 0});
+    }
+}
+
+TEST_F(OnGpu, AnIntegerToAFloatingPowerIsExact) {
+    test::OnnxModel model;
+    model.output(model.node("Pow", {model.input("x", {4}, DType::Int32),
+                                    model.constant(array({1.0F, 3.0F, 0.5F, 19.0F}))}));
+    EXPECT_THAT(model.load().feedForward(array({3, 5, 49, 3})).toVector<int>(),
+                ::testing::ElementsAre(3, 125, 7, 1'162'261'467));
+}
+
+// These sizes are the libraries'.
+TEST(RealGpu, LargeFiltersAddAResidualAndKeepANan) {
+    if (test::device() == Device::cpu()) {
+        GTEST_SKIP() << "ND_TEST_ON_GPU is not set";
+    }
+    expectSameFilter({16, 64, 40, 41}, {96, 64, 3, 3}, 1, {1, 1, 1, 1});
+    expectSameFilter({16, 64, 40, 41}, {128, 32, 4, 4}, 2, {1, 1, 2, 2});
+    expectSameFilter({16, 256, 40, 41}, {250, 256, 1, 1}, 1, {0, 0, 0, 0});
+}
+
 TEST_F(OnGpu, AnIndexOutOfRangeInAReplayIsAnError) {
     test::OnnxModel model;
     model.output(model.node(

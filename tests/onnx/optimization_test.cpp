@@ -56,7 +56,7 @@ TEST(Optimization, KeepsTheResultsAtEachLengthInAnyOrder) {
 }
 
 // The memory report names the step that made each array.
-TEST(Optimization, LeavesNoArrayToTheNodesThatItFuses) {
+TEST(LoadedGraph, LeavesNoArrayToTheNodesThatItFuses) {
     const std::vector<std::vector<std::string>> fused{
         {"Gemm", "BatchNormalization", "Relu", "Tanh"},
         {"BatchNormalization", "Relu", "Clip", "Sigmoid"},

@@ -82,12 +82,13 @@ private:
         NDArray mean;
         NDArray variance;
         NDArray steps;
+        bool sharesMemory;  ///< with an earlier one, so that their updates must not run at once
     };
 
     void clipGradients(double limit) const;
     void updateAll(double factor, const NDArray& varying);
-    void update(const Slot& slot, const NDArray& gradient, double rate,
-                const NDArray& varying) const;
+    void updateBySgd(double factor, const NDArray& varying) const;
+    void updateByAdam(double factor, const NDArray& varying) const;
 
     OptimizerOptions options_;
     std::vector<Slot> slots_;

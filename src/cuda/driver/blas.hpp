@@ -1,18 +1,25 @@
 #pragma once
 
-#include <cublas_v2.h>
+#include <cublasLt.h>
 
-#include "cuda/kernel_stream.hpp"
+#include <array>
+
+#include "cuda/driver/plan_cache.hpp"
+#include "cuda/driver/target.hpp"
 
 namespace nd::detail::cuda {
 
-/// cuBLAS for one thread at a time. It starts at its first product, and lasts.
+/// cuBLASLt for one thread at a time. It starts at its first product, and lasts.
 class Blas {
 public:
-    void gemm(cudaStream_t stream, const Gemm& call);
+    /// The context must be current.
+    Launch prepare(const Context& context, const Gemm& call, Scratch& scratch);
 
 private:
-    cublasHandle_t handle_ = nullptr;
+    class Plan;
+
+    cublasLtHandle_t handle_ = nullptr;
+    PlanCache<std::array<std::int64_t, 16>, Plan> plans_;
 };
 
 }  // namespace nd::detail::cuda

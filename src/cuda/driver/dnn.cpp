@@ -1,258 +1,240 @@
 #include "cuda/driver/dnn.hpp"
 
 #include <algorithm>
-#include <optional>
-#include <span>
+#include <deque>
 
-#include "cuda/driver/status.hpp"
+#include "cuda/driver/dnn_descriptor.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-/// A plan is a few descriptors on the host. When there are this many, all are dropped.
-constexpr std::size_t mostPlans = 512;
+/// An engine that wants a larger work area is passed over.
+constexpr std::int64_t mostWorkBytes = std::int64_t{256} << 20;
 
-/// An algorithm that wants a larger work area is passed over.
-constexpr std::size_t mostWorkBytes = std::size_t{256} << 20;
+/// How far down each of cuDNN's rankings to look.
+constexpr std::size_t mostCandidates = 64;
 
-void check(const char* action, cudnnStatus_t status) {
-    if (status != CUDNN_STATUS_SUCCESS) {
-        cudaGetLastError();
-        if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-            status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
-            throw OutOfMemoryError{"out of memory: cuDNN was refused its own"};
-        }
-        throwFailure("cuDNN", action, cudnnGetErrorString(status));
-    }
-}
-
-/// cuDNN 9 adds the cause to the code, in the digits below the thousands.
-bool isUnsupported(cudnnStatus_t status) {
-    return status / 1000 == CUDNN_STATUS_NOT_SUPPORTED / 1000 &&
-           status != CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
-}
-
-/// False if cuDNN declines the shapes. A broken installation throws, and is not worked around.
-bool accepts(cudnnStatus_t status) {
-    if (isUnsupported(status) || status / 1000 == CUDNN_STATUS_BAD_PARAM / 1000) {
-        return false;
-    }
-    check("choosing an algorithm", status);
-    return true;
-}
-
-template <class Handle, auto create, auto destroy>
-class Descriptor {
-public:
-    Descriptor() { check("making a descriptor", create(&handle_)); }
-    ~Descriptor() { destroy(handle_); }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-
-    operator Handle() const noexcept { return handle_; }
-
-private:
-    Handle handle_ = nullptr;
+/// What cuDNN calls the parts of an operation. The arrays are the input, weights and output.
+struct OperationNames {
+    cudnnBackendDescriptorType_t type;
+    std::array<Descriptor::Name, 3> arrays;
+    Descriptor::Name convolution;
+    Descriptor::Name alpha;
+    Descriptor::Name beta;
 };
 
-using Tensor =
-    Descriptor<cudnnTensorDescriptor_t, cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor>;
-using Filter =
-    Descriptor<cudnnFilterDescriptor_t, cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor>;
-using Convolution = Descriptor<cudnnConvolutionDescriptor_t, cudnnCreateConvolutionDescriptor,
-                               cudnnDestroyConvolutionDescriptor>;
+/// By `ConvolutionPass`.
+constexpr std::array<OperationNames, 3> operations{
+    {{CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+      {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+      {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY},
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+     {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+      {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA}}};
 
-using Ints = std::array<int, 2 + Window::rank>;
+constexpr std::array<std::int64_t, 3> arrayIds{1, 2, 3};
 
-/// Two numbers, and then one field of each axis.
-Ints listOf(std::int64_t first, std::int64_t second, std::span<const WindowAxis> axes,
-            std::int64_t WindowAxis::* field) {
-    Ints list{static_cast<int>(first), static_cast<int>(second)};
-    std::ranges::transform(axes, list.begin() + 2,
-                           [&](const WindowAxis& axis) { return static_cast<int>(axis.*field); });
+/// Some numbers, and then one field of each axis.
+std::vector<std::int64_t> listOf(std::vector<std::int64_t> list, std::span<const WindowAxis> axes,
+                                 std::int64_t WindowAxis::* field) {
+    for (const WindowAxis& axis : axes) {
+        list.push_back(axis.*field);
+    }
     return list;
 }
 
 /// cuDNN always lists the channels second, and tells their place in memory by the strides.
-cudnnStatus_t describe(const Tensor& tensor, cudnnDataType_t type, std::size_t rank,
-                       const Ints& lengths, ChannelOrder order) {
+std::vector<std::int64_t> stridesOf(const std::vector<std::int64_t>& lengths, ChannelOrder order) {
     const bool isLast = order == ChannelOrder::Last;
-    Ints strides{};
-    int step = isLast ? lengths[1] : 1;
-    for (std::size_t axis = rank; axis-- > 2; step *= lengths[axis]) {
+    std::vector<std::int64_t> strides(lengths.size());
+    std::int64_t step = isLast ? lengths[1] : 1;
+    for (std::size_t axis = lengths.size(); axis-- > 2; step *= lengths[axis]) {
         strides[axis] = step;
     }
     strides[1] = isLast ? 1 : step;
     strides[0] = isLast ? step : step * lengths[1];
-    return cudnnSetTensorNdDescriptor(tensor, type, static_cast<int>(rank), lengths.data(),
-                                      strides.data());
+    return strides;
+}
+
+/// Whether an engine computes as nd promises: the same in every run, in the dtype's precision, and
+/// each output from its own window alone, which Winograd's method and an FFT do not. One that is
+/// compiled at run time would also hold a first call up for seconds.
+bool isAcceptable(const Descriptor& candidate, bool mayUseTensorCores) {
+    const std::vector<Descriptor> engines =
+        candidate.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+    std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> numerical{};
+    std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> behaviour{};
+    const auto isHarmless = [&](cudnnBackendNumericalNote_t note) {
+        return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
+               (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && mayUseTensorCores);
+    };
+    return std::ranges::all_of(
+               engines.at(0).read<cudnnBackendNumericalNote_t>(
+                   CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, numerical),
+               isHarmless) &&
+           std::ranges::count(
+               engines.at(0).read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                              CUDNN_TYPE_BEHAVIOR_NOTE, behaviour),
+               CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
 }  // namespace
 
-/// The descriptors of one convolution, and the algorithm for one of its passes, if there is any.
+/// One pass of one convolution, with an engine for it if there is any.
 class Dnn::Plan {
 public:
     Plan(cudnnHandle_t handle, const ConvolutionCall& call, ChannelOrder order, bool tf32)
         : handle_(handle) {
-        if (!describeAll(call, order, tf32)) {
-            return;
-        }
-        if (call.pass == ConvolutionPass::Output) {
-            choose<cudnnConvolutionFwdAlgoPerf_t>(cudnnGetConvolutionForwardAlgorithm_v7,
-                                                  cudnnGetConvolutionForwardWorkspaceSize, in_,
-                                                  weights_, out_);
-        } else if (call.pass == ConvolutionPass::InputGradient) {
-            choose<cudnnConvolutionBwdDataAlgoPerf_t>(cudnnGetConvolutionBackwardDataAlgorithm_v7,
-                                                      cudnnGetConvolutionBackwardDataWorkspaceSize,
-                                                      weights_, out_, in_);
-        } else {
-            choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
-                cudnnGetConvolutionBackwardFilterAlgorithm_v7,
-                cudnnGetConvolutionBackwardFilterWorkspaceSize, in_, out_, weights_);
+        const Descriptor* const graph = describe(call, order);
+        for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+            if (graph != nullptr && !exists()) {
+                choose(*graph, ranking, tf32 || call.dtype == DType::Float64);
+            }
         }
     }
 
-    bool run(const KernelStream& stream, const ConvolutionCall& call, Scratch& scratch) {
-        if (!algorithm_) {
-            return false;
-        }
-        void* const work = workBytes_ > 0 ? takeAligned(scratch, workBytes_) : nullptr;
-        // Only now, since taking scratch can end a capture.
-        check("setting its stream",
-              cudnnSetStream(handle_, static_cast<cudaStream_t>(stream.target())));
-        const cudnnStatus_t status = call.dtype == DType::Float32
-                                         ? launch<float>(call, *algorithm_, work)
-                                         : launch<double>(call, *algorithm_, work);
-        if (isUnsupported(status)) {
-            algorithm_.reset();
-            return false;
-        }
-        check("a convolution", status);
-        return true;
+    bool exists() const noexcept { return chosen_ != nullptr; }
+    std::size_t workBytes() const noexcept { return static_cast<std::size_t>(workBytes_); }
+
+    void launch(const ConvolutionCall& call, void* work, cudaStream_t stream) const {
+        const std::array addresses{call.in, call.weights, call.out};
+        Descriptor arguments{CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR};
+        arguments
+            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.data(),
+                 addresses.size())
+            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, arrayIds.data(),
+                 arrayIds.size())
+            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, work);
+        check("a convolution", cudnnBackendFinalize(arguments.get()));
+        check("setting its stream", cudnnSetStream(handle_, stream));
+        check("a convolution", cudnnBackendExecute(handle_, chosen_->get(), arguments.get()));
     }
 
 private:
-    bool describeAll(const ConvolutionCall& call, ChannelOrder order, bool tf32) const {
+    Descriptor& add(cudnnBackendDescriptorType_t type) { return parts_.emplace_back(type); }
+
+    /// Returns the graph of the one operation, or null if cuDNN declines a part of it.
+    const Descriptor* describe(const ConvolutionCall& call, ChannelOrder order) {
         const FilterShape& shape = call.shape;
         const WindowAxis& depth = shape.window.axes[0];
         const bool isFlat = depth.in == 1 && depth.out == 1 && depth.size == 1 && depth.before == 0;
         const auto axes = std::span{shape.window.axes}.subspan(isFlat ? 1 : 0);
-        const std::size_t rank = 2 + axes.size();
         const std::int64_t outputs = shape.groups * shape.outputs;
-        const bool isSingle = call.dtype == DType::Float32;
-        const cudnnDataType_t type = isSingle ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
-        const std::array statuses{
-            describe(in_, type, rank,
-                     listOf(call.images, shape.groups * shape.inputs, axes, &WindowAxis::in),
-                     order),
-            describe(out_, type, rank, listOf(call.images, outputs, axes, &WindowAxis::out), order),
-            cudnnSetFilterNdDescriptor(
-                weights_, type, order == ChannelOrder::Last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-                static_cast<int>(rank),
-                listOf(outputs, shape.inputs, axes, &WindowAxis::size).data()),
-            cudnnSetConvolutionNdDescriptor(convolution_, static_cast<int>(axes.size()),
-                                            &listOf(0, 0, axes, &WindowAxis::before)[2],
-                                            &listOf(0, 0, axes, &WindowAxis::stride)[2],
-                                            &listOf(0, 0, axes, &WindowAxis::dilation)[2],
-                                            CUDNN_CROSS_CORRELATION, type),
-            cudnnSetConvolutionGroupCount(convolution_, static_cast<int>(shape.groups)),
-            // cuDNN's default allows TF32.
-            cudnnSetConvolutionMathType(convolution_,
-                                        isSingle && !tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH)};
-        return std::ranges::all_of(statuses, accepts);
+        const cudnnDataType_t type =
+            call.dtype == DType::Float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+        const OperationNames& names = operations.at(static_cast<std::size_t>(call.pass));
+
+        Descriptor& operation = add(names.type);
+        const std::array lengths{
+            listOf({call.images, shape.groups * shape.inputs}, axes, &WindowAxis::in),
+            listOf({outputs, shape.inputs}, axes, &WindowAxis::size),
+            listOf({call.images, outputs}, axes, &WindowAxis::out)};
+        for (std::size_t k = 0; k < lengths.size(); ++k) {
+            const Descriptor& array =
+                add(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+                    .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
+                    .set(CUDNN_ATTR_TENSOR_DIMENSIONS, lengths[k])
+                    .set(CUDNN_ATTR_TENSOR_STRIDES, stridesOf(lengths[k], order))
+                    .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, arrayIds[k])
+                    .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, 16);
+            if (!array.finalize()) {
+                return nullptr;
+            }
+            operation.set(names.arrays[k], array);
+        }
+        const Descriptor& convolution =
+            add(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+                .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, type)
+                .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
+                     CUDNN_CROSS_CORRELATION)
+                .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::ssize(axes))
+                .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, listOf({}, axes, &WindowAxis::before))
+                .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, listOf({}, axes, &WindowAxis::after))
+                .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, listOf({}, axes, &WindowAxis::stride))
+                .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, listOf({}, axes, &WindowAxis::dilation));
+        if (!convolution.finalize()) {
+            return nullptr;
+        }
+        operation.set(names.convolution, convolution);
+        for (const auto& [name, factor] :
+             {std::pair{names.alpha, 1.0}, std::pair{names.beta, 0.0}}) {
+            type == CUDNN_DATA_FLOAT
+                ? operation.set(name, CUDNN_TYPE_FLOAT, static_cast<float>(factor))
+                : operation.set(name, CUDNN_TYPE_DOUBLE, factor);
+        }
+        if (!operation.finalize()) {
+            return nullptr;
+        }
+        const Descriptor& graph =
+            add(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+                .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle_)
+                .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
+        return graph.finalize() ? &graph : nullptr;
     }
 
-    /// Takes the first of cuDNN's ranking that gives the same result in every run. Timing them
-    /// instead would make the choice, and so the result, differ between runs.
-    template <class Candidate>
-    void choose(auto rank, auto measure, const auto& first, const auto& second,
-                const auto& result) {
-        std::array<Candidate, 16> candidates{};
-        int count = 0;
-        if (!accepts(rank(handle_, first, second, convolution_, result,
-                          static_cast<int>(candidates.size()), &count, candidates.data()))) {
+    /// Takes the first acceptable engine of a ranking. Timing them instead would make the choice,
+    /// and so the result, differ between runs.
+    void choose(const Descriptor& graph, cudnnBackendHeurMode_t mode, bool mayUseTensorCores) {
+        const Descriptor& ranking =
+            add(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+                .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+        if (!ranking.finalize()) {
             return;
         }
-        for (const Candidate& candidate :
-             std::span{candidates}.first(static_cast<std::size_t>(count))) {
-            if (candidate.status == CUDNN_STATUS_SUCCESS &&
-                candidate.determinism == CUDNN_DETERMINISTIC &&
-                accepts(measure(handle_, first, second, convolution_, result, candidate.algo,
-                                &workBytes_)) &&
-                workBytes_ <= mostWorkBytes) {
-                algorithm_ = candidate.algo;
+        for (Descriptor& candidate :
+             ranking.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                              mostCandidates)) {
+            Descriptor plan{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+            if (isAcceptable(candidate, mayUseTensorCores) &&
+                plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_)
+                    .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate)
+                    .finalize() &&
+                plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+                          std::span{&workBytes_, 1})
+                        .front() <= mostWorkBytes) {
+                parts_.push_back(std::move(candidate));
+                chosen_ = &parts_.emplace_back(std::move(plan));
                 return;
             }
         }
     }
 
-    template <class T>
-    cudnnStatus_t launch(const ConvolutionCall& call, int algorithm, void* work) const {
-        const T one = 1;
-        const T zero = 0;
-        if (call.pass == ConvolutionPass::Output) {
-            return cudnnConvolutionForward(handle_, &one, in_, call.in, weights_, call.weights,
-                                           convolution_,
-                                           static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), work,
-                                           workBytes_, &zero, out_, call.out);
-        }
-        if (call.pass == ConvolutionPass::InputGradient) {
-            return cudnnConvolutionBackwardData(
-                handle_, &one, weights_, call.weights, out_, call.out, convolution_,
-                static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), work, workBytes_, &zero, in_,
-                call.in);
-        }
-        return cudnnConvolutionBackwardFilter(
-            handle_, &one, in_, call.in, out_, call.out, convolution_,
-            static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), work, workBytes_, &zero,
-            weights_, call.weights);
-    }
-
     cudnnHandle_t handle_;
-    Tensor in_;
-    Filter weights_;
-    Tensor out_;
-    Convolution convolution_;
-    std::optional<int> algorithm_;
-    std::size_t workBytes_ = 0;
+    std::deque<Descriptor> parts_;
+    const Descriptor* chosen_ = nullptr;
+    std::int64_t workBytes_ = 0;
 };
 
-Dnn::Dnn() = default;
-Dnn::~Dnn() = default;
-
-bool Dnn::convolve(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
-                   Scratch& scratch) {
-    stream.target();  // makes the device current
+Launch Dnn::prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch) {
     if (handle_ == nullptr) {
         cudnnHandle_t created = nullptr;
         check("starting", cudnnCreate(&created));
         handle_ = created;
     }
-
     const bool tf32 = tf32IsAllowed;
-    Key key{static_cast<int>(call.pass),
-            static_cast<int>(call.dtype),
-            static_cast<int>(order),
-            tf32 ? 1 : 0,
-            call.images,
-            call.shape.groups,
-            call.shape.inputs,
-            call.shape.outputs};
-    auto* next = key.begin() + 8;
-    for (const WindowAxis& axis : call.shape.window.axes) {
-        next = std::ranges::copy(
-                   std::array{axis.in, axis.size, axis.stride, axis.dilation, axis.before}, next)
-                   .out;
+    const std::shared_ptr<Plan> plan =
+        plans_.find({call.pass, call.dtype, order, call.shape, call.images, tf32},
+                    [&] { return std::make_shared<Plan>(handle_, call, order, tf32); });
+    if (!plan->exists()) {
+        return {};
     }
-    if (plans_.size() == mostPlans && !plans_.contains(key)) {
-        plans_.clear();
-    }
-    std::unique_ptr<Plan>& plan = plans_[key];
-    if (plan == nullptr) {
-        plan = std::make_unique<Plan>(handle_, call, order, tf32);
-    }
-    return plan->run(stream, call, scratch);
+    return [plan, call, area = WorkArea{scratch, plan->workBytes()}](const Target& target) {
+        area.lend(target, [&](std::byte* work) { plan->launch(call, work, target.stream); });
+    };
 }
 
 }  // namespace nd::detail::cuda

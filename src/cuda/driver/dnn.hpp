@@ -1,32 +1,28 @@
 #pragma once
 
-#include <cudnn.h>
+#include <cudnn_graph.h>
 
-#include <array>
-#include <cstdint>
-#include <map>
-#include <memory>
+#include <tuple>
 
-#include "cuda/kernel_stream.hpp"
+#include "cuda/driver/plan_cache.hpp"
+#include "cuda/driver/target.hpp"
 
 namespace nd::detail::cuda {
 
 /// cuDNN for one thread at a time. It starts at its first convolution, and lasts.
 class Dnn {
 public:
-    Dnn();
-    ~Dnn();
-
-    /// As `KernelStream::tryLibrary`.
-    bool convolve(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
-                  Scratch& scratch);
+    /// As `KernelStream::tryLibrary`, with an empty result for false. The context must be current.
+    Launch prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch);
 
 private:
     class Plan;
-    using Key = std::array<std::int64_t, 8 + 5 * Window::rank>;
+
+    /// The last two are the number of images, and whether TF32 is allowed.
+    using Key = std::tuple<ConvolutionPass, DType, ChannelOrder, FilterShape, std::int64_t, bool>;
 
     cudnnHandle_t handle_ = nullptr;
-    std::map<Key, std::unique_ptr<Plan>> plans_;
+    PlanCache<Key, Plan> plans_;
 };
 
 }  // namespace nd::detail::cuda

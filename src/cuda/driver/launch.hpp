@@ -1,17 +1,20 @@
 #pragma once
 
+#include <cuda_fp16.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
 
 #include "cuda/driver/status.hpp"
-#include "cuda/kernel_stream.hpp"
+#include "cuda/driver/stream.hpp"
 
-// The two kernels that there are. All else is a function that they call.
+// The three kernels that there are. All else is a function that they call.
 
 #define ND_DEVICE __device__
 #define ND_NO_INLINE __noinline__
 #define ND_UNROLL _Pragma("unroll")
+#define ND_NO_UNROLL _Pragma("unroll 1")
 
 namespace nd::detail::cuda {
 
@@ -21,124 +24,213 @@ __device__ T* reach(T* address) {
     return address;
 }
 
-/// The threads that share one row. All must make the same calls of `fold`.
+// The conversions of `Float16`, in one instruction each.
+__device__ inline float widenHalf(std::uint16_t bits) {
+    return __half2float(__ushort_as_half(bits));
+}
+__device__ inline std::uint16_t narrowToHalf(float value) {
+    return __half_as_ushort(__float2half_rn(value));
+}
+
+/// The threads that work together on a row or a tile. All must make the same calls.
 class Team {
 public:
-    __device__ explicit Team(int size)
-        : size_(size), rank_(static_cast<int>(threadIdx.x) & (size - 1)) {}
+    /// A value for each member, which reaches only its own.
+    template <class T>
+    struct Own {
+        __device__ explicit Own(const Team& /*team*/) {}
+        __device__ T& operator[](int /*rank*/) { return value; }
+        __device__ const T& operator[](int /*rank*/) const { return value; }
 
+        T value;
+    };
+
+    __device__ Team(TeamShape shape, int rank) : shape_(shape), rank_(rank) {}
+
+    __device__ int size() const { return shape_.size; }
     __device__ bool isFirst() const { return rank_ == 0; }
 
+    /// Each member calls `body(rank)`.
     template <class Body>
-    __device__ void forEach(std::int64_t count, const Body& body) const {
-#pragma unroll 4
-        for (std::int64_t i = rank_; i < count; i += size_) {
-            body(i);
-        }
+    __device__ __forceinline__ void each(const Body& body) const {
+        body(rank_);
     }
 
-    /// Combines the terms in a fixed but shuffled order, and gives all members the result.
-    template <class T, class Term, class Combine>
-    __device__ T fold(std::int64_t count, T identity, const Term& term,
-                      const Combine& combine) const {
-        T mine = identity;
-        forEach(count, [&](std::int64_t i) { mine = combine(mine, term(i)); });
-        if (size_ == 1) {
+    /// Shows all members what each has written so far. Only for a team of `forEachTile`.
+    __device__ void meet() const { __syncthreads(); }
+
+    /// Combines the members' values in a fixed but shuffled order, and gives all the result.
+    template <class T, class Combine>
+    __device__ T combine(const Own<T>& values, T identity, const Combine& combine) const {
+        const int span = shape_.size * shape_.abreast;
+        T mine = withinWarp(values.value, min(span, warpThreads), combine);
+        if (span <= warpThreads) {
             return mine;
         }
-#pragma unroll
-        for (int distance = warpThreads / 2; distance > 0; distance /= 2) {
-            mine = combine(mine, exchanged(mine, distance));
-        }
-        if (size_ == warpThreads) {
-            return mine;
-        }
-        __shared__ T ofWarps[blockThreads / warpThreads];
-        __syncthreads();  // the last fold's results have been read
-        if (rank_ % warpThreads == 0) {
-            ofWarps[rank_ / warpThreads] = mine;
+        __shared__ T ofWarps[blockThreads];
+        const int lane = static_cast<int>(threadIdx.x) % warpThreads;
+        const int warp = static_cast<int>(threadIdx.x) / warpThreads;
+        __syncthreads();  // the last call's results have been read
+        if (lane < shape_.abreast) {
+            ofWarps[warp * shape_.abreast + lane] = mine;
         }
         __syncthreads();
-        mine = ofWarps[0];
+        const int warps = span / warpThreads;
+        const T* const ours = ofWarps + (warp & -warps) * shape_.abreast;
+        mine = identity;
+        for (int i = lane; i < warps * shape_.abreast; i += warpThreads) {
+            mine = combine(mine, ours[i]);
+        }
+        return withinWarp(mine, warpThreads, combine);
+    }
+
+    /// Replaces each value with the sum of `start` and those of the lower ranks, and returns the
+    /// sum of all. Only for teams that are not abreast.
+    template <class T>
+    __device__ T sumsBefore(Own<T>& values, T start) const {
+        const int width = min(shape_.size, warpThreads);
+        const int lane = rank_ % warpThreads;
+        T sum = values.value;
+        for (int distance = 1; distance < width; distance *= 2) {
+            const T lower = __shfl_up_sync(allLanes, sum, distance, width);
+            sum = lane >= distance ? lower + sum : sum;
+        }
+        const T lower = __shfl_up_sync(allLanes, sum, 1, width);
+        const T ofWarp = __shfl_sync(allLanes, sum, width - 1, width);
+        T total = start + ofWarp;
+        if (shape_.size > warpThreads) {
+            __shared__ T ofWarps[mostTeamThreads / warpThreads];
+            const int warp = static_cast<int>(threadIdx.x) / warpThreads;
+            __syncthreads();
+            if (lane == 0) {
+                ofWarps[warp] = ofWarp;
+            }
+            __syncthreads();
+            total = start;
+            for (int k = 0, first = warp - rank_ / warpThreads; k < shape_.size / warpThreads;
+                 ++k) {
+                start = first + k == warp ? total : start;
+                total += ofWarps[first + k];
+            }
+        }
+        values.value = lane > 0 ? start + lower : start;
+        return total;
+    }
+
+private:
+    static constexpr unsigned allLanes = 0xffffffff;  // those that have ended do not count
+
+    template <class T, class Combine>
+    __device__ T withinWarp(T mine, int span, const Combine& combine) const {
+        static_assert(sizeof(T) % sizeof(int) == 0);
+        for (int distance = span / 2; distance >= shape_.abreast; distance /= 2) {
+            int words[sizeof(T) / sizeof(int)];
+            memcpy(words, &mine, sizeof mine);
 #pragma unroll
-        for (int other = 1; other < blockThreads / warpThreads; ++other) {
-            mine = combine(mine, ofWarps[other]);
+            for (int& word : words) {
+                word = __shfl_xor_sync(allLanes, word, distance);
+            }
+            T other;
+            memcpy(&other, words, sizeof other);
+            mine = combine(mine, other);
         }
         return mine;
     }
 
-    template <class Term>
-    __device__ auto sum(std::int64_t count, const Term& term) const {
-        using T = decltype(term(count));
-        return fold(count, T{0}, term, [](T a, T b) { return a + b; });
-    }
-
-private:
-    template <class T>
-    __device__ static T exchanged(T value, int distance) {
-        static_assert(sizeof(T) % sizeof(int) == 0);
-        int words[sizeof(T) / sizeof(int)];
-        memcpy(words, &value, sizeof value);
-#pragma unroll
-        for (int& word : words) {
-            word = __shfl_xor_sync(0xffffffff, word, distance);
-        }
-        memcpy(&value, words, sizeof value);
-        return value;
-    }
-
-    int size_;
+    TeamShape shape_;
     int rank_;
 };
+
+/// From compute capability 9.0 on, a kernel starts while the one before it still runs, which hides
+/// most of the time between them. It waits here until that one is done and its writes are visible,
+/// and only then lets the next start.
+__device__ inline void awaitEarlierWork() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
 
 template <class Body>
 __global__ void __launch_bounds__(blockThreads)
     eachKernel(std::int64_t count, const __grid_constant__ Body body) {
-    const std::int64_t step = std::int64_t{gridDim.x} * blockThreads;
-    for (std::int64_t i = std::int64_t{blockIdx.x} * blockThreads + threadIdx.x; i < count;
-         i += step) {
+    const std::int64_t i = std::int64_t{blockIdx.x} * blockThreads + threadIdx.x;
+    awaitEarlierWork();
+    if (i < count) {
         body(i);
     }
 }
 
 template <class Body>
-__global__ void __launch_bounds__(blockThreads)
-    rowKernel(std::int64_t rows, int size, const __grid_constant__ Body body) {
-    const Team team{size};
-    const int perBlock = blockThreads / size;
-    const std::int64_t step = std::int64_t{gridDim.x} * perBlock;
-    for (std::int64_t row = std::int64_t{blockIdx.x} * perBlock + threadIdx.x / size; row < rows;
-         row += step) {
-        body(team, row);
+__global__ void __launch_bounds__(mostTeamThreads)
+    rowKernel(std::int64_t rows, TeamShape shape, const __grid_constant__ Body body) {
+    const int forSize = __ffs(shape.size) - 1;
+    const int forAbreast = __ffs(shape.abreast) - 1;
+    const int thread = static_cast<int>(threadIdx.x);
+    const std::int64_t row = std::int64_t{blockIdx.x} * (blockDim.x >> forSize) +
+                             (thread >> (forSize + forAbreast) << forAbreast) +
+                             (thread & (shape.abreast - 1));
+    awaitEarlierWork();
+    if (row < rows) {
+        body(Team{shape, (thread >> forAbreast) & (shape.size - 1)}, row);
     }
 }
 
-inline unsigned blocksFor(std::int64_t items, std::int64_t perBlock) {
-    return static_cast<unsigned>(
-        std::min<std::int64_t>((items + perBlock - 1) / perBlock, 1 << 30));
+template <class Shared, int threads, class Body>
+__global__ void __launch_bounds__(threads, threads == blockThreads ? 2 : 1)
+    tileKernel(const __grid_constant__ Body body) {
+    __shared__ Shared shared;
+    awaitEarlierWork();
+    body(Team{{threads}, static_cast<int>(threadIdx.x)}, shared, std::int64_t{blockIdx.x});
+}
+
+/// Launches enough blocks for this many items on a stream whose device is current.
+template <class... Parameters>
+void launchOn(const Target& target, void (*kernel)(Parameters...), std::int64_t items,
+              int itemsPerBlock, int threads,
+              const std::type_identity_t<Parameters>&... arguments) {
+    const std::int64_t blocks = (items + itemsPerBlock - 1) / itemsPerBlock;
+    if (blocks > INT32_MAX) {
+        throwFailure("CUDA", "launching a kernel", "it needs more blocks than a grid has");
+    }
+    cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t configuration{.gridDim = static_cast<unsigned>(blocks),
+                                           .blockDim = static_cast<unsigned>(threads),
+                                           .stream = target.stream,
+                                           .attrs = &early,
+                                           .numAttrs = target.context.isHopperOrLater() ? 1U : 0U};
+    check("launching a kernel", cudaLaunchKernelEx(&configuration, kernel, arguments...));
+}
+
+template <class... Arguments>
+void launch(const KernelStream& stream, auto* kernel, std::int64_t items, int itemsPerBlock,
+            int threads, const Arguments&... arguments) {
+    if (items > 0) {
+        static_cast<const CudaStream&>(stream).submit([=](const Target& target) {
+            launchOn(target, kernel, items, itemsPerBlock, threads, arguments...);
+        });
+    }
 }
 
 /// Launches `body(i)` for each i below the count, in any order.
 template <class Body>
 void forEach(const KernelStream& stream, std::int64_t count, const Body& body) {
-    if (count > 0) {
-        const auto target = static_cast<cudaStream_t>(stream.target());
-        eachKernel<<<blocksFor(count, blockThreads), blockThreads, 0, target>>>(count, body);
-        check("launching a kernel", cudaGetLastError());
-    }
+    launch(stream, eachKernel<Body>, count, blockThreads, blockThreads, count, body);
 }
 
-/// Launches `body(team, row)`, with teams that suit rows of this many neighbouring elements.
+/// Launches `body(team, row)` for each row.
 template <class Body>
-void forEachRow(const KernelStream& stream, std::int64_t rows, std::int64_t length,
-                const Body& body) {
-    if (rows > 0) {
-        const int size = teamSizeFor(length);
-        const auto target = static_cast<cudaStream_t>(stream.target());
-        rowKernel<<<blocksFor(rows, blockThreads / size), blockThreads, 0, target>>>(rows, size,
-                                                                                     body);
-        check("launching a kernel", cudaGetLastError());
-    }
+void forEachRow(const KernelStream& stream, std::int64_t rows, TeamShape shape, const Body& body) {
+    const int threads = std::max(shape.size * shape.abreast, blockThreads);
+    launch(stream, rowKernel<Body>, rows, threads / shape.size, threads, rows, shape, body);
+}
+
+/// Launches `body(team, shared, tile)` for each tile. A team has a `Shared` of its own, which is
+/// not initialised, and may have 48 KiB.
+template <class Shared, int threads = blockThreads, class Body>
+void forEachTile(const KernelStream& stream, std::int64_t tiles, const Body& body) {
+    launch(stream, tileKernel<Shared, threads, Body>, tiles, 1, threads, body);
 }
 
 }  // namespace nd::detail::cuda

@@ -1,3 +1,4 @@
+#include <bit>
 #include <deque>
 
 #include "cuda/driver/status.hpp"
@@ -6,44 +7,17 @@
 namespace nd::detail::cuda {
 namespace {
 
-cudaDeviceProp propertiesOf(int index) {
-    cudaDeviceProp properties{};
-    check("asking about a device", cudaGetDeviceProperties(&properties, index));
-    return properties;
-}
-
 class CudaDevice final : public Accelerator {
 public:
-    explicit CudaDevice(int index) : context_{index} {
-        const cudaDeviceProp properties = propertiesOf(index);
-        if (properties.major < 8) {
-            throw Error{std::string{properties.name} +
-                        " is too old: nd needs compute capability 8.0"};
-        }
-        check("selecting a device", cudaSetDevice(index));
-        if (properties.memoryPoolsSupported != 0) {
-            // A pool of nd's own, which keeps what is freed until it is trimmed.
-            cudaMemPoolProps settings{};
-            settings.allocType = cudaMemAllocationTypePinned;
-            settings.location.type = cudaMemLocationTypeDevice;
-            settings.location.id = index;
-            check("making a memory pool", cudaMemPoolCreate(&context_.pool, &settings));
-            std::uint64_t kept = UINT64_MAX;
-            check("making a memory pool",
-                  cudaMemPoolSetAttribute(context_.pool, cudaMemPoolAttrReleaseThreshold, &kept));
-        }
-    }
+    explicit CudaDevice(int index)
+        : context_(index), id_(std::bit_cast<GpuId>(propertiesOf(index).uuid)) {}
 
-    Stream& newStream() override { return streams_.emplace_back(context_); }
-
-    std::unique_ptr<Event> newEvent() override {
-        check("selecting a device", select(context_.index));
-        return makeEvent();
-    }
+    Stream& newStream() override { return streams_.emplace_back(context_, ranks_); }
+    std::unique_ptr<Event> newEvent() override { return makeEvent(context_); }
 
     // With unified addresses, the device reaches pinned memory at the host's address.
     std::byte* allocatePinned(std::size_t bytes) override {
-        check("selecting a device", select(context_.index));
+        const Context::Current current{context_};
         void* data = nullptr;
         const cudaError_t status =
             cudaHostAlloc(&data, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
@@ -52,28 +26,31 @@ public:
     }
 
     void releasePinned(std::byte* data) noexcept override {
-        ignore(select(context_.index));
+        const Context::Current current{context_};
         ignore(cudaFreeHost(data));
     }
 
     void trim() noexcept override {
-        if (context_.pool != nullptr) {
-            ignore(cudaMemPoolTrimTo(context_.pool, 0));
-        }
+        const Context::Current current{context_};
+        context_.trim();
     }
 
     GroupId newGroup() override {
-        check("selecting a device", select(context_.index));
+        const Context::Current current{context_};
         return Collective::newGroup();
     }
 
     void joinRanks(const GroupId& group, int rank, int count) override {
-        check("selecting a device", select(context_.index));
-        context_.ranks.join(group, rank, count);
+        const Context::Current current{context_};
+        ranks_.join(group, rank, count);
     }
 
+    GpuId id() const override { return id_; }
+
 private:
-    DeviceContext context_;
+    Context context_;
+    GpuId id_;
+    Collective ranks_;
     std::deque<CudaStream> streams_;
 };
 
@@ -92,7 +69,7 @@ int countDevices() {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] constexpr AcceleratorPlugin ndAcceleratorPlugin1{
+extern "C" [[gnu::visibility("default")]] constexpr AcceleratorPlugin ndAcceleratorPlugin2{
     .count = countDevices,
     .name = [](int index) { return std::string{propertiesOf(index).name}; },
     .open = [](int index) -> Accelerator& { return *new CudaDevice{index}; },

@@ -24,15 +24,12 @@ inline void ignore(cudaError_t status) noexcept {
 
 inline void check(const char* action, cudaError_t status) {
     ignore(status);
+    if (status == cudaErrorMemoryAllocation) {
+        throw OutOfMemoryError{std::string{"out of memory: the GPU had no room for "} + action};
+    }
     if (status != cudaSuccess) {
         throwFailure("CUDA", action, cudaGetErrorString(status));
     }
-}
-
-/// Makes a device the calling thread's current one. Asking first would not do: a new thread reports
-/// device 0, but has no context until this is called.
-inline cudaError_t select(int device) noexcept {
-    return cudaSetDevice(device);
 }
 
 }  // namespace nd::detail::cuda

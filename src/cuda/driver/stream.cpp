@@ -5,16 +5,26 @@
 namespace nd::detail::cuda {
 namespace {
 
+using Current = Context::Current;
+
 class CudaEvent final : public Event {
 public:
-    CudaEvent() {
+    explicit CudaEvent(const Context& context) : context_(context) {
+        const Current current{context_};
         check("making an event", cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
     }
-    ~CudaEvent() override { ignore(cudaEventDestroy(event_)); }
+    ~CudaEvent() override {
+        const Current current{context_};
+        ignore(cudaEventDestroy(event_));
+    }
     CudaEvent(const CudaEvent&) = delete;
     CudaEvent& operator=(const CudaEvent&) = delete;
 
     bool isReached() const override {
+        if (!isRecorded_) {
+            return true;
+        }
+        const Current current{context_};
         const cudaError_t status = cudaEventQuery(event_);
         if (status == cudaErrorNotReady) {
             ignore(status);
@@ -24,132 +34,162 @@ public:
         return true;
     }
 
-    void synchronize() const override { check("earlier work", cudaEventSynchronize(event_)); }
+    void synchronize() const override {
+        if (isRecorded_) {
+            const Current current{context_};
+            check("earlier work", cudaEventSynchronize(event_));
+        }
+    }
+
+    void record(cudaStream_t stream) {
+        check("recording an event", cudaEventRecord(event_, stream));
+        isRecorded_ = true;
+    }
+
     cudaEvent_t get() const noexcept { return event_; }
 
 private:
+    const Context& context_;
     cudaEvent_t event_ = nullptr;
+    bool isRecorded_ = false;
 };
 
-class CudaGraph final : public Recording {
+/// A CUDA graph of some launches or, if CUDA refuses that, the launches themselves. A graph keeps
+/// them too, for the libraries' plans that they hold.
+class CudaRecording final : public Recording {
 public:
-    explicit CudaGraph(cudaGraph_t graph) {
-        const cudaError_t status = cudaGraphInstantiate(&executable_, graph, 0);
-        ignore(cudaGraphDestroy(graph));
-        check("preparing a graph", status);
+    CudaRecording(const Target& target, std::vector<Launch> launches) noexcept
+        : context_(target.context), launches_(std::move(launches)) {
+        // The relaxed mode lets other threads allocate and wait meanwhile.
+        cudaError_t status = cudaStreamBeginCapture(target.stream, cudaStreamCaptureModeRelaxed);
+        if (status == cudaSuccess) {
+            const bool isWhole = tryEach(target);
+            cudaGraph_t graph = nullptr;
+            status = cudaStreamEndCapture(target.stream, &graph);
+            if (status == cudaSuccess) {
+                status = isWhole ? cudaGraphInstantiate(&graph_, graph, 0)
+                                 : cudaErrorStreamCaptureUnsupported;
+                ignore(cudaGraphDestroy(graph));
+            }
+        }
+        ignore(status);
+        refusal_ = status != cudaSuccess ? cudaGetErrorString(status) : nullptr;
     }
 
     // Launches that are under way finish first.
-    ~CudaGraph() override { ignore(cudaGraphExecDestroy(executable_)); }
-    CudaGraph(const CudaGraph&) = delete;
-    CudaGraph& operator=(const CudaGraph&) = delete;
+    ~CudaRecording() override {
+        if (refusal_ == nullptr) {
+            const Current current{context_};
+            ignore(cudaGraphExecDestroy(graph_));
+        }
+    }
+    CudaRecording(const CudaRecording&) = delete;
+    CudaRecording& operator=(const CudaRecording&) = delete;
 
-    cudaGraphExec_t get() const noexcept { return executable_; }
+    const char* refusal() const noexcept override { return refusal_; }
+
+    void launch(const Target& target) const {
+        refusal_ == nullptr ? check("launching a graph", cudaGraphLaunch(graph_, target.stream))
+                            : launchEach(target);
+    }
 
 private:
-    cudaGraphExec_t executable_ = nullptr;
+    void launchEach(const Target& target) const {
+        for (const Launch& launch : launches_) {
+            launch(target);
+        }
+    }
+
+    /// A failure that is not the capture's comes again when the launches run by themselves.
+    bool tryEach(const Target& target) const noexcept try {
+        launchEach(target);
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+
+    const Context& context_;
+    std::vector<Launch> launches_;
+    cudaGraphExec_t graph_ = nullptr;
+    const char* refusal_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Event> makeEvent() {
-    return std::make_unique<CudaEvent>();
+std::unique_ptr<Event> makeEvent(const Context& context) {
+    return std::make_unique<CudaEvent>(context);
 }
 
-CudaStream::CudaStream(const DeviceContext& device) : device_(device) {
-    check("selecting a device", select(device.index));
+CudaStream::CudaStream(const Context& context, const Collective& ranks)
+    : context_(context), ranks_(ranks) {
+    const Current current{context_};
     for (cudaStream_t* const stream : {&running_, &recording_}) {
         check("making a stream", cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
     }
 }
 
-cudaStream_t CudaStream::running() const {
-    check("selecting a device", select(device_.index));
-    return running_;
-}
-
-void* CudaStream::target() const {
-    cudaStream_t stream = running();
-    return isCapturing_ ? recording_ : stream;
-}
-
 std::byte* CudaStream::allocate(std::size_t bytes) const {
-    cudaStream_t stream = running();
-    void* data = nullptr;
-    const cudaError_t status = device_.pool != nullptr
-                                   ? cudaMallocFromPoolAsync(&data, bytes, device_.pool, stream)
-                                   : cudaMalloc(&data, bytes);
-    // A size beyond the address space counts as an invalid value.
-    if (status == cudaErrorMemoryAllocation || status == cudaErrorInvalidValue) {
-        ignore(status);
-        return nullptr;
-    }
-    check("an allocation", status);
-    return static_cast<std::byte*>(data);
+    const Current current{context_};
+    return context_.allocate(bytes, running_);
 }
 
-// At the end of the process the runtime may be gone already.
 void CudaStream::release(std::byte* data) const noexcept {
-    ignore(select(device_.index));
-    if (device_.pool != nullptr) {
-        ignore(cudaFreeAsync(data, running_));
-    } else {
-        ignore(cudaStreamSynchronize(running_));
-        ignore(cudaFree(data));
-    }
-}
-
-void CudaStream::transfer(std::byte* to, const std::byte* from, std::size_t bytes) const {
-    check("a copy", cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, running()));
+    const Current current{context_};
+    context_.release(data, running_);
 }
 
 void CudaStream::record(Event& event) const {
-    check("recording an event", cudaEventRecord(static_cast<CudaEvent&>(event).get(), running()));
+    const Current current{context_};
+    static_cast<CudaEvent&>(event).record(running_);
 }
 
 // The wait outlasts the event's handle.
 void CudaStream::follow(const Stream& other) const {
-    cudaStream_t stream = running();
-    CudaEvent event;
+    const Current current{context_};
+    CudaEvent event{context_};
     other.record(event);
-    check("ordering two streams", cudaStreamWaitEvent(stream, event.get(), 0));
+    check("ordering two streams", cudaStreamWaitEvent(running_, event.get(), 0));
 }
 
 void CudaStream::synchronize() const {
-    check("earlier work", cudaStreamSynchronize(running()));
+    const Current current{context_};
+    check("earlier work", cudaStreamSynchronize(running_));
 }
 
-// The relaxed mode lets this thread and others allocate and wait meanwhile.
 void CudaStream::beginCapture() {
-    running();
-    check("beginning a capture", cudaStreamBeginCapture(recording_, cudaStreamCaptureModeRelaxed));
-    isCapturing_ = true;
+    captured_.emplace();
 }
 
 std::unique_ptr<Recording> CudaStream::endCapture() {
-    isCapturing_ = false;
-    running();
-    cudaGraph_t graph = nullptr;
-    check("ending a capture", cudaStreamEndCapture(recording_, &graph));
-    return std::make_unique<CudaGraph>(graph);
+    std::vector<Launch> launches = std::exchange(captured_, {}).value_or(std::vector<Launch>{});
+    const Current current{context_};
+    return std::make_unique<CudaRecording>(Target{context_, recording_}, std::move(launches));
 }
 
 void CudaStream::launch(const Recording& recording) const {
-    check("launching a graph",
-          cudaGraphLaunch(static_cast<const CudaGraph&>(recording).get(), running()));
+    const Current current{context_};
+    static_cast<const CudaRecording&>(recording).launch({context_, running_});
 }
 
 void CudaStream::sumOverRanks(Compact elements, std::int64_t count) const {
-    device_.ranks.sum(running(), elements, count);
+    const Current current{context_};
+    ranks_.sum(running_, elements, count);
 }
 
-void CudaStream::gemm(const Gemm& call) const {
-    blas_.gemm(static_cast<cudaStream_t>(target()), call);
+void CudaStream::gemm(const Gemm& call, Scratch& scratch) const {
+    const Current current{context_};
+    submit(blas_.prepare(context_, call, scratch));
 }
 
 bool CudaStream::tryLibrary(const ConvolutionCall& call, ChannelOrder order,
                             Scratch& scratch) const {
-    return dnn_.convolve(*this, call, order, scratch);
+    const Current current{context_};
+    Launch work = dnn_.prepare(call, order, scratch);
+    if (!work) {
+        return false;
+    }
+    submit(std::move(work));
+    return true;
 }
 
 }  // namespace nd::detail::cuda

@@ -1,26 +1,23 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "cuda/driver/blas.hpp"
 #include "cuda/driver/collective.hpp"
 #include "cuda/driver/dnn.hpp"
 
 namespace nd::detail::cuda {
 
-/// What the streams of one GPU share.
-struct DeviceContext {
-    int index = 0;
-    cudaMemPool_t pool = nullptr;  ///< null if the device has no stream-ordered allocator
-    Collective ranks;
-};
-
 /// It is never destroyed.
 class CudaStream final : public KernelStream {
 public:
-    explicit CudaStream(const DeviceContext& device);
+    CudaStream(const Context& context, const Collective& ranks);
 
     std::byte* allocate(std::size_t bytes) const override;
     void release(std::byte* data) const noexcept override;
     void transfer(std::byte* to, const std::byte* from, std::size_t bytes) const override;
+    void upload(std::byte* to, const std::byte* from, std::size_t bytes) const override;
     void record(Event& event) const override;
     void follow(const Stream& other) const override;
     void synchronize() const override;
@@ -29,27 +26,36 @@ public:
     void launch(const Recording& recording) const override;
     void sumOverRanks(Compact elements, std::int64_t count) const override;
 
-    void* target() const override;
-    void gemm(const Gemm& call) const override;
+    void gemm(const Gemm& call, Scratch& scratch) const override;
+    void sortPairs(const PairSort& call, Scratch& scratch) const override;
     bool tryLibrary(const ConvolutionCall& call, ChannelOrder order,
                     Scratch& scratch) const override;
 
-private:
-    /// The stream that runs work, with its device made current.
-    cudaStream_t running() const;
+    /// Launches the work, which could be a `Launch`, or keeps it for the capture.
+    template <class Work>
+    void submit(Work&& work) const {
+        if (captured_) {
+            captured_->emplace_back(std::forward<Work>(work));
+            return;
+        }
+        const Context::Current current{context_};
+        work(Target{context_, running_});
+    }
 
-    const DeviceContext& device_;
+private:
+    const Context& context_;
+    const Collective& ranks_;
     cudaStream_t running_ = nullptr;
 
-    // A capture has a stream of its own, so that copies, waits and other threads stay out of it.
+    // CUDA sees a capture only at its end, and on a stream of its own. So copies and waits stay out
+    // of it, and its work can still be done if CUDA refuses to make a graph.
+    mutable std::optional<std::vector<Launch>> captured_;
     cudaStream_t recording_ = nullptr;
-    bool isCapturing_ = false;
 
     mutable Blas blas_;
     mutable Dnn dnn_;
 };
 
-/// For the current device.
-std::unique_ptr<Event> makeEvent();
+std::unique_ptr<Event> makeEvent(const Context& context);
 
 }  // namespace nd::detail::cuda

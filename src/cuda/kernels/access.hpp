@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -15,12 +16,32 @@ namespace nd::detail::cuda {
 
 using Bits = std::uint64_t;
 
-/// The widest load, which the large elementwise kernels need to keep the memory busy.
-template <class T>
-struct alignas(16) Pack {
-    static constexpr std::int64_t size = 16 / sizeof(T);
-    T items[size];  // NOLINT(modernize-avoid-c-arrays): it has to stay in registers
+/// Neighbouring elements that are loaded and stored as one. By default it is the widest load, which
+/// a kernel needs to keep the memory busy.
+template <class T, int count = 16 / sizeof(T)>
+struct alignas(std::min<std::size_t>(count * sizeof(T), 16)) Pack {
+    static constexpr int size = count;
+    T items[count];  // NOLINT(modernize-avoid-c-arrays): it has to stay in registers
 };
+
+template <class T>
+using Quad = Pack<T, 4>;
+
+/// The pack of `element(0)`, `element(1)` and so on.
+template <int count, class Element>
+ND_DEVICE auto packOf(const Element& element) {
+    Pack<decltype(element(0)), count> pack;
+    ND_UNROLL
+    for (int k = 0; k < count; ++k) {
+        pack.items[k] = element(k);
+    }
+    return pack;
+}
+
+template <class T, int count>
+ND_DEVICE Pack<T, count> operator+(const Pack<T, count>& a, const Pack<T, count>& b) {
+    return packOf<count>([&](int k) { return a.items[k] + b.items[k]; });
+}
 
 template <class T>
 ND_DEVICE T load(const void* data, std::int64_t index) {
@@ -31,6 +52,36 @@ template <class T>
 ND_DEVICE void store(void* data, std::int64_t index, T value) {
     *reach(static_cast<T*>(data) + index) = value;
 }
+
+/// The place of a pack whose elements may lie apart, or not all exist.
+template <class T, int count>
+struct PackPlace {
+    std::int64_t first;
+    std::int64_t rest;  ///< the number of elements from the first on
+    bool isWide;        ///< whether a whole pack here can be reached as one
+    std::int64_t step = 1;
+
+    ND_DEVICE Pack<T, count> read(const void* data, T missing = 0) const {
+        if (isWide && rest >= count) {
+            return load<Pack<T, count>>(static_cast<const T*>(data) + first, 0);
+        }
+        return packOf<count>(
+            [&](int k) { return k < rest ? load<T>(data, first + k * step) : missing; });
+    }
+
+    ND_DEVICE void write(void* data, const Pack<T, count>& values) const {
+        if (isWide && rest >= count) {
+            store(static_cast<T*>(data) + first, 0, values);
+            return;
+        }
+        ND_UNROLL
+        for (int k = 0; k < count; ++k) {
+            if (k < rest) {
+                store(data, first + k * step, values.items[k]);
+            }
+        }
+    }
+};
 
 ND_DEVICE inline Bits loadBits(const void* data, std::int64_t index, DType dtype) {
     switch (itemSize(dtype)) {
@@ -158,12 +209,19 @@ struct Input {
     }
 };
 
-inline bool isAligned(const void* data) {
-    return reinterpret_cast<std::uintptr_t>(data) % alignof(Pack<float>) == 0;
+/// Whether each is null, or suits the widest load.
+template <class... Ts>
+bool isAligned(const Ts*... data) {
+    return (reinterpret_cast<std::uintptr_t>(data) | ...) % alignof(Pack<float>) == 0;
 }
 
 constexpr std::int64_t partsOf(std::int64_t count, std::int64_t part) {
     return (count + part - 1) / part;
+}
+
+/// The bits that the numbers below this count have, at least one.
+constexpr int bitsToCount(std::int64_t count) {
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1) | 1));
 }
 
 template <class T>

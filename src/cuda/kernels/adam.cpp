@@ -1,3 +1,5 @@
+// All parameters of a call share two launches: one counts the step, and one updates.
+
 #include <cmath>
 
 #include "cuda/kernels/access.hpp"
@@ -5,8 +7,42 @@
 namespace nd::detail::cuda {
 namespace {
 
+/// The parts travel with the launch. Each starts at a block of threads, and a thread takes a pack.
+struct Parts {
+    std::array<AdamPart, AdamCall::mostParts> parts;
+    std::array<std::int64_t, AdamCall::mostParts + 1> firstThreads;
+
+    ND_DEVICE int numberOf(std::int64_t thread) const {
+        int number = 0;
+        ND_UNROLL
+        for (int half = AdamCall::mostParts / 2; half > 0; half /= 2) {
+            number += firstThreads[number + half] <= thread ? half : 0;
+        }
+        return number;
+    }
+};
+
+void countSteps(const KernelStream& stream, std::span<const AdamPart> parts) {
+    std::array<std::int64_t*, AdamCall::mostParts> counts{};
+    std::ranges::transform(parts, counts.begin(), &AdamPart::steps);
+    forEach(stream, std::ssize(parts), [=] ND_DEVICE(std::int64_t i) {
+        store(counts[i], 0, load<std::int64_t>(counts[i], 0) + 1);
+    });
+}
+
 template <class T>
 void adamAs(const KernelStream& stream, const AdamCall& call) {
+    constexpr int width = Pack<T>::size;
+    Parts all{};
+    std::ranges::copy(call.parts, all.parts.begin());
+    bool isWide = true;
+    for (std::size_t k = 0; k < all.parts.size(); ++k) {
+        const AdamPart& part = all.parts[k];
+        all.firstThreads[k + 1] =
+            all.firstThreads[k] +
+            partsOf(part.count, std::int64_t{width} * blockThreads) * blockThreads;
+        isWide = isWide && isAligned(part.parameter, part.gradient, part.mean, part.variance);
+    }
     // 1 - beta^t is -expm1(t log beta), which keeps its digits in the narrow type too.
     const auto logOfBeta1 = static_cast<T>(std::log(call.beta1));
     const auto logOfBeta2 = static_cast<T>(std::log(call.beta2));
@@ -15,26 +51,41 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
     const auto gradientWeight = static_cast<T>(1 - call.beta1);
     const auto squareWeight = static_cast<T>(1 - call.beta2);
     const auto epsilon = static_cast<T>(call.epsilon);
-    forEach(stream, call.count, [=] ND_DEVICE(std::int64_t i) {
-        const auto t = static_cast<T>(load<std::int64_t>(call.step, 0));
-        const auto rate = static_cast<T>(
-            call.rate * (call.rateFactor != nullptr ? load<double>(call.rateFactor, 0) : 1));
-        const T slope = load<T>(call.gradient, i);
-        const T mean = beta1 * load<T>(call.mean, i) + gradientWeight * slope;
-        const T variance = beta2 * load<T>(call.variance, i) + squareWeight * slope * slope;
-        const T deviation = std::sqrt(variance) / std::sqrt(-std::expm1(t * logOfBeta2)) + epsilon;
-        store(call.mean, i, mean);
-        store(call.variance, i, variance);
-        store(call.parameter.data, i,
-              load<T>(call.parameter.data, i) +
-                  rate / std::expm1(t * logOfBeta1) * (mean / deviation));
+    forEach(stream, all.firstThreads.back(), [=] ND_DEVICE(std::int64_t thread) {
+        const int number = all.numberOf(thread);
+        const AdamPart& part = all.parts[number];
+        const std::int64_t first = (thread - all.firstThreads[number]) * width;
+        const PackPlace<T, width> place{first, part.count - first, isWide};
+        Pack<T> parameter = place.read(part.parameter);
+        const Pack<T> gradient = place.read(part.gradient);
+        Pack<T> mean = place.read(part.mean);
+        Pack<T> variance = place.read(part.variance);
+        const auto t = static_cast<T>(load<std::int64_t>(part.steps, 0));
+        const double rate =
+            part.rate * (call.rateFactor != nullptr ? load<double>(call.rateFactor, 0) : 1);
+        const T stepSize = static_cast<T>(rate) / -std::expm1(t * logOfBeta1);
+        const T deviationScale = 1 / std::sqrt(-std::expm1(t * logOfBeta2));
+        const auto kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1);
+        const auto added = static_cast<T>(call.decouplesDecay ? 0 : part.weightDecay);
+        ND_UNROLL
+        for (int k = 0; k < width; ++k) {
+            const T slope = gradient.items[k] + (added != 0 ? added * parameter.items[k] : 0);
+            mean.items[k] = beta1 * mean.items[k] + gradientWeight * slope;
+            variance.items[k] = beta2 * variance.items[k] + squareWeight * slope * slope;
+            const T deviation = std::sqrt(variance.items[k]) * deviationScale + epsilon;
+            parameter.items[k] = kept * parameter.items[k] - stepSize * (mean.items[k] / deviation);
+        }
+        place.write(part.mean, mean);
+        place.write(part.variance, variance);
+        place.write(part.parameter, parameter);
     });
 }
 
 }  // namespace
 
 void KernelStream::adam(const AdamCall& call) const {
-    (call.parameter.dtype == DType::Float32 ? adamAs<float> : adamAs<double>)(*this, call);
+    countSteps(*this, call.parts);
+    (call.dtype == DType::Float32 ? adamAs<float> : adamAs<double>)(*this, call);
 }
 
 }  // namespace nd::detail::cuda

@@ -1,64 +1,155 @@
-// A merge sort of positions. In each pass every element finds its place by a binary search in the
-// run that its own is merged with.
-
-#include <utility>
+// Each element gets an unsigned key that sorts as it should. Short lanes are then sorted in shared
+// memory, and long ones by the library.
 
 #include "cuda/kernels/walk.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-/// Merges sorted runs of `run` positions. With runs of one, `from` is not read. The result keeps
-/// the first `kept` of each lane, in the arrangement of the keys.
-struct Merge {
-    SortOrder order;
-    Lanes lanes;
-    const void* keys;
-    std::int64_t run;
-    const std::int64_t* from;
-    std::int64_t* to;
-    std::int64_t kept;
+/// An element's number counts the positions of its lane, and then the lanes.
+class Sort {
+public:
+    Sort(SortOrder order, Lanes lanes, std::int64_t kept, Compact in, std::int64_t* out)
+        : descends_(order == SortOrder::Descending),
+          lanes_(lanes.outer * lanes.inner),
+          length_(lanes.length),
+          inner_(lanes.inner),
+          kept_(kept),
+          in_(in),
+          out_(out) {}
+
+    constexpr std::int64_t lanes() const { return lanes_; }
+    constexpr const Divisor& length() const { return length_; }
+    int keyBits() const { return 8 * static_cast<int>(itemSize(in_.dtype)); }
+
+    ND_DEVICE Bits keyOf(std::int64_t lane, std::int64_t position) const {
+        const std::int64_t at = offsetOf(lane, position, length_.length());
+        const Bits key = in_.dtype == DType::Float32 ? keyOfFloat(load<float>(in_.data, at))
+                         : in_.dtype == DType::Float64
+                             ? keyOfFloat(load<double>(in_.data, at))
+                             : load<Bits>(in_.data, at) ^ Bits { 1 } << 63;
+        return descends_ ? ~key : key;
+    }
+
+    ND_DEVICE void put(std::int64_t lane, std::int64_t rank, std::int64_t position) const {
+        if (rank < kept_) {
+            store(out_, offsetOf(lane, rank, kept_), position);
+        }
+    }
+
+private:
+    /// All NaNs are one key, the largest, and so are both zeros.
+    template <class T>
+    ND_DEVICE static Bits keyOfFloat(T x) {
+        constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+        const Bits size = isNan(x) ? sign - 1 : bitsOf(x) & (sign - 1);
+        return x < 0 ? sign - size : sign + size;
+    }
+
+    ND_DEVICE std::int64_t offsetOf(std::int64_t lane, std::int64_t position,
+                                    std::int64_t length) const {
+        const std::int64_t inner = inner_.splitOff(lane);
+        return (lane * length + position) * inner_.length() + inner;
+    }
+
+    bool descends_;
+    std::int64_t lanes_;
+    Divisor length_;
+    Divisor inner_;
+    std::int64_t kept_;
+    Compact in_;
+    std::int64_t* out_;
 };
 
-template <class T>
-ND_DEVICE bool isLess(T a, T b) {
-    return a < b || (isNan(b) && !isNan(a));
+constexpr int slots = 2048;
+
+struct Slots {
+    std::array<Bits, slots> keys;
+    std::array<int, slots> positions;
+
+    /// The position breaks a tie, which makes the sort stable.
+    ND_DEVICE void order(int low, int high) {
+        const Bits first = keys[low];
+        const Bits second = keys[high];
+        if (first > second || (first == second && positions[low] > positions[high])) {
+            keys[low] = second;
+            keys[high] = first;
+            const int position = positions[low];
+            positions[low] = positions[high];
+            positions[high] = position;
+        }
+    }
+};
+
+/// One step of a bitonic network, in the form whose comparisons all point the same way.
+ND_DEVICE void compareAll(const Team& team, Slots& shared, int used, int run, int distance) {
+    team.each([&](int rank) {
+        for (int pair = rank; pair < used / 2; pair += team.size()) {
+            const int low = 2 * pair - (pair & (distance - 1));
+            shared.order(low, low ^ (distance == run ? 2 * run - 1 : distance));
+        }
+    });
+    team.meet();
 }
 
-template <class T>
-void mergeRuns(const KernelStream& stream, const Merge& merge) {
-    const Lanes lanes = merge.lanes;
-    forEach(stream, lanes.outer * lanes.length * lanes.inner, [=] ND_DEVICE(std::int64_t outer) {
-        const std::int64_t inner = splitOff(outer, lanes.inner);
-        const std::int64_t place = splitOff(outer, lanes.length);
-        const auto at = [&](std::int64_t i) {
-            return (outer * lanes.length + i) * lanes.inner + inner;
-        };
-        const auto positionAt = [&](std::int64_t i) {
-            return merge.run == 1 ? i : load<std::int64_t>(merge.from, at(i));
-        };
-        const auto precedes = [&](T a, T b) {
-            return merge.order == SortOrder::Ascending ? isLess(a, b) : isLess(b, a);
-        };
-
-        const std::int64_t position = positionAt(place);
-        const T key = load<T>(merge.keys, at(position));
-        const bool isInFirst = (place & merge.run) == 0;
-        const std::int64_t other = (place & ~(merge.run - 1)) ^ merge.run;
-        std::int64_t low = other;
-        std::int64_t high = other + merge.run < lanes.length ? other + merge.run : lanes.length;
-        while (low < high) {
-            const std::int64_t middle = low + (high - low) / 2;
-            const T rival = load<T>(merge.keys, at(positionAt(middle)));
-            if (isInFirst ? precedes(rival, key) : !precedes(key, rival)) {
-                low = middle + 1;
-            } else {
-                high = middle;
+/// A team sorts as many lanes as fit, each padded to a power of two.
+void sortShortLanes(const KernelStream& stream, const Sort& sort) {
+    const auto length = static_cast<int>(sort.length().length());
+    const auto shift = static_cast<int>(std::bit_width(static_cast<unsigned>(length - 1)));
+    const std::int64_t together = slots >> shift;
+    forEachTile<Slots, slots / 4>(
+        stream, partsOf(sort.lanes(), together),
+        [=] ND_DEVICE(const Team& team, Slots& shared, std::int64_t tile) {
+            const std::int64_t first = tile * together;
+            const int used = static_cast<int>(std::min(together, sort.lanes() - first)) << shift;
+            const int padded = 1 << shift;
+            team.each([&](int rank) {
+                for (int slot = rank; slot < used; slot += team.size()) {
+                    const int position = slot & (padded - 1);
+                    shared.keys[slot] = position < length
+                                            ? sort.keyOf(first + (slot >> shift), position)
+                                            : ~Bits{0};
+                    shared.positions[slot] = position;
+                }
+            });
+            team.meet();
+            for (int run = 1; run < padded; run *= 2) {
+                for (int distance = run; distance > 0; distance /= 2) {
+                    compareAll(team, shared, used, run, distance);
+                }
             }
-        }
-        if (const std::int64_t rank = (place & ~merge.run) + low - other; rank < merge.kept) {
-            store(merge.to, (outer * merge.kept + rank) * lanes.inner + inner, position);
-        }
+            team.each([&](int rank) {
+                for (int slot = rank; slot < used; slot += team.size()) {
+                    sort.put(first + (slot >> shift), slot & (padded - 1), shared.positions[slot]);
+                }
+            });
+        });
+}
+
+/// Sorts all elements by their keys, and then by their lanes, which keeps that order within each.
+void sortLongLanes(const KernelStream& stream, const Sort& sort, Scratch& scratch) {
+    const std::int64_t count = sort.lanes() * sort.length().length();
+    Bits* const keys = takeElements<Bits>(scratch, 2 * count);
+    auto* const numbers = takeElements<std::int64_t>(scratch, 2 * count);
+    forEach(stream, count, [=] ND_DEVICE(std::int64_t i) {
+        std::int64_t lane = i;
+        const std::int64_t position = sort.length().splitOff(lane);
+        store(keys, i, sort.keyOf(lane, position));
+        store(numbers, i, i);
+    });
+    stream.sortPairs({count, sort.keyBits(), keys, numbers}, scratch);
+    if (sort.lanes() > 1) {
+        forEach(stream, count, [=] ND_DEVICE(std::int64_t i) {
+            auto number = load<std::int64_t>(numbers, count + i);
+            store(numbers, i, sort.length().splitOff(number));
+            store(keys, i, static_cast<Bits>(number));
+        });
+        stream.sortPairs({count, bitsToCount(sort.lanes()), keys, numbers}, scratch);
+    }
+    forEach(stream, count, [=] ND_DEVICE(std::int64_t i) {
+        std::int64_t lane = i;
+        const std::int64_t rank = sort.length().splitOff(lane);
+        sort.put(lane, rank, load<std::int64_t>(numbers, count + i));
     });
 }
 
@@ -66,20 +157,10 @@ void mergeRuns(const KernelStream& stream, const Merge& merge) {
 
 void KernelStream::argsort(SortOrder order, Lanes lanes, std::int64_t count, Compact in,
                            std::int64_t* out, Scratch& scratch) const {
-    const std::int64_t size = lanes.outer * lanes.length * lanes.inner;
-    auto* const spare = lanes.length > 2 ? takeElements<std::int64_t>(scratch, 2 * size) : nullptr;
-    const auto merge =
-        in.dtype == DType::Float32
-            ? mergeRuns<float>
-            : (in.dtype == DType::Float64 ? mergeRuns<double> : mergeRuns<std::int64_t>);
-    const std::int64_t* from = nullptr;
-    std::int64_t run = 1;
-    for (; 2 * run < lanes.length; run *= 2) {
-        std::int64_t* const to = from == spare ? spare + size : spare;
-        merge(*this, {order, lanes, in.data, run, from, to, lanes.length});
-        from = to;
+    if (lanes.outer * count * lanes.inner > 0) {
+        const Sort sort{order, lanes, count, in, out};
+        lanes.length <= slots ? sortShortLanes(*this, sort) : sortLongLanes(*this, sort, scratch);
     }
-    merge(*this, {order, lanes, in.data, run, from, out, count});
 }
 
 }  // namespace nd::detail::cuda

@@ -1,119 +1,121 @@
-// Convolutions and packed filters: what goes to which library, and what follows it.
+// Convolutions and packed filters: which kernel or library takes each.
 
 #include <algorithm>
 #include <climits>
 
-#include "cuda/kernels/functions.hpp"
-#include "cuda/kernels/walk.hpp"
+#include "cuda/kernels/products.hpp"
+#include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/window.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-/// A dense layer on up to this many rows is bound by reading its weights, and by its launches.
+/// A dense layer on up to this many rows is bound by reading its weights.
 constexpr std::int64_t fewRows = 4;
 
-/// Whether the padding in front, taken for both sides, gives the same outputs.
-bool canPadEvenly(WindowAxis axis) {
-    axis.after = axis.before;
-    return axis.isValid() && axis.wholeWindows() == axis.out;
+bool isDepthwise(const FilterShape& shape) {
+    return shape.groups > 1 && shape.inputs == 1 && shape.outputs == 1;
 }
 
-/// Gives the images the padding at their far end that the near end lacks.
-void padFarEnds(const KernelStream& stream, ConvolutionCall& call, ChannelOrder order,
-                Scratch& scratch) {
-    const std::int64_t channels = call.shape.groups * call.shape.inputs;
-    const bool isLast = order == ChannelOrder::Last;
-    using Sizes = std::array<std::int64_t, Window::rank + 2>;
-    Sizes shape{isLast ? call.images : call.images * channels, 1, 1, 1, isLast ? channels : 1};
-    Sizes padded = shape;
-    for (std::size_t d = 0; d < Window::rank; ++d) {
-        WindowAxis& axis = call.shape.window.axes[d];
-        shape[d + 1] = axis.in;
-        axis.in = std::max(axis.in, (axis.out - 1) * axis.stride + axis.span() - 2 * axis.before);
-        padded[d + 1] = axis.in;
-    }
-    const auto stridesOf = [](const Sizes& sizes) {
-        return Sizes{sizes[1] * sizes[2] * sizes[3] * sizes[4], sizes[2] * sizes[3] * sizes[4],
-                     sizes[3] * sizes[4], sizes[4], 1};
-    };
-    const Sizes from = stridesOf(shape);
-    const Sizes to = stridesOf(padded);
-    const Strided room{
-        scratch.take(static_cast<std::size_t>(padded[0] * to[0]) * itemSize(call.dtype)),
-        call.dtype, to.data()};
-    double zero = 0;
-    stream.copy(padded, {&zero, DType::Float64, nullptr, true}, room);
-    stream.copy(shape, {call.in, call.dtype, from.data()}, room);
-    call.in = room.data;
+bool isDense(const FilterShape& shape) {
+    return shape.groups == 1 && std::ranges::all_of(shape.window.axes, [](const WindowAxis& axis) {
+               return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.in == axis.out;
+           });
 }
 
-void convolveIn(const KernelStream& stream, ConvolutionCall call, ChannelOrder order,
-                Scratch& scratch) {
+/// Has cuDNN convolve, if the work is large and it can. A tile is no narrower than 16 outputs, so
+/// a group of fewer counts as that many.
+bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
+                       Scratch& scratch) {
     const FilterShape& shape = call.shape;
-    const auto isEven = [&] { return std::ranges::all_of(shape.window.axes, canPadEvenly); };
-    if (call.pass == ConvolutionPass::Output && !isEven()) {
-        padFarEnds(stream, call, order, scratch);
-    }
+    const ProductSizes sizes{shape.groups, call.images * shape.window.outPixels(),
+                             std::max<std::int64_t>(shape.outputs, 16),
+                             shape.inputs * shape.window.taps()};
     const auto [least, most] =
         std::minmax({call.images * shape.groups * shape.inputs * shape.window.inPixels(),
                      call.images * shape.groups * shape.outputs * shape.window.outPixels(),
                      shape.groups * shape.outputs * shape.inputs * shape.window.taps()});
-    const bool suitsLibrary = isEven() && least > 0 && most <= INT_MAX && isAligned(call.in) &&
-                              isAligned(call.weights) && isAligned(call.out);
-    if (!suitsLibrary || !stream.tryLibrary(call, order, scratch)) {
-        convolveDirectly(stream, call, order);
-    }
+    return (call.dtype == DType::Float64 || !suitsTiles(sizes)) && least > 0 && most <= INT_MAX &&
+           isAligned(call.in, call.weights, call.out) && stream.tryLibrary(call, order, scratch);
 }
 
-/// What follows the sum of products in a `FilterCall`.
-struct Epilogue {
-    explicit Epilogue(const FilterCall& call)
-        : bias(call.bias),
-          residual(call.residual),
-          out(call.out),
-          channels(call.shape.groups * call.shape.outputs),
-          activates(call.activation.has_value()),
-          activation(call.activation.value_or(Pointwise{})) {}
-
-    ND_DEVICE void finish(std::int64_t i, float sum) const {
-        std::int64_t rest = i;
-        sum += load<float>(bias, splitOff(rest, channels));
-        sum += residual != nullptr ? load<float>(residual, i) : 0;
-        store(out, i, activates ? apply(activation, sum) : sum);
-    }
-
-    const float* bias;
-    const float* residual;
-    float* out;
-    std::int64_t channels;
-    bool activates;
-    Pointwise activation;
-};
-
-void finishAll(const KernelStream& stream, std::int64_t rows, Epilogue epilogue) {
-    forEach(stream, rows * epilogue.channels,
-            [=] ND_DEVICE(std::int64_t i) { epilogue.finish(i, load<float>(epilogue.out, i)); });
+Epilogue epilogueOf(const FilterCall& call) {
+    return {call.out, call.bias, call.residual, call.activation};
 }
 
-void denseInOneKernel(const KernelStream& stream, std::int64_t rows, std::int64_t depth,
-                      const float* in, const float* weights, Epilogue epilogue) {
+/// A team takes four outputs of one row.
+template <int width>
+void denseByTeams(const KernelStream& stream, const FilterCall& call, std::int64_t rows) {
+    using Item = Pack<float, width>;
+    const std::int64_t outputs = call.shape.outputs;
+    const std::int64_t items = call.shape.inputs / width;
+    const Finisher<float> finisher{epilogueOf(call), {1, rows, outputs}};
+    const Divisor ofRows{rows};
+    const void* const in = call.in;
+    const void* const weights = call.packed;
     forEachRow(
-        stream, rows * epilogue.channels, depth, [=] ND_DEVICE(const Team& team, std::int64_t i) {
-            std::int64_t row = i;
-            const std::int64_t channel = splitOff(row, epilogue.channels);
-            const float sum = team.sum(depth, [&](std::int64_t k) {
-                return load<float>(in, row * depth + k) * load<float>(weights, channel * depth + k);
+        stream, rows * partsOf(outputs, 4), teamsFor(items, 1, 1, blockThreads),
+        [=] ND_DEVICE(const Team& team, std::int64_t quad) {
+            const std::int64_t row = ofRows.splitOff(quad);
+            Team::Own<Quad<float>> sums{team};
+            team.each([&](int rank) {
+                sums[rank] = {};
+                for (std::int64_t i = rank; i < items; i += team.size()) {
+                    const Item x = load<Item>(in, row * items + i);
+                    const auto lines = packOf<4>([&](int k) {
+                        return load<Item>(weights, std::min(4 * quad + k, outputs - 1) * items + i);
+                    });
+                    ND_UNROLL
+                    for (int k = 0; k < 4 * width; ++k) {
+                        sums[rank].items[k % 4] += x.items[k / 4] * lines.items[k % 4].items[k / 4];
+                    }
+                }
             });
+            const Quad<float> total = team.combine(sums, Quad<float>{}, Plus{});
             if (team.isFirst()) {
-                epilogue.finish(i, sum);
+                finisher.finish(0, row, 4 * quad, total);
             }
+        });
+}
+
+/// A thread takes four channels of one pixel.
+void filterDepthwise(const KernelStream& stream, const FilterCall& call) {
+    const std::int64_t channels = call.shape.groups;
+    const Window window = call.shape.window;
+    const Finisher<float> finisher{epilogueOf(call), {call.images, window.outPixels(), channels}};
+    const Divisor quads{partsOf(channels, 4)};
+    const Divisor pixels{window.outPixels()};
+    const bool isWide = channels % 4 == 0 && isAligned(call.in, call.packed);
+    const void* const in = call.in;
+    const void* const weights = call.packed;
+    forEach(
+        stream, call.images * pixels.length() * quads.length(), [=] ND_DEVICE(std::int64_t image) {
+            const std::int64_t channel = 4 * quads.splitOff(image);
+            const std::int64_t output = pixels.splitOff(image);
+            const auto placeOf = [&](std::int64_t row) {
+                return PackPlace<float, 4>{row * channels + channel, channels - channel, isWide};
+            };
+            Quad<float> sums{};
+            forEachInput(
+                window, output,
+                [&](std::int64_t tap, std::int64_t pixel) {
+                    return std::array{placeOf(image * window.inPixels() + pixel).read(in),
+                                      placeOf(tap).read(weights)};
+                },
+                [&](std::int64_t /*pixel*/, const std::array<Quad<float>, 2>& x) {
+                    sums = packOf<4>(
+                        [&](int k) { return sums.items[k] + x[0].items[k] * x[1].items[k]; });
+                });
+            finisher.finish(image, output, channel, sums);
         });
 }
 
 }  // namespace
 
 void KernelStream::convolve(const ConvolutionCall& call, Scratch& scratch) const {
-    convolveIn(*this, call, ChannelOrder::First, scratch);
+    if (!convolveByLibrary(*this, call, ChannelOrder::First, scratch)) {
+        convolveInTiles(*this, call, scratch);
+    }
     if (call.bias != nullptr) {
         const std::array shape{call.images, call.shape.groups * call.shape.outputs,
                                call.shape.window.outPixels()};
@@ -130,13 +132,15 @@ std::int64_t KernelStream::packedSize(const FilterShape& shape) const {
     return shape.groups * shape.outputs * shape.inputs * shape.window.taps();
 }
 
-// (groups, outputs, taps, inputs)
+// (groups, outputs, taps, inputs), or for a depthwise filter (taps, groups)
 void KernelStream::packFilter(const FilterShape& shape, const float* weights, float* packed) const {
     const std::int64_t taps = shape.window.taps();
-    for (std::int64_t output = 0; output < shape.groups * shape.outputs; ++output) {
+    const std::int64_t inputs = isDepthwise(shape) ? shape.groups : shape.inputs;
+    const std::int64_t outputs = isDepthwise(shape) ? 1 : shape.groups * shape.outputs;
+    for (std::int64_t output = 0; output < outputs; ++output) {
         for (std::int64_t tap = 0; tap < taps; ++tap) {
-            for (std::int64_t input = 0; input < shape.inputs; ++input) {
-                *packed++ = weights[(output * shape.inputs + input) * taps + tap];
+            for (std::int64_t input = 0; input < inputs; ++input) {
+                *packed++ = weights[(output * inputs + input) * taps + tap];
             }
         }
     }
@@ -148,31 +152,31 @@ void KernelStream::filter(const FilterCall& call, Scratch& scratch) const {
     const std::int64_t rows = call.images * shape.window.outPixels();
     auto* const in = const_cast<float*>(call.in);
     auto* const weights = const_cast<float*>(call.packed);
-    const bool isDense =
-        shape.groups == 1 && std::ranges::all_of(shape.window.axes, [](const WindowAxis& axis) {
-            return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.in == axis.out;
-        });
-    if (isDense && rows <= fewRows) {
-        denseInOneKernel(*this, rows, shape.inputs, in, weights, Epilogue{call});
-        return;
-    }
-    if (isDense) {
+    if (isDepthwise(shape)) {
+        filterDepthwise(*this, call);
+    } else if (isDense(shape) && rows <= fewRows) {
+        (hasQuads({.length = shape.inputs}, in, weights) ? denseByTeams<4>
+                                                         : denseByTeams<1>)(*this, call, rows);
+    } else if (isDense(shape)) {
         const std::array<std::int64_t, 2> byRows{shape.inputs, 1};
         const std::array<std::int64_t, 2> byColumns{1, shape.inputs};
-        matmul({{},
-                rows,
-                shape.outputs,
-                shape.inputs,
-                {in, dtype, byRows.data()},
-                {weights, dtype, byColumns.data()},
-                {call.out, dtype}},
-               scratch);
-    } else {
-        convolveIn(*this,
+        multiply(*this,
+                 {{},
+                  rows,
+                  shape.outputs,
+                  shape.inputs,
+                  {in, dtype, byRows.data()},
+                  {weights, dtype, byColumns.data()},
+                  {call.out, dtype}},
+                 epilogueOf(call), scratch);
+    } else if (convolveByLibrary(
+                   *this,
                    {ConvolutionPass::Output, dtype, call.images, shape, in, weights, call.out},
-                   ChannelOrder::Last, scratch);
+                   ChannelOrder::Last, scratch)) {
+        finishInPlace(*this, epilogueOf(call), rows, shape.groups * shape.outputs);
+    } else {
+        filterInTiles(*this, call, scratch);
     }
-    finishAll(*this, rows, Epilogue{call});
 }
 
 }  // namespace nd::detail::cuda

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cuda/kernels/floats.hpp"
 #include "cuda/kernels/functions.hpp"
 #include "cuda/kernels/walk.hpp"
 
@@ -15,17 +16,18 @@ struct Map {
     Walk<4> walk;
 };
 
+/// For any dtypes and layouts, from position `first` on.
 template <class T>
-void mapEach(const KernelStream& stream, const Map& map) {
+void mapEach(const KernelStream& stream, const Map& map, std::int64_t first = 0) {
     const bool selects = map.op == MapOp::Where;
-    forEach(stream, map.walk.count, [=] ND_DEVICE(std::int64_t i) {
-        const auto offsets = map.walk.at(i);
-        const Bits first = map.in[0].at(offsets[0]);
-        const T x = selects ? static_cast<T>(recode(first, map.in[0].dtype, DType::Bool))
-                            : valueOf<T>(first, map.in[0].dtype, map.compute);
-        const T y =
-            apply(map.op, x, valueOf<T>(map.in[1].at(offsets[1]), map.in[1].dtype, map.compute),
-                  valueOf<T>(map.in[2].at(offsets[2]), map.in[2].dtype, map.compute));
+    forEach(stream, map.walk.count - first, [=] ND_DEVICE(std::int64_t i) {
+        const auto offsets = map.walk.at(first + i);
+        const std::array in{map.in[0].at(offsets[0]), map.in[1].at(offsets[1]),
+                            map.in[2].at(offsets[2])};
+        const T x = selects ? static_cast<T>(recode(in[0], map.in[0].dtype, DType::Bool))
+                            : valueOf<T>(in[0], map.in[0].dtype, map.compute);
+        const T y = apply(map.op, x, valueOf<T>(in[1], map.in[1].dtype, map.compute),
+                          valueOf<T>(in[2], map.in[2].dtype, map.compute));
         // The bits above a narrow integer's are ignored from here on.
         const Bits bits = map.compute == DType::Bool ? bitsOf(y) & 1 : bitsOf(y);
         storeBits(map.out.data, offsets[3], map.out.dtype,
@@ -34,27 +36,70 @@ void mapEach(const KernelStream& stream, const Map& map) {
     });
 }
 
-ND_DEVICE Pack<float> packAt(const Input& in, std::int64_t offset, std::int64_t step) {
-    if (step != 0) {
-        return load<Pack<float>>(static_cast<const float*>(in.data) + offset, 0);
-    }
-    const float x = in.data != nullptr ? load<float>(in.data, offset) : fromBits<float>(in.number);
-    return {{x, x, x, x}};
+/// A thread takes this many quads, a block's width apart, to have enough loads under way.
+constexpr int quadsAtOnce = 2;
+
+/// Takes the walk's whole quads. An input that repeats along a row is float32.
+void mapQuads(const KernelStream& stream, const Map& map) {
+    const std::int64_t quads = map.walk.count / 4;
+    const std::int64_t threads =
+        partsOf(quads, std::int64_t{quadsAtOnce} * blockThreads) * blockThreads;
+    forEach(stream, std::min(quads, threads), [=] ND_DEVICE(std::int64_t thread) {
+        const std::int64_t first = thread + (thread & -blockThreads) * (quadsAtOnce - 1);
+        if (first >= quads) {
+            return;
+        }
+        std::array<std::array<RawQuad, 3>, quadsAtOnce> raw;
+        std::array<std::int64_t, quadsAtOnce> places;
+        ND_UNROLL
+        for (int turn = 0; turn < quadsAtOnce; ++turn) {
+            const std::int64_t quad = first + std::int64_t{turn} * blockThreads;
+            const auto offsets = map.walk.at(4 * (quad < quads ? quad : first));
+            places[turn] = offsets[3];
+            ND_UNROLL
+            for (int k = 0; k < 3; ++k) {
+                const Input& in = map.in[k];
+                if (map.walk.dimensions[0].strides[k] != 0) {
+                    raw[turn][k] = loadRawQuad(in.data, offsets[k], in.dtype);
+                } else {
+                    const auto x = in.data != nullptr ? load<std::uint32_t>(in.data, offsets[k])
+                                                      : static_cast<std::uint32_t>(in.number);
+                    raw[turn][k] = {{x, x, x, x}};
+                }
+            }
+        }
+        const auto input = [&](int k) {
+            std::array<Quad<float>, quadsAtOnce> values;
+            ND_UNROLL
+            for (int turn = 0; turn < quadsAtOnce; ++turn) {
+                values[turn] = floatsOf(raw[turn][k], map.in[k].dtype);
+            }
+            return std::bit_cast<Pack<float, 4 * quadsAtOnce>>(values);
+        };
+        const auto results = std::bit_cast<std::array<Quad<float>, quadsAtOnce>>(
+            apply(map.op, input(0), input(1), input(2)));
+        ND_UNROLL
+        for (int turn = 0; turn < quadsAtOnce; ++turn) {
+            if (first + std::int64_t{turn} * blockThreads < quads) {
+                storeFloats(map.out.data, places[turn], map.out.dtype, results[turn]);
+            }
+        }
+    });
 }
 
-void mapPacks(const KernelStream& stream, const Map& map) {
-    forEach(stream, map.walk.count, [=] ND_DEVICE(std::int64_t i) {
-        const auto offsets = map.walk.at(i);
-        const auto& steps = map.walk.dimensions[0].strides;
-        Pack<float> x = packAt(map.in[0], offsets[0], steps[0]);
-        const Pack<float> a = packAt(map.in[1], offsets[1], steps[1]);
-        const Pack<float> b = packAt(map.in[2], offsets[2], steps[2]);
-        ND_UNROLL
-        for (int k = 0; k < Pack<float>::size; ++k) {
-            x.items[k] = apply(map.op, x.items[k], a.items[k], b.items[k]);
-        }
-        store(static_cast<float*>(map.out.data) + offsets[3], 0, x);
-    });
+bool suitsQuads(const Map& map) {
+    // Below this, a second launch for the last few elements costs more than wide loads save.
+    constexpr std::int64_t fewestWithARest = 1 << 18;
+    bool suits =
+        isWrittenAsFloats(map.out.dtype) &&
+        (map.walk.count % 4 == 0 || map.walk.count >= fewestWithARest) &&
+        map.walk.canPack(4, {map.in[0].data, map.in[1].data, map.in[2].data, map.out.data});
+    for (std::size_t k = 0; k < map.in.size(); ++k) {
+        const DType dtype = map.in[k].dtype;
+        const bool repeats = map.walk.dimensions[0].strides[k] == 0;
+        suits = suits && (repeats ? dtype == DType::Float32 : isReadAsFloats(dtype));
+    }
+    return suits;
 }
 
 }  // namespace
@@ -63,7 +108,6 @@ void KernelStream::map(MapOp op, DType compute, Extents shape, std::span<const S
                        const Strided& out) const {
     Map map{op, compute, {}, {out.data, out.dtype}, {}};
     Walk<4>::AllStrides strides{nullptr, nullptr, nullptr, out.strides};
-    bool allFloats = compute == DType::Float32 && out.dtype == compute;
     for (std::size_t k = 0; k < map.in.size(); ++k) {
         Input& input = map.in[k];
         input = k < in.size() ? Input::of(in[k]) : Input{.dtype = compute};
@@ -72,13 +116,11 @@ void KernelStream::map(MapOp op, DType compute, Extents shape, std::span<const S
         } else if (op != MapOp::Where || k > 0) {
             input = {nullptr, recode(input.number, input.dtype, compute), compute};
         }
-        allFloats = allFloats && input.dtype == compute;
     }
     map.walk = {shape, strides};
-    if (allFloats && map.walk.canPack(Pack<float>::size,
-                                      {map.in[0].data, map.in[1].data, map.in[2].data, out.data})) {
-        map.walk = map.walk.packed(Pack<float>::size);
-        mapPacks(*this, map);
+    if (compute == DType::Float32 && suitsQuads(map)) {
+        mapQuads(*this, map);
+        mapEach<float>(*this, map, map.walk.count / 4 * 4);
     } else if (compute == DType::Float32) {
         mapEach<float>(*this, map);
     } else if (compute == DType::Float64) {

@@ -2,14 +2,13 @@
 #include <climits>
 
 #include "cuda/kernels/products.hpp"
-#include "cuda/kernels/walk.hpp"
+#include "cuda/kernels/tiles.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-/// For what cuBLAS does not take: integers, no depth, and sizes beyond an int.
-template <class T>
-void multiplyDirectly(const KernelStream& stream, const MatmulCall& call) {
+void multiplyIntegers(const KernelStream& stream, const MatmulCall& call) {
+    using T = std::uint64_t;
     const Walk<2> batch{call.batch, {call.a.strides, call.b.strides}};
     const std::size_t rank = call.batch.size();
     const std::int64_t aRow = call.a.strides[rank];
@@ -31,10 +30,39 @@ void multiplyDirectly(const KernelStream& stream, const MatmulCall& call) {
     });
 }
 
-}  // namespace
+template <class T, int leastSide, bool leftAlongDepth, bool rightAlongDepth>
+void multiplyStrided(const KernelStream& stream, const MatmulCall& call, ProductSizes sizes,
+                     const Epilogue& epilogue, Scratch& scratch) {
+    const std::int64_t* const a = call.a.strides + call.batch.size();
+    const std::int64_t* const b = call.b.strides + call.batch.size();
+    multiplyInTiles<T, leastSide>(
+        stream, sizes,
+        Matrices<T, leftAlongDepth>{
+            call.a.data, {call.batch, {call.a.strides}}, call.rows, a[0], call.depth, a[1]},
+        Matrices<T, rightAlongDepth>{
+            call.b.data, {call.batch, {call.b.strides}}, call.columns, b[1], call.depth, b[0]},
+        epilogue, scratch);
+}
 
-BlasMatrices Products::prepare(Extents batch, std::int64_t rows, std::int64_t columns,
-                               const Strided& x) const {
+/// Any of the tiled kernels is right for any strides. This picks the one whose loads are of
+/// neighbours, except for two transposed operands, which are rare.
+auto tiledKernelFor(const MatmulCall& call) {
+    const std::int64_t* const a = call.a.strides + call.batch.size();
+    const std::int64_t* const b = call.b.strides + call.batch.size();
+    if (call.out.dtype == DType::Float64) {
+        return multiplyStrided<double, 64, true, false>;
+    }
+    if (b[0] == 1 && (b[1] != 1 || call.columns == 1)) {
+        return multiplyStrided<float, 16, true, true>;
+    }
+    return a[0] == 1 && a[1] != 1 ? multiplyStrided<float, 16, false, false>
+                                  : multiplyStrided<float, 16, true, false>;
+}
+
+/// Describes a batch of row-major matrices where they lie, or else a compact copy. Such a matrix is
+/// its own transpose in column-major order, so that is what the result describes.
+BlasMatrices forLibrary(const KernelStream& stream, Extents batch, std::int64_t rows,
+                        std::int64_t columns, const Strided& x, Scratch& scratch) {
     const Walk<1> matrices{batch, {x.strides}};
     const std::int64_t step = matrices.dimensions[0].strides[0];
     const std::int64_t down = x.strides[batch.size()];
@@ -58,54 +86,58 @@ BlasMatrices Products::prepare(Extents batch, std::int64_t rows, std::int64_t co
     for (std::size_t axis = batch.size() + 2; axis-- > 0; size *= shape[axis]) {
         strides[axis] = size;
     }
-    std::byte* const copy = scratch_.take(static_cast<std::size_t>(size) * itemSize(x.dtype));
-    stream_.copy({shape.data(), batch.size() + 2}, x, {copy, x.dtype, strides.data()});
+    std::byte* const copy = scratch.take(static_cast<std::size_t>(size) * itemSize(x.dtype));
+    stream.copy({shape.data(), batch.size() + 2}, x, {copy, x.dtype, strides.data()});
     return {copy, false, static_cast<int>(columns), rows * columns};
 }
 
-void Products::multiply(DType dtype, Sizes sizes, BlasMatrices a, BlasMatrices b, BlasMatrices out,
-                        bool accumulate) {
-    work_ = work_ != nullptr ? work_ : takeAligned(scratch_, Gemm::workBytes);
-    stream_.gemm({.dtype = dtype,
-                  .batch = static_cast<int>(sizes.batch),
-                  .m = static_cast<int>(sizes.columns),
-                  .n = static_cast<int>(sizes.rows),
-                  .k = static_cast<int>(sizes.depth),
-                  .a = b,
-                  .b = a,
-                  .c = out,
-                  .accumulate = accumulate,
-                  .work = work_});
+}  // namespace
+
+void finishInPlace(const KernelStream& stream, const Epilogue& epilogue, std::int64_t rows,
+                   std::int64_t columns) {
+    const Finisher<float> finisher{epilogue, {1, rows, columns}};
+    const Divisor quads{partsOf(columns, 4)};
+    forEach(stream, rows * quads.length(), [=] ND_DEVICE(std::int64_t row) {
+        const std::int64_t column = 4 * quads.splitOff(row);
+        finisher.finish(0, row, column, finisher.placeOf(0, row, column).read(epilogue.out));
+    });
+}
+
+void multiply(const KernelStream& stream, const MatmulCall& call, const Epilogue& epilogue,
+              Scratch& scratch) {
+    const DType dtype = call.out.dtype;
+    const ProductSizes sizes{Walk<1>{call.batch, {}}.count, call.rows, call.columns, call.depth};
+    const auto [least, most] = std::minmax({sizes.batch, call.rows, call.columns, call.depth});
+    if (least == 0 || most > INT_MAX || (dtype == DType::Float32 && suitsTiles(sizes))) {
+        tiledKernelFor(call)(stream, call, sizes, epilogue, scratch);
+        return;
+    }
+    // The transpose of a product is that of the transposes, in reverse order.
+    stream.gemm({.dtype = dtype,
+                 .batch = static_cast<int>(sizes.batch),
+                 .m = static_cast<int>(call.columns),
+                 .n = static_cast<int>(call.rows),
+                 .k = static_cast<int>(call.depth),
+                 .a = forLibrary(stream, call.batch, call.depth, call.columns, call.b, scratch),
+                 .b = forLibrary(stream, call.batch, call.rows, call.depth, call.a, scratch),
+                 .c = static_cast<std::byte*>(epilogue.out),
+                 .bias = epilogue.bias,
+                 .added = epilogue.residual},
+                scratch);
+    // cuBLAS's GELU is an approximation, and its ReLU does not promise to keep a NaN.
+    if (epilogue.activation) {
+        finishInPlace(stream, {.out = epilogue.out, .activation = epilogue.activation},
+                      sizes.batch * call.rows, call.columns);
+    }
 }
 
 void KernelStream::matmul(const MatmulCall& call, Scratch& scratch) const {
-    const DType dtype = call.out.dtype;
-    const std::int64_t count = Walk<1>{call.batch, {}}.count;
-    const auto [least, most] = std::minmax({count, call.rows, call.columns, call.depth});
-    if (dtype == DType::Int64) {
-        multiplyDirectly<std::uint64_t>(*this, call);
-        return;
+    if (call.out.dtype == DType::Int64) {
+        multiplyIntegers(*this, call);
+    } else {
+        multiply(*this, call, {call.out.data, call.bias, call.accumulate ? call.out.data : nullptr},
+                 scratch);
     }
-    if (least == 0 || most > INT_MAX) {
-        (dtype == DType::Float32 ? multiplyDirectly<float> : multiplyDirectly<double>)(*this, call);
-        return;
-    }
-    Products products{*this, scratch};
-    const BlasMatrices a = products.prepare(call.batch, call.rows, call.depth, call.a);
-    const BlasMatrices b = products.prepare(call.batch, call.depth, call.columns, call.b);
-    if (call.bias != nullptr) {
-        const std::array shape{count * call.rows, call.columns};
-        const std::array<std::int64_t, 2> repeated{0, 1};
-        const std::array<std::int64_t, 2> compact{call.columns, 1};
-        const std::array operands{Strided{const_cast<void*>(call.bias), dtype, repeated.data()},
-                                  Strided{call.out.data, dtype, compact.data()}};
-        call.accumulate ? map(MapOp::Add, dtype, shape, operands, operands[1])
-                        : copy(shape, operands[0], operands[1]);
-    }
-    products.multiply(dtype, {count, call.rows, call.columns, call.depth}, a, b,
-                      {static_cast<std::byte*>(call.out.data), false,
-                       static_cast<int>(call.columns), call.rows * call.columns},
-                      call.accumulate || call.bias != nullptr);
 }
 
 }  // namespace nd::detail::cuda

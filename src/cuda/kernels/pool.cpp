@@ -23,33 +23,44 @@ ND_DEVICE std::int64_t divisorOf(const PoolCall& call, std::int64_t output) {
     return product;
 }
 
-template <class T>
+/// A thread takes `width` channels of one pixel. With more than one, there are no positions.
+template <class T, int width>
 void poolForward(const KernelStream& stream, const PoolCall& call) {
-    const T lowest = -std::numeric_limits<T>::infinity();
-    forEach(
-        stream, call.outer * call.window.outPixels() * call.inner, [=] ND_DEVICE(std::int64_t i) {
-            std::int64_t outer = i;
-            const std::int64_t inner = splitOff(outer, call.inner);
-            const std::int64_t output = splitOff(outer, call.window.outPixels());
-            T result = call.kind == Pooling::Max ? lowest : 0;
-            std::int64_t position = -1;
-            forEachInput(call.window, output, [&](std::int64_t /*tap*/, std::int64_t pixel) {
-                const T x =
-                    load<T>(call.in, (outer * call.window.inPixels() + pixel) * call.inner + inner);
+    using Item = Pack<T, width>;
+    const T start = call.kind == Pooling::Max ? -std::numeric_limits<T>::infinity() : 0;
+    const Divisor items{call.inner / width};
+    const Divisor pixels{call.window.outPixels()};
+    forEach(stream, call.outer * pixels.length() * (call.inner / width),
+            [=] ND_DEVICE(std::int64_t i) {
+                std::int64_t outer = i;
+                const std::int64_t item = items.splitOff(outer);
+                const std::int64_t output = pixels.splitOff(outer);
+                const std::int64_t image = outer * call.window.inPixels();
+                Item result = packOf<width>([&](int) { return start; });
+                std::int64_t position = -1;
+                forEachInput(
+                    call.window, output,
+                    [&](std::int64_t /*tap*/, std::int64_t pixel) {
+                        return load<Item>(call.in, (image + pixel) * items.length() + item);
+                    },
+                    [&](std::int64_t pixel, const Item& x) {
+                        const auto wins = [&](int k) {
+                            return !isNan(result.items[k]) && !(x.items[k] <= result.items[k]);
+                        };
+                        position = width == 1 && (position < 0 || wins(0)) ? pixel : position;
+                        result = call.kind != Pooling::Max ? result + x : packOf<width>([&](int k) {
+                            return wins(k) ? x.items[k] : result.items[k];
+                        });
+                    });
                 if (call.kind != Pooling::Max) {
-                    result += x;
-                } else if (!isNan(result) && (position < 0 || x > result || isNan(x))) {
-                    result = x;
-                    position = pixel;
+                    const auto count = static_cast<T>(divisorOf(call, output));
+                    result = packOf<width>([&](int k) { return result.items[k] / count; });
+                }
+                store(call.out, i, result);
+                if (width == 1 && call.positions != nullptr) {
+                    store(call.positions, i, position);
                 }
             });
-            store(call.out, i,
-                  call.kind == Pooling::Max ? result
-                                            : result / static_cast<T>(divisorOf(call, output)));
-            if (call.positions != nullptr) {
-                store(call.positions, i, position);
-            }
-        });
 }
 
 template <class T>
@@ -73,10 +84,14 @@ void poolBackward(const KernelStream& stream, const PoolCall& call) {
 }  // namespace
 
 void KernelStream::pool(const PoolCall& call) const {
-    if (call.dtype == DType::Float32) {
-        (call.backward ? poolBackward<float> : poolForward<float>)(*this, call);
+    const bool isSingle = call.dtype == DType::Float32;
+    if (call.backward) {
+        (isSingle ? poolBackward<float> : poolBackward<double>)(*this, call);
+    } else if (isSingle && call.inner % 4 == 0 && call.positions == nullptr &&
+               isAligned(call.in, call.out)) {
+        poolForward<float, 4>(*this, call);
     } else {
-        (call.backward ? poolBackward<double> : poolForward<double>)(*this, call);
+        (isSingle ? poolForward<float, 1> : poolForward<double, 1>)(*this, call);
     }
 }
 

@@ -1,37 +1,24 @@
 #pragma once
 
-#include "cuda/kernel_stream.hpp"
+#include "cuda/kernels/epilogue.hpp"
 
 namespace nd::detail::cuda {
 
-/// Matrix products through cuBLAS, on row-major matrices, with one work area for all.
-///
-/// A row-major matrix is its own transpose in column-major order. So the `BlasMatrices` here
-/// describe the transposes, and a product is computed as that of those in reverse order.
-class Products {
-public:
-    Products(const KernelStream& stream, Scratch& scratch) noexcept
-        : stream_(stream), scratch_(scratch) {}
+/// Multiplies the call's floating operands, with this epilogue in place of the call's own. If an
+/// operand's matrices are neither row-major nor column-major, it may take scratch for a copy, and
+/// it takes scratch at most once more.
+void multiply(const KernelStream& stream, const MatmulCall& call, const Epilogue& epilogue,
+              Scratch& scratch);
 
-    /// Describes a batch of matrices where they lie, or else a compact copy.
-    BlasMatrices prepare(Extents batch, std::int64_t rows, std::int64_t columns,
-                         const Strided& x) const;
+/// Applies the epilogue to float32 products that a library has left in its `out`.
+void finishInPlace(const KernelStream& stream, const Epilogue& epilogue, std::int64_t rows,
+                   std::int64_t columns);
 
-    /// The sizes are above zero, and fit an int.
-    struct Sizes {
-        std::int64_t batch;
-        std::int64_t rows;
-        std::int64_t columns;
-        std::int64_t depth;
-    };
+/// Whether nd's own tiles should compute a float32 product, and not a library.
+bool suitsTiles(ProductSizes sizes);
 
-    void multiply(DType dtype, Sizes sizes, BlasMatrices a, BlasMatrices b, BlasMatrices out,
-                  bool accumulate);
-
-private:
-    const KernelStream& stream_;
-    Scratch& scratch_;
-    std::byte* work_ = nullptr;
-};
+/// nd's own convolution, for any window. The call's bias is left out.
+void convolveInTiles(const KernelStream& stream, const ConvolutionCall& call, Scratch& scratch);
+void filterInTiles(const KernelStream& stream, const FilterCall& call, Scratch& scratch);
 
 }  // namespace nd::detail::cuda

@@ -38,43 +38,13 @@ ND_DEVICE T unitOf(const Pack<std::uint64_t>& block, int k) {
     }
 }
 
-/// Loads or stores the elements of a block, as one if they are all there and aligned.
 template <class T>
-struct BlockPlace {
-    std::int64_t first;
-    std::int64_t rest;
-    bool isWhole;
-
-    ND_DEVICE Pack<T> read(const void* data) const {
-        if (isWhole) {
-            return load<Pack<T>>(static_cast<const T*>(data) + first, 0);
-        }
-        Pack<T> values{};
-        ND_UNROLL
-        for (int k = 0; k < Pack<T>::size; ++k) {
-            values.items[k] = k < rest ? load<T>(data, first + k) : 0;
-        }
-        return values;
-    }
-
-    ND_DEVICE void write(void* data, const Pack<T>& values) const {
-        if (isWhole) {
-            store(static_cast<T*>(data) + first, 0, values);
-            return;
-        }
-        ND_UNROLL
-        for (int k = 0; k < Pack<T>::size; ++k) {
-            if (k < rest) {
-                store(data, first + k, values.items[k]);
-            }
-        }
-    }
-};
+using BlockPlace = PackPlace<T, Pack<T>::size>;
 
 template <class T>
 ND_DEVICE BlockPlace<T> placeOf(const RandomCall& call, std::int64_t number, bool aligned) {
-    const std::int64_t rest = call.count - number * Pack<T>::size;
-    return {call.count - rest, rest, aligned && rest >= Pack<T>::size};
+    const std::int64_t first = number * Pack<T>::size;
+    return {first, call.count - first, aligned};
 }
 
 template <class T>
@@ -82,7 +52,7 @@ void fillUniform(const KernelStream& stream, const RandomCall& call) {
     const auto low = static_cast<T>(call.low);
     const auto span = static_cast<T>(call.high - call.low);
     const T largest = std::nextafter(static_cast<T>(call.high), low);  // rounding can reach `high`
-    const bool aligned = isAligned(call.out.data) && isAligned(call.x) && isAligned(call.y);
+    const bool aligned = isAligned(call.out.data, call.x, call.y);
     forEach(stream, partsOf(call.count, Pack<T>::size), [=] ND_DEVICE(std::int64_t number) {
         const BlockPlace<T> place = placeOf<T>(call, number, aligned);
         Pack<T> x = call.x != nullptr ? place.read(call.x) : Pack<T>{};

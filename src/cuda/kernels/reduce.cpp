@@ -1,101 +1,212 @@
 // Each pass folds chunks of a lane into partial results, until one is left. No atomic op is used,
 // so a result is the same in every run.
 
-#include "cuda/kernels/walk.hpp"
+#include <limits>
+
+#include "cuda/kernels/rows.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-template <class T>
-struct Partial {
-    T value;
-    std::int64_t position;  ///< of an extreme; -1 if there was no element
-};
+// A fold says what a partial result is, how an element becomes one, how two combine in any order,
+// and how the last is written.
 
 template <class T>
-ND_DEVICE Partial<T> combine(ReduceOp op, Partial<T> a, Partial<T> b) {
-    if (op == ReduceOp::Sum || op == ReduceOp::Prod) {
+struct Total {
+    using Partial = T;
+
+    ND_DEVICE T identity() const { return multiplies ? 1 : 0; }
+    ND_DEVICE static T of(T value, std::int64_t /*position*/) { return value; }
+
+    ND_DEVICE T operator()(T a, T b) const {
         if constexpr (std::is_integral_v<T>) {
-            return {op == ReduceOp::Sum ? IntegerOps<T>::add(a.value, b.value)
-                                        : IntegerOps<T>::multiply(a.value, b.value),
-                    0};
+            return multiplies ? IntegerOps<T>::multiply(a, b) : IntegerOps<T>::add(a, b);
         } else {
-            return {op == ReduceOp::Sum ? a.value + b.value : a.value * b.value, 0};
+            return multiplies ? a * b : a + b;
         }
     }
-    if (a.position < 0 || b.position < 0) {
-        return a.position < 0 ? b : a;
-    }
-    const Partial<T> first = a.position < b.position ? a : b;
-    const Partial<T> second = a.position < b.position ? b : a;
-    const bool wantsLeast = op == ReduceOp::Min || op == ReduceOp::ArgMin;
-    const bool isBetter = wantsLeast ? second.value < first.value : second.value > first.value;
-    return !isNan(first.value) && (isBetter || isNan(second.value)) ? second : first;
-}
 
-struct Pass {
-    ReduceOp op;
-    DType compute;
-    Lanes lanes;
-    std::int64_t chunk;
-    std::int64_t parts;
-    Compact in;
-    bool readsPartials;
-    void* out;  ///< partials, unless there is one part
+    ND_DEVICE static void write(void* out, std::int64_t lane, T total) { store(out, lane, total); }
+
+    bool multiplies;
 };
 
 template <class T>
-void runPass(const KernelStream& stream, const Pass& pass) {
-    const Lanes lanes = pass.lanes;
-    const std::int64_t sideBySide = lanes.inner == 1 ? std::min(lanes.length, pass.chunk) : 1;
-    forEachRow(stream, lanes.outer * pass.parts * lanes.inner, sideBySide,
-               [=] ND_DEVICE(const Team& team, std::int64_t row) {
-                   std::int64_t outer = row;
-                   const std::int64_t inner = splitOff(outer, lanes.inner);
-                   const std::int64_t begin = splitOff(outer, pass.parts) * pass.chunk;
-                   const std::int64_t start = (outer * lanes.length + begin) * lanes.inner + inner;
-                   const auto term = [&](std::int64_t i) {
-                       const std::int64_t at = start + i * lanes.inner;
-                       return pass.readsPartials
-                                  ? load<Partial<T>>(pass.in.data, at)
-                                  : Partial<T>{valueOf<T>(loadBits(pass.in.data, at, pass.in.dtype),
-                                                          pass.in.dtype, pass.compute),
-                                               begin + i};
-                   };
-                   const std::int64_t rest = lanes.length - begin;
-                   const Partial<T> total = team.fold(
-                       rest < pass.chunk ? rest : pass.chunk,
-                       Partial<T>{static_cast<T>(pass.op == ReduceOp::Prod ? 1 : 0), -1}, term,
-                       [&](Partial<T> a, Partial<T> b) { return combine(pass.op, a, b); });
-                   if (!team.isFirst()) {
-                       return;
-                   }
-                   if (pass.parts > 1) {
-                       store(pass.out, row, total);
-                   } else if (pass.op == ReduceOp::ArgMin || pass.op == ReduceOp::ArgMax) {
-                       store(pass.out, row, total.position);
-                   } else {
-                       storeBits(pass.out, row, pass.compute, bitsOf(total.value));
-                   }
-               });
-}
+struct Extreme {
+    struct Partial {
+        T value;
+        std::int64_t position;
+    };
+
+    ND_DEVICE Partial identity() const {
+        using Limits = std::numeric_limits<T>;
+        const T most = Limits::has_infinity ? Limits::infinity() : Limits::max();
+        const T least = Limits::has_infinity ? -most : Limits::lowest();
+        return {wantsLeast ? most : least, INT64_MAX};
+    }
+
+    ND_DEVICE static Partial of(T value, std::int64_t position) { return {value, position}; }
+
+    ND_DEVICE Partial operator()(Partial a, Partial b) const {
+        const bool isBetter = wantsLeast ? b.value < a.value : b.value > a.value;
+        const bool isEarlier = b.position < a.position;
+        const bool wins = isNan(b.value) ? !isNan(a.value) || isEarlier
+                                         : isBetter || (b.value == a.value && isEarlier);
+        return wins ? b : a;
+    }
+
+    ND_DEVICE void write(void* out, std::int64_t lane, Partial best) const {
+        wantsPosition ? store(out, lane, best.position)
+                      : storeBits(out, lane, compute, bitsOf(best.value));
+    }
+
+    bool wantsLeast;
+    bool wantsPosition;
+    DType compute;
+};
+
+struct Range {
+    using Partial = Pack<std::int64_t, 2>;
+
+    ND_DEVICE static Partial identity() { return {{INT64_MAX, INT64_MIN}}; }
+    ND_DEVICE static Partial of(std::int64_t value, std::int64_t /*position*/) {
+        return {{value, value}};
+    }
+
+    ND_DEVICE Partial operator()(Partial a, Partial b) const {
+        return {{std::min(a.items[0], b.items[0]), std::max(a.items[1], b.items[1])}};
+    }
+
+    ND_DEVICE static void write(void* out, std::int64_t /*lane*/, Partial range) {
+        store(out, 0, range.items[0]);
+        store(out, 1, range.items[1]);
+    }
+};
+
+// A source loads an item, and later folds it.
+
+template <class T, int count>
+struct Elements {
+    static constexpr int width = count;
+
+    ND_DEVICE Pack<T, width> read(std::int64_t item) const {
+        return load<Pack<T, width>>(data, item);
+    }
+
+    template <class Fold>
+    ND_DEVICE static auto partialOf(const Fold& fold, const Pack<T, width>& x, std::int64_t item) {
+        auto partial = fold.of(x.items[0], item * width);
+        ND_UNROLL
+        for (int k = 1; k < width; ++k) {
+            partial = fold(partial, fold.of(x.items[k], item * width + k));
+        }
+        return partial;
+    }
+
+    const void* data;
+};
 
 template <class T>
-void reduceAs(const KernelStream& stream, Pass pass, void* out, Scratch& scratch) {
-    // One thread adds at most 64 values in a row, whether it is alone or one of a full team.
-    pass.chunk = pass.lanes.inner == 1 ? 64 * blockThreads : 64;
-    for (;;) {
-        pass.parts = std::max<std::int64_t>(partsOf(pass.lanes.length, pass.chunk), 1);
-        pass.out = pass.parts == 1 ? out
-                                   : takeElements<Partial<T>>(
-                                         scratch, pass.lanes.outer * pass.parts * pass.lanes.inner);
-        runPass<T>(stream, pass);
-        if (pass.parts == 1) {
+struct ConvertedElements {
+    static constexpr int width = 1;
+
+    ND_DEVICE Bits read(std::int64_t item) const { return loadBits(in.data, item, in.dtype); }
+
+    template <class Fold>
+    ND_DEVICE auto partialOf(const Fold& fold, Bits x, std::int64_t item) const {
+        return fold.of(valueOf<T>(x, in.dtype, compute), item);
+    }
+
+    Compact in;
+    DType compute;
+};
+
+template <class Partial>
+struct Partials {
+    static constexpr int width = 1;
+
+    ND_DEVICE Partial read(std::int64_t item) const { return load<Partial>(data, item); }
+
+    template <class Fold>
+    ND_DEVICE static Partial partialOf(const Fold& /*fold*/, Partial x, std::int64_t /*item*/) {
+        return x;
+    }
+
+    const void* data;
+};
+
+/// A member adds no more items than this in a row, which bounds the error of a sum.
+constexpr int mostInARow = 64;
+
+template <class Fold, class Source>
+void reduceFrom(const KernelStream& stream, Fold fold, Source source, Lanes lanes, void* out,
+                Scratch& scratch) {
+    using Partial = typename Fold::Partial;
+    constexpr int batch = Source::width > 1 || sizeof(Partial) > 8 ? 4 : 8;
+    const std::int64_t items = lanes.length / Source::width;
+    const TeamShape teams = teamsFor(items, lanes.inner, batch, blockThreads);
+    // Few lanes are cut finer, to give all multiprocessors work.
+    constexpr std::int64_t enoughThreads = 1 << 17;
+    const bool isFew = lanes.outer * lanes.inner * partsOf(items, mostInARow) < enoughThreads;
+    const int chunk =
+        teams.size *
+        (isFew && items > std::int64_t{teams.size} * mostInARow ? 2 * batch : mostInARow);
+    const Divisor parts{partsOf(items, chunk)};
+    const Divisor inners{lanes.inner};
+    const std::int64_t rows = lanes.outer * parts.length() * lanes.inner;
+    Partial* const partials = parts.length() > 1 ? takeElements<Partial>(scratch, rows) : nullptr;
+    forEachRow(stream, rows, teams, [=] ND_DEVICE(const Team& team, std::int64_t row) {
+        std::int64_t outer = row;
+        const std::int64_t inner = inners.splitOff(outer);
+        const std::int64_t begin = parts.splitOff(outer) * chunk;
+        const std::int64_t step = Source::width > 1 ? 1 : inners.length();
+        const std::int64_t start = (outer * items + begin) * step + inner;
+        Team::Own<Partial> totals{team};
+        team.each([&](int rank) {
+            totals[rank] = fold.identity();
+            forEachItem<batch>(
+                rank, items - begin < chunk ? static_cast<int>(items - begin) : chunk, team.size(),
+                [&](int i) { return source.read(start + i * step); },
+                [&](int i, const auto& x) {
+                    totals[rank] = fold(totals[rank], source.partialOf(fold, x, begin + i));
+                });
+        });
+        const Partial total = team.combine(totals, fold.identity(), fold);
+        if (team.isFirst()) {
+            partials != nullptr ? store(partials, row, total) : fold.write(out, row, total);
+        }
+    });
+    if (partials != nullptr) {
+        reduceFrom(stream, fold, Partials<Partial>{partials},
+                   {lanes.outer, parts.length(), lanes.inner}, out, scratch);
+    }
+}
+
+template <class T, class Fold>
+void reduceWith(const KernelStream& stream, Fold fold, DType compute, Lanes lanes, Compact in,
+                void* out, Scratch& scratch) {
+    if (in.dtype != dtypeOf<T>() || in.dtype != compute) {
+        reduceFrom(stream, fold, ConvertedElements<T>{in, compute}, lanes, out, scratch);
+        return;
+    }
+    if constexpr (std::is_same_v<T, float>) {
+        if (hasQuads(lanes, in.data)) {
+            reduceFrom(stream, fold, Elements<T, 4>{in.data}, lanes, out, scratch);
             return;
         }
-        pass.lanes.length = pass.parts;
-        pass.in.data = pass.out;
-        pass.readsPartials = true;
+    }
+    reduceFrom(stream, fold, Elements<T, 1>{in.data}, lanes, out, scratch);
+}
+
+template <class T>
+void reduceAs(const KernelStream& stream, ReduceOp op, DType compute, Lanes lanes, Compact in,
+              void* out, Scratch& scratch) {
+    if (op == ReduceOp::Sum || op == ReduceOp::Prod) {
+        reduceWith<T>(stream, Total<T>{op == ReduceOp::Prod}, compute, lanes, in, out, scratch);
+    } else {
+        const Extreme<T> extreme{op == ReduceOp::Min || op == ReduceOp::ArgMin,
+                                 op == ReduceOp::ArgMin || op == ReduceOp::ArgMax, compute};
+        reduceWith<T>(stream, extreme, compute, lanes, in, out, scratch);
     }
 }
 
@@ -103,14 +214,16 @@ void reduceAs(const KernelStream& stream, Pass pass, void* out, Scratch& scratch
 
 void KernelStream::reduce(ReduceOp op, DType compute, Lanes lanes, Compact in, void* out,
                           Scratch& scratch) const {
-    const Pass pass{op, compute, lanes, 0, 0, in, false, nullptr};
-    if (compute == DType::Float32) {
-        reduceAs<float>(*this, pass, out, scratch);
-    } else if (compute == DType::Float64) {
-        reduceAs<double>(*this, pass, out, scratch);
-    } else {
-        reduceAs<std::int64_t>(*this, pass, out, scratch);
-    }
+    const auto run = compute == DType::Float32   ? reduceAs<float>
+                     : compute == DType::Float64 ? reduceAs<double>
+                                                 : reduceAs<std::int64_t>;
+    run(*this, op, compute, lanes, in, out, scratch);
+}
+
+void KernelStream::findRange(Compact integers, std::int64_t count, std::int64_t* out,
+                             Scratch& scratch) const {
+    reduceWith<std::int64_t>(*this, Range{}, DType::Int64, {.length = count}, integers, out,
+                             scratch);
 }
 
 }  // namespace nd::detail::cuda

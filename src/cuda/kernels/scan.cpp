@@ -1,45 +1,88 @@
-// Each thread takes a chunk of a lane. The totals of the chunks are scanned first, in the same way.
+// Each team takes a chunk of a lane. The totals of the chunks are scanned first, in the same way.
 
-#include "cuda/kernels/walk.hpp"
+#include "cuda/kernels/rows.hpp"
 
 namespace nd::detail::cuda {
 namespace {
 
-constexpr std::int64_t chunk = 256;
+/// A member takes this many neighbours in each of a team's steps, and a chunk is so many steps.
+constexpr int width = 8;
+constexpr int steps = 32;
+
+struct Chunks {
+    explicit Chunks(Lanes all)
+        : lanes(all),
+          teams(all.inner == 1 ? teamsFor(all.length, 1, width, blockThreads / 2) : TeamShape{}),
+          length(std::int64_t{teams.size} * width * steps),
+          parts(partsOf(all.length, length)) {}
+
+    Lanes lanes;
+    TeamShape teams;
+    std::int64_t length;
+    std::int64_t parts;
+};
 
 /// Without `out`, it writes each chunk's total. With it, `totals` is null or has their running
 /// sums.
 template <class T, class Sum>
-void sumChunks(const KernelStream& stream, Lanes lanes, const void* in, Sum* totals, void* out) {
-    const std::int64_t parts = partsOf(lanes.length, chunk);
-    forEach(stream, lanes.outer * parts * lanes.inner, [=] ND_DEVICE(std::int64_t number) {
-        std::int64_t outer = number;
-        const std::int64_t inner = splitOff(outer, lanes.inner);
-        const std::int64_t begin = splitOff(outer, parts) * chunk;
-        Sum sum = out != nullptr && begin > 0 ? load<Sum>(totals, number - lanes.inner) : 0;
-        for (std::int64_t i = begin; i < begin + chunk && i < lanes.length; ++i) {
-            const std::int64_t at = (outer * lanes.length + i) * lanes.inner + inner;
-            sum = i == 0 ? load<T>(in, at) : sum + load<T>(in, at);
-            if (out != nullptr) {
-                store(out, at, static_cast<T>(sum));
+void sumChunks(const KernelStream& stream, const Chunks& chunks, const void* in, Sum* totals,
+               void* out) {
+    const Lanes lanes = chunks.lanes;
+    const bool isWide =
+        hasQuads({.length = lanes.outer > 1 ? lanes.length : 0, .inner = lanes.inner}, in, out);
+    const auto nothing = static_cast<Sum>(-0.0);  // which, added to -0, leaves its sign
+    forEachRow(
+        stream, lanes.outer * chunks.parts * lanes.inner, chunks.teams,
+        [=] ND_DEVICE(const Team& team, std::int64_t number) {
+            std::int64_t outer = number;
+            const std::int64_t inner = splitOff(outer, lanes.inner);
+            const std::int64_t begin = splitOff(outer, chunks.parts) * chunks.length;
+            Sum sum =
+                out != nullptr && begin > 0 ? load<Sum>(totals, number - lanes.inner) : nothing;
+            Team::Own<Pack<T, width>> values{team};
+            Team::Own<Sum> sums{team};
+            // The teams of one block make equally many steps, since they wait for each other.
+            const std::int64_t end = begin + std::min(chunks.length, lanes.length);
+            for (std::int64_t first = begin; first < end; first += team.size() * width) {
+                const auto placeOf = [&](int rank) {
+                    const std::int64_t i = first + std::int64_t{rank} * width;
+                    return PackPlace<T, width>{(outer * lanes.length + i) * lanes.inner + inner,
+                                               lanes.length - i, isWide, lanes.inner};
+                };
+                team.each([&](int rank) {
+                    values[rank] = placeOf(rank).read(in, static_cast<T>(nothing));
+                    sums[rank] = nothing;
+                    ND_UNROLL
+                    for (const T value : values[rank].items) {
+                        sums[rank] += value;
+                    }
+                });
+                sum = team.sumsBefore(sums, sum);
+                team.each([&](int rank) {
+                    if (out != nullptr) {
+                        placeOf(rank).write(
+                            out, packOf<width>([&](int k) {
+                                return static_cast<T>(sums[rank] += values[rank].items[k]);
+                            }));
+                    }
+                });
             }
-        }
-        if (out == nullptr) {
-            store(totals, number, sum);
-        }
-    });
+            if (out == nullptr && team.isFirst()) {
+                store(totals, number, sum);
+            }
+        });
 }
 
 template <class T, class Sum>
 void scanAs(const KernelStream& stream, Lanes lanes, const void* in, void* out, Scratch& scratch) {
-    const Lanes ofTotals{lanes.outer, partsOf(lanes.length, chunk), lanes.inner};
+    const Chunks chunks{lanes};
     Sum* totals = nullptr;
-    if (ofTotals.length > 1) {
-        totals = takeElements<Sum>(scratch, ofTotals.outer * ofTotals.length * ofTotals.inner);
-        sumChunks<T>(stream, lanes, in, totals, nullptr);
-        scanAs<Sum, Sum>(stream, ofTotals, totals, totals, scratch);
+    if (chunks.parts > 1) {
+        totals = takeElements<Sum>(scratch, lanes.outer * chunks.parts * lanes.inner);
+        sumChunks<T>(stream, chunks, in, totals, nullptr);
+        scanAs<Sum, Sum>(stream, {lanes.outer, chunks.parts, lanes.inner}, totals, totals, scratch);
     }
-    sumChunks<T>(stream, lanes, in, totals, out);
+    sumChunks<T>(stream, chunks, in, totals, out);
 }
 
 }  // namespace

@@ -22,6 +22,50 @@ ND_DEVICE inline std::int64_t splitOff(std::int64_t& number, std::int64_t length
     return remainder;
 }
 
+ND_DEVICE ND_NO_INLINE inline std::int64_t quotientOf(std::int64_t number, std::int64_t length) {
+    return number / length;
+}
+
+/// A length that many numbers are divided by. For all but huge ones that takes one multiplication,
+/// by Granlund and Montgomery's method.
+class Divisor {
+public:
+    Divisor(std::int64_t length = 1) : length_(std::max<std::int64_t>(length, 1)) {
+        const auto small = static_cast<std::uint64_t>(std::min<std::int64_t>(length_, 1U << 31));
+        shift_ = static_cast<std::uint32_t>(std::bit_width(small - 1));
+        factor_ =
+            static_cast<std::uint32_t>((((std::uint64_t{1} << shift_) - small) << 32) / small + 1);
+    }
+
+    constexpr std::int64_t length() const { return length_; }
+
+    /// As the function of this name.
+    ND_DEVICE std::int64_t splitOff(std::int64_t& number) const {
+        const std::int64_t whole = number;
+        if (whole > INT32_MAX) {
+            number = quotientOf(whole, length_);
+            return whole - number * length_;
+        }
+        auto low = static_cast<std::uint32_t>(whole);
+        const std::uint32_t remainder = splitOff(low);
+        number = low;
+        return remainder;
+    }
+
+    /// For a number below 2^31.
+    ND_DEVICE std::uint32_t splitOff(std::uint32_t& number) const {
+        const std::uint32_t whole = number;
+        number =
+            (static_cast<std::uint32_t>(std::uint64_t{whole} * factor_ >> 32) + whole) >> shift_;
+        return whole - number * static_cast<std::uint32_t>(length_);
+    }
+
+private:
+    std::int64_t length_;
+    std::uint32_t factor_;
+    std::uint32_t shift_;
+};
+
 /// Turns the number of a position, in row-major order, into an offset for each of some operands.
 template <std::size_t operands>
 struct Walk {
@@ -29,8 +73,10 @@ struct Walk {
     using AllStrides = std::array<const std::int64_t*, operands>;
 
     struct Dimension {
-        std::int64_t length;
+        Divisor divisor;
         Offsets strides;
+
+        std::int64_t length() const { return divisor.length(); }
     };
 
     Walk() = default;
@@ -53,18 +99,19 @@ struct Walk {
         for (std::size_t k = 0; k < operands; ++k) {
             next.strides[k] = strides[k] != nullptr ? strides[k][axis] : 0;
             joins = joins && next.strides[k] ==
-                                 dimensions[rank - 1].strides[k] * dimensions[rank - 1].length;
+                                 dimensions[rank - 1].strides[k] * dimensions[rank - 1].length();
         }
         if (joins) {
-            dimensions[rank - 1].length *= length;
+            dimensions[rank - 1].divisor = dimensions[rank - 1].length() * length;
         } else {
             dimensions[rank++] = next;
         }
     }
 
-    /// Whether each operand repeats one element along a row, or has rows of whole, aligned packs.
+    /// Whether each operand repeats one element along a row, or has rows of aligned packs. Only a
+    /// walk of one row may end in a part of a pack.
     bool canPack(std::int64_t size, const std::array<const void*, operands>& data) const {
-        bool can = rank > 0 && dimensions[0].length % size == 0;
+        bool can = rank <= 1 || dimensions[0].length() % size == 0;
         for (std::size_t k = 0; k < operands; ++k) {
             const std::int64_t step = dimensions[0].strides[k];
             can = can && (step == 0 || (step == 1 && isAligned(data[k])));
@@ -75,31 +122,24 @@ struct Walk {
         return can;
     }
 
-    /// The same walk, to the first element of each pack.
-    Walk packed(std::int64_t size) const {
-        Walk walk = *this;
-        walk.count /= size;
-        walk.dimensions[0].length /= size;
-        for (std::int64_t& stride : walk.dimensions[0].strides) {
-            stride *= size;
-        }
-        return walk;
-    }
-
     ND_DEVICE Offsets at(std::int64_t number) const {
         Offsets offsets{};
-        ND_UNROLL
-        for (std::size_t d = 0; d < maxRank; ++d) {
-            if (d >= rank) {
-                break;
-            }
-            const std::int64_t index =
-                d + 1 == rank ? number : splitOff(number, dimensions[d].length);
+        const auto advance = [&](const Dimension& dimension, std::int64_t index) {
             ND_UNROLL
             for (std::size_t k = 0; k < operands; ++k) {
-                offsets[k] += index * dimensions[d].strides[k];
+                offsets[k] += index * dimension.strides[k];
             }
+        };
+        if (rank <= 1) {
+            advance(dimensions[0], number);
+            return offsets;
         }
+        advance(dimensions[0], dimensions[0].divisor.splitOff(number));
+        ND_NO_UNROLL
+        for (int d = 1; d + 1 < static_cast<int>(rank); ++d) {
+            advance(dimensions[d], dimensions[d].divisor.splitOff(number));
+        }
+        advance(dimensions[rank - 1], number);
         return offsets;
     }
 

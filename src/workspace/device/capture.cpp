@@ -1,7 +1,6 @@
 #include "workspace/device/capture.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include <nd/device.hpp>
 
@@ -21,9 +20,10 @@ constexpr std::size_t wordBytes = sizeof(std::uint64_t);
 
 Capture::Capture(Gpu& gpu)
     : gpu_(gpu),
+      queue_(gpu.queue()),
       inputWords_(heapBuffer(op, mostWords * wordBytes, gpu.device())),
-      resultWords_(heapBuffer(op, mostWords * wordBytes, gpu.device())) {
-    gpu.queue().stream.beginCapture();
+      resultWords_(heapBuffer(op, mostWords * wordBytes, DeviceMemory{&gpu, true})) {
+    queue_.stream.beginCapture();
     activeCapture = this;
 }
 
@@ -96,7 +96,7 @@ Capture::Words Capture::addResults(std::size_t count) {
 
 void Capture::endRecording() {
     activeCapture = nullptr;
-    recording_ = gpu_.queue().stream.endCapture();
+    recording_ = queue_.stream.endCapture();
     launch();
 }
 
@@ -114,7 +114,7 @@ void Capture::finish() {
     if (activeCapture == this) {
         obstacle_ = "it failed";
         endRecording();
-        obstacle_ = findObstacle();
+        obstacle_ = recording_->refusal() != nullptr ? recording_->refusal() : findObstacle();
         checkResults();
     } else if (failure_) {
         std::rethrow_exception(failure_);
@@ -149,8 +149,8 @@ bool Capture::canReplay() const {
         return workspace != nullptr && workspace->owner() == thread && !workspace->isOpen() &&
                borrowed.part->arena.blockNumber() == borrowed.block;
     };
-    return obstacle_ == nullptr && std::ranges::all_of(held_, isInPlace) &&
-           std::ranges::all_of(borrowed_, isFree) &&
+    return obstacle_ == nullptr && &queue_ == &gpu_.queue() &&
+           std::ranges::all_of(held_, isInPlace) && std::ranges::all_of(borrowed_, isFree) &&
            std::ranges::all_of(followers_, [](auto& follower) { return follower->allowsReplay(); });
 }
 
@@ -163,7 +163,7 @@ void Capture::replay() {
         held.isWritten ? buffer.write(op) : buffer.read(op);
     }
     for (const Borrowed& borrowed : borrowed_) {
-        borrowed.part->uses.write(gpu_.queue());
+        borrowed.part->uses.write(queue_);
     }
     launch();
     for (const std::unique_ptr<Follower>& follower : followers_) {
@@ -174,15 +174,17 @@ void Capture::replay() {
 
 void Capture::launch() {
     if (!inputs_.empty()) {
-        Mirror& words = asBuffer(inputWords_).mirror();
-        std::memcpy(words.onHost(op, Access::Overwrite), inputs_.data(),
-                    inputs_.size() * wordBytes);
-        words.onDevice(Access::Read);
+        const std::span bytes = std::as_bytes(std::span{inputs_});
+        std::byte* const words = asBuffer(inputWords_).write(op);
+        for (std::size_t done = 0; done < bytes.size(); done += Stream::mostUploaded) {
+            queue_.stream.upload(words + done, &bytes[done],
+                                 std::min(bytes.size() - done, Stream::mostUploaded));
+        }
     }
     if (resultCount_ > 0) {
         asBuffer(resultWords_).write(op);
     }
-    gpu_.queue().stream.launch(*recording_);
+    queue_.stream.launch(*recording_);
 }
 
 void Capture::checkResults() const {

@@ -121,8 +121,9 @@ private:
     void checkResults() const;
 
     Gpu& gpu_;
+    const Queue& queue_;
     Ref inputWords_;
-    Ref resultWords_;
+    Ref resultWords_;  // pinned, so that reading them needs no copy
     std::vector<std::uint64_t> inputs_;
     std::size_t resultCount_ = 0;
     std::unique_ptr<Recording> recording_;

@@ -13,12 +13,12 @@ Ref newMirror(Home& home, DeviceMemory memory) {
     return Ref{&home.make<Mirror>(0, memory)};
 }
 
-/// A mirror on the heap, with device bytes of its own.
-Ref ownedMirror(const char* op, Gpu& gpu, std::size_t bytes) {
-    Ref mirror = newMirror(ThreadState::get().heapHome(), {&gpu});
-    DeviceBytes owned{op, {&gpu}, std::max<std::size_t>(bytes, 1), deviceAlignment};
+/// A mirror on the heap, with bytes of its own.
+Ref ownedMirror(const char* op, DeviceMemory memory, std::size_t bytes) {
+    Ref mirror = newMirror(ThreadState::get().heapHome(), memory);
+    DeviceBytes owned{op, memory, std::max<std::size_t>(bytes, 1), deviceAlignment};
     std::byte* const data = owned.data();
-    static_cast<Mirror*>(mirror.get())->attach(gpu.queue(), data, bytes, std::move(owned));
+    static_cast<Mirror*>(mirror.get())->attach(memory.gpu->queue(), data, bytes, std::move(owned));
     return mirror;
 }
 
@@ -61,16 +61,18 @@ void Buffer::moveTo(const char* op, Device device) {
 }
 
 Ref heapBuffer(const char* op, std::size_t bytes, Device device) {
-    if (device == Device::cpu()) {
-        return heapBuffer(op, bytes);
-    }
-    Ref mirror = ownedMirror(op, Gpu::of(device), bytes);
+    return device == Device::cpu() ? heapBuffer(op, bytes)
+                                   : heapBuffer(op, bytes, DeviceMemory{&Gpu::of(device)});
+}
+
+Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory) {
+    Ref mirror = ownedMirror(op, memory, bytes);
     auto& buffer = ThreadState::get().heapHome().make<Buffer>(0);
     Ref ref{&buffer};
     buffer.mirror_ = std::move(mirror);
     buffer.data_ = buffer.mirror().address();
     buffer.size_ = bytes;
-    buffer.device_ = device;
+    buffer.device_ = memory.gpu->device();
     if (activeCapture != nullptr) {
         activeCapture->noteHeapBuffer(buffer);
     }

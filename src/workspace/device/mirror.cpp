@@ -16,8 +16,12 @@ std::byte* Mirror::onDevice(Access access) {
     const std::scoped_lock lock{mutex_};
     if (current_ == Side::Host) {
         uses_.write(queue);
-        queue.stream.transfer(data_, host_.front().data, bytes_);
-        queue.stream.record(*host_.front().lastUse);
+        if (bytes_ <= Stream::mostUploaded) {
+            queue.stream.upload(data_, host_.front().data, bytes_);
+        } else {
+            queue.stream.transfer(data_, host_.front().data, bytes_);
+            queue.stream.record(*host_.front().lastUse);
+        }
         current_ = Side::Both;
     }
     access == Access::Read ? uses_.read(queue) : uses_.write(queue);
@@ -29,6 +33,7 @@ std::byte* Mirror::onDevice(Access access) {
 }
 
 std::byte* Mirror::onHost(const char* op, Access access) {
+    Gpu::checkProcess();
     const std::scoped_lock lock{mutex_};
     if (bytes_ == 0) {
         return data_;

@@ -24,6 +24,9 @@ struct Control {
 
     /// Past this many bytes, device memory is refused.
     void (*setCapacity)(std::size_t bytes);
+
+    /// While this is set, no capture becomes a graph.
+    void (*setRefusesGraphs)(bool refuses);
 };
 
 inline constexpr const char* controlSymbol = "ndSimulatorControl";

@@ -1,5 +1,6 @@
 // Two simulated GPUs, behind the interface of the CUDA plug-in. They run its own kernels.
 
+#include <atomic>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -14,6 +15,10 @@ namespace {
 
 using namespace detail;
 using Lock = std::scoped_lock<std::mutex>;
+
+constexpr int devices = 2;
+
+std::atomic<bool> refusesGraphs = false;
 
 struct Mark final : Event {
     bool isReached() const override {
@@ -33,7 +38,10 @@ struct Mark final : Event {
 };
 
 struct Kernels final : Recording {
+    const char* refusal() const noexcept override { return reason; }
+
     std::shared_ptr<const std::vector<Task>> tasks;
+    const char* reason = refusesGraphs ? "the simulated GPU refused it" : nullptr;
 };
 
 class SimulatedStream final : public cuda::KernelStream {
@@ -59,6 +67,18 @@ public:
             if (bytes > 0) {
                 std::memcpy(translate(to, bytes, 1), translate(from, bytes, 1), bytes);
             }
+        });
+    }
+
+    void upload(std::byte* to, const std::byte* from, std::size_t bytes) const override {
+        if (bytes == 0 || bytes > mostUploaded) {
+            throw Error{"a simulated GPU refused the size of an upload"};
+        }
+        const Lock lock{mutex};
+        ++counts.uploads;
+        queue_.add([device = device_, to, copy = std::vector(from, from + bytes)] {
+            runningOn = device;
+            std::memcpy(translate(to, copy.size(), 1), copy.data(), copy.size());
         });
     }
 
@@ -112,15 +132,23 @@ public:
         throw Error{"a simulated GPU is in no group"};
     }
 
-    void* target() const override { return nullptr; }
-
-    void gemm(const cuda::Gemm& call) const override {
+    void gemm(const cuda::Gemm& call, Scratch& scratch) const override {
+        useWorkArea(*this, scratch);
         submit([call] { multiply(call); });
+    }
+
+    void sortPairs(const cuda::PairSort& call, Scratch& scratch) const override {
+        useWorkArea(*this, scratch);
+        submit([call] { sort(call); });
     }
 
     bool tryLibrary(const ConvolutionCall& call, cuda::ChannelOrder order,
                     Scratch& scratch) const override {
-        simulator::convolve(*this, call, order, scratch);
+        if (!takes(call)) {
+            return false;
+        }
+        useWorkArea(*this, scratch);
+        submit([call, order] { simulator::convolve(call, order); });
         return true;
     }
 
@@ -167,8 +195,16 @@ public:
 
     void trim() noexcept override {}
 
-    GroupId newGroup() override { throw Error{"a simulated GPU has no NCCL"}; }
-    void joinRanks(const GroupId& /*group*/, int /*rank*/, int /*count*/) override { newGroup(); }
+    GpuId id() const override { return {static_cast<unsigned char>(index_)}; }
+    GroupId newGroup() override { return {}; }
+
+    // Ranks get past an `Error` by summing on the host, but not past a call that never returns.
+    void joinRanks(const GroupId& /*group*/, int /*rank*/, int count) override {
+        if (count > devices) {
+            throw std::logic_error{"NCCL was entered by ranks that share a GPU, and may hang"};
+        }
+        throw Error{"a simulated GPU has no NCCL"};
+    }
 
 private:
     int index_;
@@ -191,13 +227,13 @@ void submit(const cuda::KernelStream& stream, Task kernel) {
     static_cast<const SimulatedStream&>(stream).submit(std::move(kernel));
 }
 
-extern "C" [[gnu::visibility("default")]] const AcceleratorPlugin ndAcceleratorPlugin1{
-    .count = [] { return 2; },
+extern "C" [[gnu::visibility("default")]] const AcceleratorPlugin ndAcceleratorPlugin2{
+    .count = [] { return devices; },
     .name = [](int /*index*/) { return std::string{"a simulated GPU"}; },
     .open = [](int index) -> Accelerator& { return *new SimulatedGpu{index}; },
     .allowTf32 = [](bool /*allowed*/) {}};
 
-extern "C"
-    [[gnu::visibility("default")]] const Control ndSimulatorControl{countsSoFar, setCapacity};
+extern "C" [[gnu::visibility("default")]] const Control ndSimulatorControl{
+    countsSoFar, setCapacity, [](bool refuses) { refusesGraphs = refuses; }};
 
 }  // namespace nd::test::simulator

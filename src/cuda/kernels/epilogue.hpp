@@ -1,0 +1,66 @@
+#pragma once
+
+#include "cuda/kernels/functions.hpp"
+
+namespace nd::detail::cuda {
+
+/// A batch of products of (rows, depth) and (depth, columns).
+struct ProductSizes {
+    std::int64_t batch = 1;
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+    std::int64_t depth = 0;
+};
+
+/// What becomes of a product: out = activation(product + bias + residual).
+struct Epilogue {
+    void* out = nullptr;
+    const void* bias = nullptr;      ///< null, or a value for each column
+    const void* residual = nullptr;  ///< null, `out` itself, or an array like it
+    std::optional<Pointwise> activation;
+
+    /// Whether the products of the batch lie side by side, as the groups of a convolution do in an
+    /// image with its channels last. Each then has its own bias.
+    bool isSideBySide = false;
+};
+
+/// Applies an epilogue, to four neighbours of a row at a time.
+template <class T>
+class Finisher {
+public:
+    Finisher(const Epilogue& epilogue, ProductSizes sizes)
+        : epilogue_(epilogue),
+          columns_(sizes.columns),
+          rowStep_(sizes.columns * (epilogue.isSideBySide ? sizes.batch : 1)),
+          batchStep_(sizes.columns * (epilogue.isSideBySide ? 1 : sizes.rows)),
+          isWide_(sizes.columns % 4 == 0 &&
+                  isAligned(epilogue.out, epilogue.bias, epilogue.residual)) {}
+
+    ND_DEVICE PackPlace<T, 4> placeOf(std::int64_t batch, std::int64_t row,
+                                      std::int64_t column) const {
+        return {batch * batchStep_ + row * rowStep_ + column, columns_ - column, isWide_};
+    }
+
+    ND_DEVICE void finish(std::int64_t batch, std::int64_t row, std::int64_t column,
+                          Quad<T> sums) const {
+        const PackPlace<T, 4> place = placeOf(batch, row, column);
+        const PackPlace<T, 4> ofBias = placeOf(epilogue_.isSideBySide ? batch : 0, 0, column);
+        const Quad<T> bias = epilogue_.bias != nullptr ? ofBias.read(epilogue_.bias) : Quad<T>{};
+        const Quad<T> residual =
+            epilogue_.residual != nullptr ? place.read(epilogue_.residual) : Quad<T>{};
+        sums = packOf<4>([&](int k) { return sums.items[k] + bias.items[k] + residual.items[k]; });
+        if constexpr (std::is_same_v<T, float>) {
+            sums = epilogue_.activation ? apply(*epilogue_.activation, sums) : sums;
+        }
+        place.write(epilogue_.out, sums);
+    }
+
+private:
+    Epilogue epilogue_;
+    std::int64_t columns_;
+    std::int64_t rowStep_;
+    std::int64_t batchStep_;
+    bool isWide_;
+};
+
+}  // namespace nd::detail::cuda

@@ -1,0 +1,97 @@
+#include <limits>
+
+#include "cuda/kernels/functions.hpp"
+#include "cuda/kernels/rows.hpp"
+
+namespace nd::detail::cuda {
+namespace {
+
+/// A NaN is left out of the maximum, but then reaches the sum.
+template <class T, int width>
+void softmaxAs(const KernelStream& stream, SoftmaxKind kind, Lanes lanes, const void* in,
+               void* out) {
+    using Items = LaneItems<T, width>;
+    using Item = typename Items::Item;
+    const Items items{lanes};
+    const T lowest = -std::numeric_limits<T>::infinity();
+    forEachRow(
+        stream, items.lanes(), items.teams(), [=] ND_DEVICE(const Team& team, std::int64_t lane) {
+            const std::int64_t start = items.startOf(lane);
+            const auto row = keepRow<Items::share>(
+                team, items.count(), [&](std::int64_t i) { return items.read(in, start, i); });
+            const auto larger = [](T a, T b) { return std::fmax(a, b); };
+            const T top = row.fold(
+                lowest,
+                [&](T& most, const Item& x) {
+                    ND_UNROLL
+                    for (const T value : x.items) {
+                        most = larger(most, value);
+                    }
+                },
+                larger);
+            const T sum = row.fold(T{0}, [&](T& total, const Item& x) {
+                ND_UNROLL
+                for (const T value : x.items) {
+                    total += std::exp(value - top);
+                }
+            });
+            const T last = kind == SoftmaxKind::Log ? std::log(sum) : 1 / sum;
+            row.forEach([&](int /*rank*/, std::int64_t i, const Item& x) {
+                items.write(out, start, i, packOf<width>([&](int k) {
+                                const T below = x.items[k] - top;
+                                return kind == SoftmaxKind::Log ? below - last
+                                                                : std::exp(below) * last;
+                            }));
+            });
+        });
+}
+
+template <class T, int width>
+void softmaxGradientAs(const KernelStream& stream, const SoftmaxGradientCall& call) {
+    using Items = LaneItems<T, width>;
+    using Pair = WithGradient<typename Items::Item>;
+    const Items items{{call.rows, call.length, 1}};
+    const bool isLog = call.kind == SoftmaxKind::Log;
+    forEachRow(stream, items.lanes(), items.teams(),
+               [=] ND_DEVICE(const Team& team, std::int64_t lane) {
+                   const std::int64_t start = items.startOf(lane);
+                   const auto row = keepRow<Items::share>(team, items.count(), [&](std::int64_t i) {
+                       return Pair{items.read(call.result.data, start, i),
+                                   items.read(call.gradient, start, i)};
+                   });
+                   const T sum = row.fold(T{0}, [&](T& total, const Pair& x) {
+                       ND_UNROLL
+                       for (int k = 0; k < width; ++k) {
+                           total += x.gradient.items[k] * (isLog ? 1 : x.value.items[k]);
+                       }
+                   });
+                   row.forEach([&](int /*rank*/, std::int64_t i, const Pair& x) {
+                       items.write(call.out, start, i, packOf<width>([&](int k) {
+                                       const T y = x.value.items[k];
+                                       return isLog ? x.gradient.items[k] - std::exp(y) * sum
+                                                    : (x.gradient.items[k] - sum) * y;
+                                   }));
+                   });
+               });
+}
+
+}  // namespace
+
+void KernelStream::softmaxGradient(const SoftmaxGradientCall& call) const {
+    const bool isWide =
+        hasQuads({.length = call.length}, call.result.data, call.gradient, call.out);
+    const auto run = call.result.dtype == DType::Float64 ? softmaxGradientAs<double, 1>
+                     : isWide                            ? softmaxGradientAs<float, 4>
+                                                         : softmaxGradientAs<float, 1>;
+    run(*this, call);
+}
+
+// It may write over its input.
+void KernelStream::softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const {
+    const auto run = in.dtype == DType::Float64      ? softmaxAs<double, 1>
+                     : hasQuads(lanes, in.data, out) ? softmaxAs<float, 4>
+                                                     : softmaxAs<float, 1>;
+    run(*this, kind, lanes, in.data, out);
+}
+
+}  // namespace nd::detail::cuda

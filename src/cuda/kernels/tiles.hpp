@@ -1,0 +1,370 @@
+#pragma once
+
+#include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/tiling.hpp"
+
+// nd's own matrix product. A small one ends sooner than a library's, since it is one launch with
+// its epilogue. It also convolves without unfolding the images, since an operand need not be in
+// memory.
+//
+// An operand is a set of lines, which are the rows of the left one and the columns of the right:
+//
+//   line(batch, i)  what it needs to know of a line
+//   step(k)         the same of a position in the depth
+//   at(line, step)  the element's address, or null for a zero
+//   runsAlongDepth  whether neighbours in memory tend to differ in their step, and not their line
+//   isWide          whether every four such neighbours are there together, and aligned
+
+namespace nd::detail::cuda {
+
+/// An operand whose elements are at a distance from line to line, and from step to step.
+template <class T, bool alongDepth>
+class Matrices {
+public:
+    static constexpr bool runsAlongDepth = alongDepth;
+
+    Matrices(const void* data, const Walk<1>& batch, std::int64_t lines, std::int64_t lineStride,
+             std::int64_t depth, std::int64_t depthStride)
+        : isWide(isAligned(data) && (alongDepth ? depthStride : lineStride) == 1 &&
+                 (alongDepth ? depth | lineStride : lines | depthStride) % 4 == 0 &&
+                 std::ranges::all_of(batch.dimensions,
+                                     [](auto& along) { return along.strides[0] % 4 == 0; })),
+          data_(static_cast<const T*>(data)),
+          batch_(batch),
+          lineStride_(lineStride),
+          depthStride_(depthStride) {}
+
+    ND_DEVICE const T* line(std::int64_t batch, std::int64_t i) const {
+        return data_ + batch_.at(batch)[0] + i * lineStride_;
+    }
+    ND_DEVICE std::int64_t step(std::int64_t k) const { return k * depthStride_; }
+    ND_DEVICE static const T* at(const T* line, std::int64_t step) { return line + step; }
+
+    bool isWide;
+
+private:
+    const T* data_;
+    Walk<1> batch_;
+    std::int64_t lineStride_;
+    std::int64_t depthStride_;
+};
+
+/// One member's share in moving an operand's panels to shared memory: two quads of each.
+template <class T, int side, class Operand>
+class PanelLoader {
+public:
+    static constexpr bool alongDepth = Operand::runsAlongDepth;
+    static constexpr int depth = panelElements / side;
+
+    /// A panel's runs of neighbours are padded, so that the same quad of each is in other banks.
+    static constexpr int runQuads = (alongDepth ? depth : side) / 4;
+    static constexpr int pitch = runQuads + (alongDepth ? 1 : 0);
+    static constexpr int quads = pitch * (alongDepth ? side : depth);
+
+    /// Lines past the last repeat it. Their results are dropped.
+    ND_DEVICE void begin(const Operand& operand, int rank, std::int64_t batch, std::int64_t first,
+                         std::int64_t count) {
+        ND_UNROLL
+        for (int k = 0; k < (alongDepth ? 2 : 4); ++k) {
+            const std::int64_t line =
+                first + (alongDepth ? runOf(rank, k) : rank % runQuads * 4 + k);
+            const std::int64_t last = count - (operand.isWide && !alongDepth ? 4 : 1);
+            if (alongDepth || k == 0 || !operand.isWide) {
+                lines_[k] = operand.line(batch, line < last ? line : last);
+            }
+        }
+    }
+
+    /// Starts to load the panel at this depth. From `end` on it has zeros.
+    ND_DEVICE void fetch(const Operand& operand, int rank, std::int64_t first, std::int64_t end) {
+        const auto element = [&](const Line& line, const auto& step, bool exists) {
+            const T* const address = exists ? operand.at(line, step) : nullptr;
+            return address != nullptr ? load<T>(address, 0) : T{0};
+        };
+        ND_UNROLL
+        for (int turn = 0; turn < 2; ++turn) {
+            const std::int64_t k = first + (alongDepth ? rank % runQuads * 4 : runOf(rank, turn));
+            if (operand.isWide) {
+                const T* const address =
+                    k < end ? operand.at(lines_[alongDepth ? turn : 0], operand.step(k)) : nullptr;
+                fetched_[turn] = address != nullptr ? load<Quad<T>>(address, 0) : Quad<T>{};
+            } else {
+                fetched_[turn] = packOf<4>([&](int i) {
+                    const std::int64_t at = alongDepth ? k + i : k;
+                    return element(lines_[alongDepth ? turn : i], operand.step(at), at < end);
+                });
+            }
+        }
+    }
+
+    ND_DEVICE void put(int rank, Quad<T>* panel) const {
+        ND_UNROLL
+        for (int turn = 0; turn < 2; ++turn) {
+            panel[runOf(rank, turn) * pitch + rank % runQuads] = fetched_[turn];
+        }
+    }
+
+    /// The tile's lines are dealt out in fours. This is the i-th of one such hand.
+    static constexpr int lineOf(int hand, int i) {
+        return alongDepth ? hand + i * (side / 4) : hand * 4 + i;
+    }
+
+    /// A hand's four lines at four steps, from `4 * quad` on.
+    ND_DEVICE static Quad<Quad<T>> take(const Quad<T>* panel, int hand, int quad) {
+        if constexpr (alongDepth) {
+            return packOf<4>([&](int i) { return panel[lineOf(hand, i) * pitch + quad]; });
+        } else {
+            const auto steps =
+                packOf<4>([&](int k) { return panel[(4 * quad + k) * pitch + hand]; });
+            return packOf<4>(
+                [&](int i) { return packOf<4>([&](int k) { return steps.items[k].items[i]; }); });
+        }
+    }
+
+private:
+    using Line = decltype(std::declval<Operand>().line(0, 0));
+
+    static constexpr int runOf(int rank, int turn) {
+        return rank / runQuads + turn * (blockThreads / runQuads);
+    }
+
+    std::array<Line, alongDepth ? 2 : 4> lines_;
+    std::array<Quad<T>, 2> fetched_;
+};
+
+/// Computes the tiles of one side. A member sums 4 by 4 results. A tile of less than 64 has members
+/// to spare, so they form crews, each of which takes a slice of the panels' depth.
+template <class T, int side, class Left, class Right>
+class TileProduct {
+    using LeftLoader = PanelLoader<T, side, Left>;
+    using RightLoader = PanelLoader<T, side, Right>;
+    static constexpr int hands = side / 4;
+    static constexpr int crews = blockThreads / (hands * hands);
+    static constexpr int sliceQuads = LeftLoader::depth / crews / 4;
+    static constexpr int pitchOfSums = hands + 1;
+
+public:
+    /// It holds the two panels, and at the end the sums of each crew.
+    using Shared = std::array<Quad<T>, std::max(LeftLoader::quads + RightLoader::quads,
+                                                crews* side* pitchOfSums)>;
+
+    TileProduct(ProductSizes sizes, Tiling tiling, const Left& left, const Right& right)
+        : sizes_(sizes),
+          partDepth_(tiling.partDepth),
+          across_(partsOf(sizes.columns, side)),
+          down_(partsOf(sizes.rows, side)),
+          parts_(tiling.parts),
+          left_(left),
+          right_(right) {}
+
+    std::int64_t tiles() const {
+        return sizes_.batch * parts_.length() * down_.length() * across_.length();
+    }
+
+    /// Calls `deliver(part, batch, row, column, sums)` for each quad of the tile.
+    template <class Deliver>
+    ND_DEVICE void run(const Team& team, Shared& shared, std::int64_t number,
+                       const Deliver& deliver) const {
+        const std::int64_t left = across_.splitOff(number) * side;
+        const std::int64_t top = down_.splitOff(number) * side;
+        const std::int64_t part = parts_.splitOff(number);
+        sumInto(team, shared, {number, top, left, part * partDepth_});
+        team.each([&](int rank) {
+            ND_NO_UNROLL
+            for (int i = rank; i < side * hands; i += blockThreads) {
+                const int row = i / hands;
+                const int quad = i % hands;
+                if (top + row < sizes_.rows && left + 4 * quad < sizes_.columns) {
+                    Quad<T> sums = shared[row * pitchOfSums + quad];
+                    ND_UNROLL
+                    for (int crew = 1; crew < crews; ++crew) {
+                        sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
+                    }
+                    deliver(part, number, top + row, left + 4 * quad, sums);
+                }
+            }
+        });
+    }
+
+private:
+    struct Corner {
+        std::int64_t batch;
+        std::int64_t row;
+        std::int64_t column;
+        std::int64_t depth;
+    };
+
+    /// A member's crew and hands. The hands take the bits of its rank in turn, so that neighbours
+    /// read the same quads, which shared memory then delivers in half the time.
+    struct Seat {
+        ND_DEVICE explicit Seat(int rank)
+            : crew(rank / (hands * hands)),
+              row(evenBits(rank >> 1) % hands),
+              column(evenBits(rank) % hands) {}
+
+        static constexpr int evenBits(int x) {
+            return (x & 1) | (x >> 1 & 2) | (x >> 2 & 4) | (x >> 3 & 8);
+        }
+
+        int crew;
+        int row;
+        int column;
+    };
+
+    struct Member {
+        LeftLoader left;
+        RightLoader right;
+        Quad<Quad<T>> sums;
+    };
+
+    ND_DEVICE static void multiplyPanels(const Shared& shared, Seat seat, Quad<Quad<T>>& sums) {
+        ND_UNROLL
+        for (int quad = 0; quad < sliceQuads; ++quad) {
+            const int at = seat.crew * sliceQuads + quad;
+            const Quad<Quad<T>> a = LeftLoader::take(shared.data(), seat.row, at);
+            const Quad<Quad<T>> b =
+                RightLoader::take(shared.data() + LeftLoader::quads, seat.column, at);
+            ND_UNROLL
+            for (int term = 0; term < 64; ++term) {
+                const int k = term / 16;
+                const int i = term / 4 % 4;
+                sums.items[i].items[term % 4] += a.items[i].items[k] * b.items[term % 4].items[k];
+            }
+        }
+    }
+
+    /// The next panels are on their way from memory while these are multiplied.
+    ND_DEVICE void sumInto(const Team& team, Shared& shared, Corner corner) const {
+        const std::int64_t end = std::min(corner.depth + partDepth_, sizes_.depth);
+        Team::Own<Member> members{team};
+        const auto fetch = [&](int rank, std::int64_t depth) {
+            members[rank].left.fetch(left_, rank, depth, end);
+            members[rank].right.fetch(right_, rank, depth, end);
+        };
+        team.each([&](int rank) {
+            members[rank].left.begin(left_, rank, corner.batch, corner.row, sizes_.rows);
+            members[rank].right.begin(right_, rank, corner.batch, corner.column, sizes_.columns);
+            members[rank].sums = {};
+        });
+        ND_NO_UNROLL
+        for (std::int64_t depth = corner.depth - LeftLoader::depth; depth < end;
+             depth += LeftLoader::depth) {
+            const std::int64_t next = depth + LeftLoader::depth;
+            team.each([&](int rank) {
+                if (next < end) {
+                    fetch(rank, next);
+                }
+                const Seat seat{rank};
+                if (depth >= corner.depth && depth + seat.crew * sliceQuads * 4 < end &&
+                    corner.row + LeftLoader::lineOf(seat.row, 0) < sizes_.rows &&
+                    corner.column + RightLoader::lineOf(seat.column, 0) < sizes_.columns) {
+                    multiplyPanels(shared, seat, members[rank].sums);
+                }
+            });
+            team.meet();
+            team.each([&](int rank) {
+                if (next < end) {
+                    members[rank].left.put(rank, shared.data());
+                    members[rank].right.put(rank, shared.data() + LeftLoader::quads);
+                } else {
+                    putSums(shared, Seat{rank}, members[rank].sums);
+                }
+            });
+            team.meet();
+        }
+    }
+
+    ND_DEVICE static void putSums(Shared& shared, Seat seat, const Quad<Quad<T>>& sums) {
+        ND_UNROLL
+        for (int k = 0; k < 16; ++k) {
+            const int row = seat.crew * side + LeftLoader::lineOf(seat.row, k / 4);
+            const int column = RightLoader::lineOf(seat.column, k % 4);
+            shared[row * pitchOfSums + column / 4].items[column % 4] =
+                sums.items[k / 4].items[k % 4];
+        }
+    }
+
+    ProductSizes sizes_;
+    std::int64_t partDepth_;
+    Divisor across_;
+    Divisor down_;
+    Divisor parts_;
+    Left left_;
+    Right right_;
+};
+
+/// Adds up partial products, which are (parts, batch, rows, quads), and finishes them.
+template <class T>
+void finishParts(const KernelStream& stream, ProductSizes sizes, std::int64_t parts,
+                 const Quad<T>* partials, const Finisher<T>& finisher) {
+    const Divisor quads{partsOf(sizes.columns, 4)};
+    const Divisor rows{sizes.rows};
+    const std::int64_t count = sizes.batch * sizes.rows * quads.length();
+    const TeamShape teams = teamsFor(parts, warpThreads, 8, blockThreads);
+    forEachRow(stream, count, teams, [=] ND_DEVICE(const Team& team, std::int64_t i) {
+        Team::Own<Quad<T>> sums{team};
+        team.each([&](int rank) {
+            sums[rank] = {};
+            forEachItem<4>(
+                rank, static_cast<int>(parts), team.size(),
+                [&](int part) { return load<Quad<T>>(partials, part * count + i); },
+                [&](int /*part*/, const Quad<T>& x) { sums[rank] = sums[rank] + x; });
+        });
+        const Quad<T> total = team.combine(sums, Quad<T>{}, Plus{});
+        if (team.isFirst()) {
+            const std::int64_t column = 4 * quads.splitOff(i);
+            const std::int64_t row = rows.splitOff(i);
+            finisher.finish(i, row, column, total);
+        }
+    });
+}
+
+template <class T, int side, class Left, class Right>
+void multiplyWithSide(const KernelStream& stream, ProductSizes sizes, Tiling tiling,
+                      const Left& left, const Right& right, const Finisher<T>& finisher,
+                      Scratch& scratch) {
+    using Product = TileProduct<T, side, Left, Right>;
+    using Shared = typename Product::Shared;
+    const Product product{sizes, tiling, left, right};
+    const std::int64_t quads = partsOf(sizes.columns, 4);
+    Quad<T>* const partials =
+        tiling.parts > 1
+            ? takeElements<Quad<T>>(scratch, tiling.parts * sizes.batch * sizes.rows * quads)
+            : nullptr;
+    forEachTile<Shared>(
+        stream, product.tiles(),
+        [=] ND_DEVICE(const Team& team, Shared& shared, std::int64_t tile) {
+            product.run(team, shared, tile,
+                        [&](std::int64_t part, std::int64_t batch, std::int64_t row,
+                            std::int64_t column, const Quad<T>& sums) {
+                            if (partials == nullptr) {
+                                finisher.finish(batch, row, column, sums);
+                            } else {
+                                store(partials,
+                                      ((part * sizes.batch + batch) * sizes.rows + row) * quads +
+                                          column / 4,
+                                      sums);
+                            }
+                        });
+        });
+    if (partials != nullptr) {
+        finishParts(stream, sizes, tiling.parts, partials, finisher);
+    }
+}
+
+/// It takes scratch at most once. Each side is a kernel to compile, so operands that are seldom
+/// used go without the small ones.
+template <class T, int leastSide = 16, class Left, class Right>
+void multiplyInTiles(const KernelStream& stream, ProductSizes sizes, const Left& left,
+                     const Right& right, const Epilogue& epilogue, Scratch& scratch) {
+    if (sizes.batch * sizes.rows * sizes.columns == 0) {
+        return;
+    }
+    const Tiling tiling = chooseTiling(sizes, leastSide);
+    const auto run = tiling.side == 16   ? multiplyWithSide<T, leastSide, Left, Right>
+                     : tiling.side == 32 ? multiplyWithSide<T, std::max(leastSide, 32), Left, Right>
+                                         : multiplyWithSide<T, 64, Left, Right>;
+    run(stream, sizes, tiling, left, right, Finisher<T>{epilogue, sizes}, scratch);
+}
+
+}  // namespace nd::detail::cuda
