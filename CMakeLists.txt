@@ -21,7 +21,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
-if(ND_WITH_CUDA AND NOT ND_SANITIZE)
+if(ND_WITH_CUDA)
   include(cmake/Cuda.cmake)
 endif()
 

@@ -1,4 +1,5 @@
-# Sets ND_BUILDS_CUDA if all that the plug-in needs is there, and otherwise says what is missing.
+# Sets ND_BUILDS_CUDA if all that the plug-in needs is there, and otherwise says what is missing. The
+# tests' simulated GPU needs only the headers, for which it sets ND_HAS_CUDA_HEADERS.
 
 include(CheckLanguage)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
@@ -15,6 +16,10 @@ find_library(ND_cudnn_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
 find_path(ND_random123_INCLUDE_DIR Random123/philox.h)
 if(NOT ND_cudnn_INCLUDE_DIR OR NOT ND_cudnn_LIBRARY OR NOT ND_random123_INCLUDE_DIR)
   message(STATUS "nd: no CUDA plug-in, since it also needs cuDNN 9 and Random123")
+  return()
+endif()
+set(ND_HAS_CUDA_HEADERS ON)
+if(ND_SANITIZE)
   return()
 endif()
 if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})

@@ -56,11 +56,10 @@ target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TES
 nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::train nlohmann_json::nlohmann_json)
 add_dependencies(nd_test_tool nd_tool)
 
-# The GPU's kernels, compiled for the host, on streams that do their work late.
-file(GLOB simulator CONFIGURE_DEPENDS device/simulator/*.cpp ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cpp)
-add_library(nd_simulator MODULE ${simulator})
-target_include_directories(nd_simulator PRIVATE . device/simulator)
-target_link_libraries(nd_simulator PRIVATE nd_internal nd_external::openblas nd_external::random123)
+if(ND_HAS_CUDA_HEADERS)
+  find_package(Boost CONFIG REQUIRED COMPONENTS context)
+  add_subdirectory(device/simulator)
+endif()
 
 add_custom_target(nd_gpu_tests)  # all that the tests labelled gpu need
 if(TARGET nd_cuda)
@@ -68,13 +67,16 @@ if(TARGET nd_cuda)
 endif()
 
 # Runs a program's tests on the simulated GPU, and on a real one, where they skip if there is none.
+# Further arguments are a launcher.
 function(nd_test_on_gpus name program filter)
-  add_dependencies(${program} nd_simulator)
   add_dependencies(nd_gpu_tests ${program})
-  add_test(NAME ${name}_simulated COMMAND ${program} --gtest_brief=1 --gtest_filter=${filter}-RealGpu.*)
-  set_tests_properties(${name}_simulated PROPERTIES LABELS simulated TIMEOUT 900
-    ENVIRONMENT "ND_TEST_ON_GPU=1;ND_NO_SKIPS=1;ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>")
-  add_test(NAME ${name}_gpu COMMAND ${program} --gtest_brief=1 --gtest_filter=${filter}-Simulated.*)
+  if(TARGET nd_simulator)
+    add_dependencies(${program} nd_simulator)
+    add_test(NAME ${name}_simulated COMMAND ${ARGN} $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter}-RealGpu.*)
+    set_tests_properties(${name}_simulated PROPERTIES LABELS simulated TIMEOUT 900
+      ENVIRONMENT "ND_TEST_ON_GPU=1;ND_NO_SKIPS=1;ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>")
+  endif()
+  add_test(NAME ${name}_gpu COMMAND ${ARGN} $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter}-Simulated.*)
   set_tests_properties(${name}_gpu PROPERTIES LABELS gpu TIMEOUT 900 ENVIRONMENT ND_TEST_ON_GPU=1
     SKIP_REGULAR_EXPRESSION "tests need a GPU" RESOURCE_LOCK gpu)
 endfunction()
@@ -88,7 +90,7 @@ nd_test_on_gpus(tool nd_test_tool *OnAGpu)
 # Open MPI is not built for the sanitizers, which report its leaks.
 if(TARGET nd_mpi AND NOT ND_SANITIZE)
   add_executable(nd_test_ranks ranks/ranks_test.cpp)
-  target_link_libraries(nd_test_ranks PRIVATE nd_test_support nd_test_clean_slate nd::train)
+  target_link_libraries(nd_test_ranks PRIVATE nd_test_support nd_test_clean_slate nd::train ${CMAKE_DL_LIBS})
   add_dependencies(nd_test_ranks nd_mpi)
   add_dependencies(nd_test_tool nd_mpi)
   set(launcher ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none
@@ -96,10 +98,11 @@ if(TARGET nd_mpi AND NOT ND_SANITIZE)
   foreach(ranks 2 3)
     add_test(NAME ranks_${ranks} COMMAND ${launcher} ${ranks} $<TARGET_FILE:nd_test_ranks> --gtest_brief=1)
     set_tests_properties(ranks_${ranks} PROPERTIES TIMEOUT 300)
+    nd_test_on_gpus(ranks_${ranks} nd_test_ranks * ${launcher} ${ranks})
   endforeach()
   list(JOIN launcher " " launcher)
   target_compile_definitions(nd_test_tool PRIVATE ND_LAUNCHER="${launcher}")
-  nd_test_on_gpus(ranks nd_test_tool *RanksOnGpus)
+  nd_test_on_gpus(tool_ranks nd_test_tool *RanksOnGpus)
 endif()
 
 add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

@@ -9,7 +9,7 @@ build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev 
   libonnx-dev libprotobuf-dev protobuf-compiler librandom123-dev)
 data_packages=(dataset-fashion-mnist)
 mpi_packages=(libopenmpi-dev openmpi-bin)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libonnx-testdata
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libonnx-testdata libboost-context-dev
   "${mpi_packages[@]}")
 bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
 

@@ -7,7 +7,7 @@
 #include "backend/accelerator.hpp"
 
 // The kernels are written against this class and <launch.hpp>, and make no CUDA call.
-// src/cuda/driver gives the two a GPU, and the tests give them a simulated one.
+// src/cuda/driver gives the two a GPU.
 
 namespace nd::detail::cuda {
 
@@ -29,7 +29,7 @@ struct Gemm {
     BlasMatrices a;
     BlasMatrices b;
     std::byte* c = nullptr;       ///< compact
-    const void* bias = nullptr;   ///< null, or a value for each row
+    const void* bias = nullptr;   ///< null, or a value for each row, aligned to 16
     const void* added = nullptr;  ///< null, c itself, or other matrices like it
 };
 
@@ -48,13 +48,15 @@ class KernelStream : public Stream {
 public:
     // What the libraries do. Each takes scratch at most once.
 
-    virtual void gemm(const Gemm& call, Scratch& scratch) const = 0;
+    /// Has cuBLAS multiply, or returns false.
+    virtual bool tryGemm(const Gemm& call, Scratch& scratch) const = 0;
+
     virtual void sortPairs(const PairSort& call, Scratch& scratch) const = 0;
 
     /// Has cuDNN convolve, or returns false. All pointers are aligned to 16, all sizes fit an int
     /// and are above zero, and the bias is left out.
-    virtual bool tryLibrary(const ConvolutionCall& call, ChannelOrder order,
-                            Scratch& scratch) const = 0;
+    virtual bool tryConvolution(const ConvolutionCall& call, ChannelOrder order,
+                                Scratch& scratch) const = 0;
 
     void findRange(Compact integers, std::int64_t count, std::int64_t* out,
                    Scratch& scratch) const final;

@@ -25,7 +25,7 @@ void* currentContext() {
 
 /// Uses a kernel of nd's, cuBLAS, cuDNN and CUB, and gives `4 * 9 * 3'000 * x`.
 NDArray useAllLibraries(const NDArray& x) {
-    const NDArray images = ones({1, 4, 3, 3}, DType::Float64, gpu);
+    const NDArray images = ones({1, 4, 3, 3}, DType::Float64, x.device());
     const NDArray row = sort(broadcastTo(ravel(conv(images, images)), {3'000}));
     return matmul(row, onesLike(row) * x);
 }
@@ -50,13 +50,41 @@ TEST(RealGpu, AThreadKeepsItsCurrentContext) {
     });
 }
 
-TEST(Driver, LibrariesWorkWhereScratchIsPinned) {
+TEST_F(Simulated, EachGpuRunsAllLibrariesAndLeavesNoContextCurrent) {
+    for (const Device device : {gpu, Device::cuda(1)}) {
+        const Replay replayed{
+            device, [](ArrayList given) { return std::vector{useAllLibraries(given[0])}; }};
+        for (int i = 0; i < 4; ++i) {
+            EXPECT_VALUES(replayed({i})[0], 108'000.0 * i);
+            EXPECT_FALSE(simulatorControl()->hasCurrentContext());
+        }
+        EXPECT_EQ(replayed.stats().replays, 2U);
+    }
+}
+
+/// Returns the number of replays.
+std::uint64_t useLibrariesWithPinnedScratch(Device device) {
     Workspace& workspace =
         create(with(Config::planned(), &Config::policyMirroring, MirroringPolicy::HostOnly));
-    for (int i = 0; i < 3; ++i) {
-        const WorkspaceScope scope = workspace.notifyScopeEntered();
-        EXPECT_VALUES(useAllLibraries(full({}, i, gpu)), 108'000.0 * i);
+    const NDArray result = zeros({}, device);
+    const Replay replayed{device, [&](ArrayList given) {
+                              const WorkspaceScope scope = workspace.notifyScopeEntered();
+                              result.assign(useAllLibraries(given[0]));
+                              return std::vector<NDArray>{};
+                          }};
+    for (int i = 0; i < 5; ++i) {
+        replayed({i});
+        EXPECT_VALUES(result, 108'000.0 * i);
     }
+    return replayed.stats().replays;
+}
+
+TEST(Driver, LibrariesGetDeviceMemoryWhereScratchIsPinned) {
+    EXPECT_EQ(useLibrariesWithPinnedScratch(gpu), 3U);
+}
+
+TEST_F(Simulated, WithoutAPoolABorrowedWorkAreaIsNotReplayed) {
+    EXPECT_EQ(useLibrariesWithPinnedScratch(Device::cuda(1)), 0U);
 }
 
 TEST_F(Simulated, AFunctionRunsEagerlyIfItsGraphIsRefused) {
@@ -65,11 +93,11 @@ TEST_F(Simulated, AFunctionRunsEagerlyIfItsGraphIsRefused) {
                          total += given[0];
                          return std::vector{total * 1};
                      }};
-    simulatorControl()->setRefusesGraphs(true);
+    simulatorControl()->setSpoilsCaptures(true);
     for (int i = 1; i < 6; ++i) {
         EXPECT_VALUES(add({i})[0], 0.5 * i * (i + 1));
     }
-    simulatorControl()->setRefusesGraphs(false);
+    simulatorControl()->setSpoilsCaptures(false);
     EXPECT_EQ(add.stats().replays, 0U);
     EXPECT_THAT(add.stats().obstacle, HasSubstr("refused"));
 }

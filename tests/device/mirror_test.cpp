@@ -129,7 +129,7 @@ TEST(Mirror, PinnedBytesAreNotLentAgainWhileTheDeviceReadsThem) {
 }
 
 TEST_F(Simulated, ASideIsCopiedOnlyWhenItIsReadAndOutOfDate) {
-    NDArray x = array({1.0F, 2.0F}, gpu) + 1;
+    NDArray x = ones({mib}).to(gpu) + 1;
     const auto copies = [&](const auto& call) {
         const Counts before = counts();
         call();

@@ -196,8 +196,9 @@ TEST_F(Simulated, ASteadyStepLaunchesTwoGraphsAndAllocatesNothing) {
     trainer.run(36);  // with short batches and new epochs
     EXPECT_EQ(counts().allocations, before.allocations);
     EXPECT_EQ(counts().graphs - before.graphs, 2 * 12U);
-    EXPECT_LE(counts().kernels - before.kernels, 4 * 12U);  // BatchNorm's statistics are saved
-    EXPECT_EQ(counts().downloads, before.downloads);
+    EXPECT_EQ(counts().waits - before.waits, 12U);
+    // Four copies save BatchNorm's statistics, and five bring the batch, the seeds and the rate.
+    EXPECT_LE(counts().launches - before.launches, 9 * 12U);
 }
 
 TEST_F(Simulated, SteadyInferenceLaunchesOneGraphAndAllocatesNothing) {
@@ -211,7 +212,7 @@ TEST_F(Simulated, SteadyInferenceLaunchesOneGraphAndAllocatesNothing) {
     };
     run();
     EXPECT_EQ(rise(&Counts::allocations, run), 0U);
-    EXPECT_EQ(rise(&Counts::kernels, run), 0U);
+    EXPECT_EQ(rise(&Counts::launches, run), 2 * 5U);  // the copies of x and y
     EXPECT_EQ(rise(&Counts::graphs, run), 5U);
     EXPECT_EQ(rise(&Counts::waits, run), 5U);
 }

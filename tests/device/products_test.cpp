@@ -57,6 +57,43 @@ TEST(Kernels, MultiplyInEachTiling) {
     }
 }
 
+// The simulated cuBLAS declines a depth of 13.
+TEST(Kernels, MultiplyWithABiasOfAnyAlignment) {
+    for (const int depth : {12, 13}) {
+        const std::vector inputs{noise({5, depth}, 1, DType::Float64),
+                                 noise({depth, 8}, 2, DType::Float64),
+                                 noise({9}, 3, DType::Float64)};
+        for (const int first : {0, 1}) {
+            expectSame(
+                inputs,
+                [&](Arrays a) {
+                    return linear(a[0][Slice{first, 5}], a[1], a[2][Slice{first, first + 8}]);
+                },
+                1e-13);
+        }
+    }
+}
+
+/// Whether the library's product and convolution keep the last bit of a float.
+std::array<bool, 2> keepsAllBits() {
+    constexpr float odd = 1 + 0x1p-23F;
+    const NDArray product = matmul(full({600, 512}, odd, gpu), eye(512).to(gpu));
+    const NDArray convolved = conv(full({1, 64, 128, 130}, odd, gpu),
+                                   pad(ones({64, 1, 1, 1}, gpu), {0, 0, 1, 1}, {0, 0, 1, 1}), {},
+                                   {.padding = {1}, .groups = 64});
+    return {all(product == odd).item<bool>(), all(convolved == odd).item<bool>()};
+}
+
+TEST(Kernels, Float32MeansFloat32) {
+    EXPECT_THAT(keepsAllBits(), ::testing::Each(true));
+}
+
+TEST_F(Simulated, BothLibrariesUseTf32IfItIsAllowed) {
+    setTf32Allowed(true);
+    EXPECT_THAT(keepsAllBits(), ::testing::Each(false));
+    setTf32Allowed(false);
+}
+
 TEST(Kernels, ConvolveWithRandomWindows) {
     std::minstd_rand random{1};
     const auto upTo = [&](unsigned most) { return static_cast<std::int64_t>(1 + random() % most); };

@@ -67,6 +67,11 @@ TEST_F(OnGpu, FiltersOfEachKindAddAResidualAndKeepANan) {
     }
 }
 
+// For so many groups, these sizes are cuDNN's.
+TEST_F(OnGpu, ManyNarrowGroupsAddAResidualAndKeepANan) {
+    expectSameFilter({1, 64, 62, 62}, {32, 2, 7, 5}, 32, {3, 2, 3, 2});
+}
+
 TEST_F(OnGpu, AnIntegerToAFloatingPowerIsExact) {
     test::OnnxModel model;
     model.output(model.node("Pow", {model.input("x", {4}, DType::Int32),

@@ -3,17 +3,30 @@
 #include <nd/nd.hpp>
 #include <nd/train.hpp>
 
+#include "device/device_test.hpp"
 #include "support/closeness.hpp"
+#include "support/device.hpp"
 #include "support/errors.hpp"
 
 namespace nd::train {
 namespace {
+
+using test::Simulated;
+
+/// On GPUs the ranks take them in turn, so with more ranks than GPUs some share one.
+Device deviceOfThisRank() {
+    if (test::device() == Device::cpu()) {
+        return Device::cpu();
+    }
+    return Device::cuda(rank() % static_cast<int>(systemInfo().devices.size() - 1));
+}
 
 Graph network(std::uint64_t seed) {
     Generator random{seed};
     Graph graph;
     graph.addInput("x").addLayer("wide", Dense{5, 16, random});
     graph.addLayer("bend", Activation{Activation::Tanh}).addLayer("logits", Dense{16, 3, random});
+    graph.moveTo(deviceOfThisRank());
     return graph;
 }
 
@@ -52,9 +65,18 @@ TEST(Ranks, TogetherTheyMatchOneProcessWithTheWholeBatch) {
     EXPECT_NEAR(trainer.validate().at("accuracy"), accuracy(shared, data), 1e-12);
 }
 
+// There are two simulated GPUs.
+TEST_F(Simulated, RanksUseNcclIfEachHasAGpuOfItsOwn) {
+    const Graph graph = network(0);
+    Trainer trainer{graph, examples(), {.threads = 1}};
+    const std::uint64_t before = counts().collectives;
+    trainer.run(3);
+    EXPECT_EQ(counts().collectives - before, worldSize() == 2 ? 3U : 0U);
+}
+
 TEST(Ranks, AllValidateWithTheStatisticsOfTheFirst) {
     Graph graph;
-    graph.addInput("x").addLayer("norm", BatchNorm{5});
+    graph.addInput("x").addLayer("norm", BatchNorm{5}).moveTo(deviceOfThisRank());
     const Dataset data = examples();
     Trainer trainer{graph, data, {.batchSize = 16, .validation = data, .threads = 1}};
     trainer.step();

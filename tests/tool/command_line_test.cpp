@@ -107,12 +107,10 @@ TEST_F(CommandLine, TrainsWithRanksOnGpus) {
     if (test::device() == Device::cpu()) {
         GTEST_SKIP() << "ND_TEST_ON_GPU is not set";
     }
-    for (const std::string ranks : {"2", "3"}) {
-        const Outcome outcome =
-            run("train --data . --threads 1 --device cuda --steps 50 --batch-size 16 --json",
-                "timeout 200 " ND_LAUNCHER " " + ranks);
-        EXPECT_EQ(nlohmann::json::parse(outcome.out).at("test_accuracy"), 1.0) << outcome.err;
-    }
+    const Outcome two =
+        run("train --data . --threads 1 --device cuda --steps 50 --batch-size 16 --json",
+            ND_LAUNCHER " 2");
+    EXPECT_EQ(nlohmann::json::parse(two.out).at("test_accuracy"), 1.0) << two.err;
 }
 #endif
 

@@ -27,7 +27,7 @@ std::uint32_t alignmentOf(const Ts*... data) {
 
 }  // namespace
 
-/// The descriptors of one product, and its algorithm.
+/// The descriptors of one product, and its algorithm if there is any.
 class Blas::Plan {
 public:
     Plan(cublasLtHandle_t handle, const Gemm& call, bool tf32, std::size_t mostWorkBytes)
@@ -50,6 +50,7 @@ public:
         choose(call, mostWorkBytes);
     }
 
+    bool exists() const noexcept { return exists_; }
     std::size_t workBytes() const noexcept { return chosen_.workspaceSize; }
 
     template <class T>
@@ -100,15 +101,15 @@ private:
         limit(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, mostWorkBytes);
         limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(call.a.data));
         limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(call.b.data));
-        limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-              alignmentOf(call.c, call.added, call.bias));
-        limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
-              alignmentOf(call.c, call.added, call.bias));
+        limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(call.c, call.added));
+        limit(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(call.c, call.added));
         int count = 0;
-        check("choosing an algorithm",
-              cublasLtMatmulAlgoGetHeuristic(handle_, &product_, &a_, &b_, &c_, &c_, &limits, 1,
-                                             &chosen_, &count));
-        check("choosing an algorithm", count > 0 ? chosen_.state : CUBLAS_STATUS_NOT_SUPPORTED);
+        const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+            handle_, &product_, &a_, &b_, &c_, &c_, &limits, 1, &chosen_, &count);
+        if (status != CUBLAS_STATUS_NOT_SUPPORTED) {
+            check("choosing an algorithm", status);
+            exists_ = count > 0 && chosen_.state == CUBLAS_STATUS_SUCCESS;
+        }
     }
 
     cublasLtHandle_t handle_;
@@ -117,6 +118,7 @@ private:
     cublasLtMatrixLayoutOpaque_t b_{};
     cublasLtMatrixLayoutOpaque_t c_{};
     cublasLtMatmulHeuristicResult_t chosen_{};
+    bool exists_ = false;
 };
 
 Launch Blas::prepare(const Context& context, const Gemm& call, Scratch& scratch) {
@@ -130,13 +132,16 @@ Launch Blas::prepare(const Context& context, const Gemm& call, Scratch& scratch)
         {static_cast<int>(call.dtype), tf32, call.batch, call.m, call.n, call.k, call.a.transposed,
          call.a.leading, call.a.step, call.b.transposed, call.b.leading, call.b.step,
          call.bias != nullptr, alignmentOf(call.a.data), alignmentOf(call.b.data),
-         alignmentOf(call.c, call.added, call.bias)},
+         alignmentOf(call.c, call.added)},
         [&] {
             // These are the sizes that cuBLAS's manual advises. An algorithm takes only what it
             // needs.
             return std::make_shared<Plan>(handle_, call, tf32,
                                           std::size_t{context.isHopperOrLater() ? 32U : 4U} << 20);
         });
+    if (!plan->exists()) {
+        return {};
+    }
     return [plan, call, area = WorkArea{scratch, plan->workBytes()}](const Target& target) {
         area.lend(target, [&](std::byte* work) {
             call.dtype == DType::Float32 ? plan->launch<float>(call, work, target.stream)

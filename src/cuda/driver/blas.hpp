@@ -12,7 +12,7 @@ namespace nd::detail::cuda {
 /// cuBLASLt for one thread at a time. It starts at its first product, and lasts.
 class Blas {
 public:
-    /// The context must be current.
+    /// As `KernelStream::tryGemm`, with an empty result for false. The context must be current.
     Launch prepare(const Context& context, const Gemm& call, Scratch& scratch);
 
 private:

@@ -29,6 +29,8 @@ public:
     /// Whether it has compute capability 9.0 or later.
     bool isHopperOrLater() const noexcept { return major_ >= 9; }
 
+    bool hasPool() const noexcept { return pool_ != nullptr; }
+
     /// Bytes for the work that the stream gets next, or null if there is no room. These need the
     /// context to be current.
     std::byte* allocate(std::size_t bytes, cudaStream_t stream) const;

@@ -11,8 +11,9 @@ namespace {
 /// An engine that wants a larger work area is passed over.
 constexpr std::int64_t mostWorkBytes = std::int64_t{256} << 20;
 
-/// How far down each of cuDNN's rankings to look.
-constexpr std::size_t mostCandidates = 64;
+/// How far down each of cuDNN's rankings to look. Some sixty that use TF32 can precede the first
+/// that does not.
+constexpr std::size_t mostCandidates = 256;
 
 /// What cuDNN calls the parts of an operation. The arrays are the input, weights and output.
 struct OperationNames {

@@ -12,7 +12,8 @@ namespace nd::detail::cuda {
 /// cuDNN for one thread at a time. It starts at its first convolution, and lasts.
 class Dnn {
 public:
-    /// As `KernelStream::tryLibrary`, with an empty result for false. The context must be current.
+    /// As `KernelStream::tryConvolution`, with an empty result for false. The context must be
+    /// current.
     Launch prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch);
 
 private:

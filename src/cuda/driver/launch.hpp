@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda_fp16.h>
+#include <reach.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -12,17 +13,11 @@
 // The three kernels that there are. All else is a function that they call.
 
 #define ND_DEVICE __device__
-#define ND_NO_INLINE __noinline__
+#define ND_NO_INLINE __attribute__((noinline))
 #define ND_UNROLL _Pragma("unroll")
 #define ND_NO_UNROLL _Pragma("unroll 1")
 
 namespace nd::detail::cuda {
-
-/// Every access to an array goes through this, which lets a simulated device check it.
-template <class T>
-__device__ T* reach(T* address) {
-    return address;
-}
 
 // The conversions of `Float16`, in one instruction each.
 __device__ inline float widenHalf(std::uint16_t bits) {
@@ -35,35 +30,20 @@ __device__ inline std::uint16_t narrowToHalf(float value) {
 /// The threads that work together on a row or a tile. All must make the same calls.
 class Team {
 public:
-    /// A value for each member, which reaches only its own.
-    template <class T>
-    struct Own {
-        __device__ explicit Own(const Team& /*team*/) {}
-        __device__ T& operator[](int /*rank*/) { return value; }
-        __device__ const T& operator[](int /*rank*/) const { return value; }
-
-        T value;
-    };
-
     __device__ Team(TeamShape shape, int rank) : shape_(shape), rank_(rank) {}
 
     __device__ int size() const { return shape_.size; }
+    __device__ int rank() const { return rank_; }
     __device__ bool isFirst() const { return rank_ == 0; }
-
-    /// Each member calls `body(rank)`.
-    template <class Body>
-    __device__ __forceinline__ void each(const Body& body) const {
-        body(rank_);
-    }
 
     /// Shows all members what each has written so far. Only for a team of `forEachTile`.
     __device__ void meet() const { __syncthreads(); }
 
     /// Combines the members' values in a fixed but shuffled order, and gives all the result.
     template <class T, class Combine>
-    __device__ T combine(const Own<T>& values, T identity, const Combine& combine) const {
+    __device__ T combine(T mine, T identity, const Combine& combine) const {
         const int span = shape_.size * shape_.abreast;
-        T mine = withinWarp(values.value, min(span, warpThreads), combine);
+        mine = withinWarp(mine, min(span, warpThreads), combine);
         if (span <= warpThreads) {
             return mine;
         }
@@ -87,10 +67,10 @@ public:
     /// Replaces each value with the sum of `start` and those of the lower ranks, and returns the
     /// sum of all. Only for teams that are not abreast.
     template <class T>
-    __device__ T sumsBefore(Own<T>& values, T start) const {
+    __device__ T sumsBefore(T& value, T start) const {
         const int width = min(shape_.size, warpThreads);
         const int lane = rank_ % warpThreads;
-        T sum = values.value;
+        T sum = value;
         for (int distance = 1; distance < width; distance *= 2) {
             const T lower = __shfl_up_sync(allLanes, sum, distance, width);
             sum = lane >= distance ? lower + sum : sum;
@@ -113,7 +93,7 @@ public:
                 total += ofWarps[first + k];
             }
         }
-        values.value = lane > 0 ? start + lower : start;
+        value = lane > 0 ? start + lower : start;
         return total;
     }
 
@@ -145,7 +125,7 @@ private:
 /// most of the time between them. It waits here until that one is done and its writes are visible,
 /// and only then lets the next start.
 __device__ inline void awaitEarlierWork() {
-#if __CUDA_ARCH__ >= 900
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
     cudaTriggerProgrammaticLaunchCompletion();
 #endif

@@ -1,5 +1,9 @@
 #include "cuda/driver/stream.hpp"
 
+#include <utility>
+
+#include "cuda/driver/blas.hpp"
+#include "cuda/driver/dnn.hpp"
 #include "cuda/driver/status.hpp"
 
 namespace nd::detail::cuda {
@@ -121,12 +125,17 @@ std::unique_ptr<Event> makeEvent(const Context& context) {
 }
 
 CudaStream::CudaStream(const Context& context, const Collective& ranks)
-    : context_(context), ranks_(ranks) {
+    : context_(context),
+      ranks_(ranks),
+      blas_(std::make_unique<Blas>()),
+      dnn_(std::make_unique<Dnn>()) {
     const Current current{context_};
     for (cudaStream_t* const stream : {&running_, &recording_}) {
         check("making a stream", cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
     }
 }
+
+CudaStream::~CudaStream() = default;
 
 std::byte* CudaStream::allocate(std::size_t bytes) const {
     const Current current{context_};
@@ -163,7 +172,7 @@ void CudaStream::beginCapture() {
 std::unique_ptr<Recording> CudaStream::endCapture() {
     std::vector<Launch> launches = std::exchange(captured_, {}).value_or(std::vector<Launch>{});
     const Current current{context_};
-    return std::make_unique<CudaRecording>(Target{context_, recording_}, std::move(launches));
+    return std::make_unique<CudaRecording>(Target{context_, recording_, true}, std::move(launches));
 }
 
 void CudaStream::launch(const Recording& recording) const {
@@ -176,20 +185,23 @@ void CudaStream::sumOverRanks(Compact elements, std::int64_t count) const {
     ranks_.sum(running_, elements, count);
 }
 
-void CudaStream::gemm(const Gemm& call, Scratch& scratch) const {
-    const Current current{context_};
-    submit(blas_.prepare(context_, call, scratch));
-}
-
-bool CudaStream::tryLibrary(const ConvolutionCall& call, ChannelOrder order,
-                            Scratch& scratch) const {
-    const Current current{context_};
-    Launch work = dnn_.prepare(call, order, scratch);
+bool CudaStream::submitAny(Launch work) const {
     if (!work) {
         return false;
     }
     submit(std::move(work));
     return true;
+}
+
+bool CudaStream::tryGemm(const Gemm& call, Scratch& scratch) const {
+    const Current current{context_};
+    return submitAny(blas_->prepare(context_, call, scratch));
+}
+
+bool CudaStream::tryConvolution(const ConvolutionCall& call, ChannelOrder order,
+                                Scratch& scratch) const {
+    const Current current{context_};
+    return submitAny(dnn_->prepare(call, order, scratch));
 }
 
 }  // namespace nd::detail::cuda

@@ -3,16 +3,19 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/driver/blas.hpp"
 #include "cuda/driver/collective.hpp"
-#include "cuda/driver/dnn.hpp"
+#include "cuda/driver/target.hpp"
 
 namespace nd::detail::cuda {
+
+class Blas;
+class Dnn;
 
 /// It is never destroyed.
 class CudaStream final : public KernelStream {
 public:
     CudaStream(const Context& context, const Collective& ranks);
+    ~CudaStream();
 
     std::byte* allocate(std::size_t bytes) const override;
     void release(std::byte* data) const noexcept override;
@@ -26,10 +29,10 @@ public:
     void launch(const Recording& recording) const override;
     void sumOverRanks(Compact elements, std::int64_t count) const override;
 
-    void gemm(const Gemm& call, Scratch& scratch) const override;
+    bool tryGemm(const Gemm& call, Scratch& scratch) const override;
     void sortPairs(const PairSort& call, Scratch& scratch) const override;
-    bool tryLibrary(const ConvolutionCall& call, ChannelOrder order,
-                    Scratch& scratch) const override;
+    bool tryConvolution(const ConvolutionCall& call, ChannelOrder order,
+                        Scratch& scratch) const override;
 
     /// Launches the work, which could be a `Launch`, or keeps it for the capture.
     template <class Work>
@@ -43,6 +46,9 @@ public:
     }
 
 private:
+    /// Submits what a library has prepared, unless it has declined.
+    bool submitAny(Launch work) const;
+
     const Context& context_;
     const Collective& ranks_;
     cudaStream_t running_ = nullptr;
@@ -52,8 +58,9 @@ private:
     mutable std::optional<std::vector<Launch>> captured_;
     cudaStream_t recording_ = nullptr;
 
-    mutable Blas blas_;
-    mutable Dnn dnn_;
+    // Each kernel includes this file, and is spared the libraries' headers.
+    std::unique_ptr<Blas> blas_;
+    std::unique_ptr<Dnn> dnn_;
 };
 
 std::unique_ptr<Event> makeEvent(const Context& context);

@@ -14,6 +14,9 @@ WorkArea::WorkArea(Scratch& scratch, std::size_t bytes) : bytes_(bytes) {
 }
 
 std::byte* WorkArea::borrow(const Target& target) const {
+    if (target.isCapturing && !target.context.hasPool()) {
+        throw Error{"without a stream-ordered allocator, a graph cannot borrow memory"};
+    }
     std::byte* const data = target.context.allocate(bytes_, target.stream);
     if (data == nullptr) {
         throw OutOfMemoryError{"out of memory: the GPU refused " + std::to_string(bytes_) +

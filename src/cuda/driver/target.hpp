@@ -13,6 +13,7 @@ namespace nd::detail::cuda {
 struct Target {
     const Context& context;
     cudaStream_t stream;
+    bool isCapturing = false;
 };
 
 /// Work that can be launched at any later time, and again.

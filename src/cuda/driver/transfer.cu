@@ -22,7 +22,7 @@ void launchEach(const Target& target, std::size_t count, const Body& body) {
 template <class T>
 void copyAs(const Target& target, std::byte* to, const std::byte* from, std::size_t bytes) {
     launchEach(target, bytes / sizeof(T), [=] __device__(std::int64_t i) {
-        reinterpret_cast<T*>(to)[i] = reinterpret_cast<const T*>(from)[i];
+        *reach(reinterpret_cast<T*>(to) + i) = *reach(reinterpret_cast<const T*>(from) + i);
     });
 }
 
@@ -31,7 +31,7 @@ template <std::size_t room>
 void uploadWithin(const Target& target, std::byte* to, const std::byte* from, std::size_t bytes) {
     std::array<std::byte, room> copy{};
     std::memcpy(copy.data(), from, bytes);
-    launchEach(target, bytes, [=] __device__(std::int64_t i) { to[i] = copy[i]; });
+    launchEach(target, bytes, [=] __device__(std::int64_t i) { *reach(to + i) = copy[i]; });
 }
 
 }  // namespace

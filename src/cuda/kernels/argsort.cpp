@@ -83,12 +83,10 @@ struct Slots {
 
 /// One step of a bitonic network, in the form whose comparisons all point the same way.
 ND_DEVICE void compareAll(const Team& team, Slots& shared, int used, int run, int distance) {
-    team.each([&](int rank) {
-        for (int pair = rank; pair < used / 2; pair += team.size()) {
-            const int low = 2 * pair - (pair & (distance - 1));
-            shared.order(low, low ^ (distance == run ? 2 * run - 1 : distance));
-        }
-    });
+    for (int pair = team.rank(); pair < used / 2; pair += team.size()) {
+        const int low = 2 * pair - (pair & (distance - 1));
+        shared.order(low, low ^ (distance == run ? 2 * run - 1 : distance));
+    }
     team.meet();
 }
 
@@ -103,26 +101,21 @@ void sortShortLanes(const KernelStream& stream, const Sort& sort) {
             const std::int64_t first = tile * together;
             const int used = static_cast<int>(std::min(together, sort.lanes() - first)) << shift;
             const int padded = 1 << shift;
-            team.each([&](int rank) {
-                for (int slot = rank; slot < used; slot += team.size()) {
-                    const int position = slot & (padded - 1);
-                    shared.keys[slot] = position < length
-                                            ? sort.keyOf(first + (slot >> shift), position)
-                                            : ~Bits{0};
-                    shared.positions[slot] = position;
-                }
-            });
+            for (int slot = team.rank(); slot < used; slot += team.size()) {
+                const int position = slot & (padded - 1);
+                shared.keys[slot] =
+                    position < length ? sort.keyOf(first + (slot >> shift), position) : ~Bits{0};
+                shared.positions[slot] = position;
+            }
             team.meet();
             for (int run = 1; run < padded; run *= 2) {
                 for (int distance = run; distance > 0; distance /= 2) {
                     compareAll(team, shared, used, run, distance);
                 }
             }
-            team.each([&](int rank) {
-                for (int slot = rank; slot < used; slot += team.size()) {
-                    sort.put(first + (slot >> shift), slot & (padded - 1), shared.positions[slot]);
-                }
-            });
+            for (int slot = team.rank(); slot < used; slot += team.size()) {
+                sort.put(first + (slot >> shift), slot & (padded - 1), shared.positions[slot]);
+            }
         });
 }
 

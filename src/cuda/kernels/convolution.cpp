@@ -36,7 +36,8 @@ bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, 
                      call.images * shape.groups * shape.outputs * shape.window.outPixels(),
                      shape.groups * shape.outputs * shape.inputs * shape.window.taps()});
     return (call.dtype == DType::Float64 || !suitsTiles(sizes)) && least > 0 && most <= INT_MAX &&
-           isAligned(call.in, call.weights, call.out) && stream.tryLibrary(call, order, scratch);
+           isAligned(call.in, call.weights, call.out) &&
+           stream.tryConvolution(call, order, scratch);
 }
 
 Epilogue epilogueOf(const FilterCall& call) {
@@ -53,29 +54,27 @@ void denseByTeams(const KernelStream& stream, const FilterCall& call, std::int64
     const Divisor ofRows{rows};
     const void* const in = call.in;
     const void* const weights = call.packed;
-    forEachRow(
-        stream, rows * partsOf(outputs, 4), teamsFor(items, 1, 1, blockThreads),
-        [=] ND_DEVICE(const Team& team, std::int64_t quad) {
-            const std::int64_t row = ofRows.splitOff(quad);
-            Team::Own<Quad<float>> sums{team};
-            team.each([&](int rank) {
-                sums[rank] = {};
-                for (std::int64_t i = rank; i < items; i += team.size()) {
-                    const Item x = load<Item>(in, row * items + i);
-                    const auto lines = packOf<4>([&](int k) {
-                        return load<Item>(weights, std::min(4 * quad + k, outputs - 1) * items + i);
-                    });
-                    ND_UNROLL
-                    for (int k = 0; k < 4 * width; ++k) {
-                        sums[rank].items[k % 4] += x.items[k / 4] * lines.items[k % 4].items[k / 4];
-                    }
-                }
-            });
-            const Quad<float> total = team.combine(sums, Quad<float>{}, Plus{});
-            if (team.isFirst()) {
-                finisher.finish(0, row, 4 * quad, total);
-            }
-        });
+    forEachRow(stream, rows * partsOf(outputs, 4), teamsFor(items, 1, 1, blockThreads),
+               [=] ND_DEVICE(const Team& team, std::int64_t quad) {
+                   const std::int64_t row = ofRows.splitOff(quad);
+                   Quad<float> sums{};
+
+                   for (std::int64_t i = team.rank(); i < items; i += team.size()) {
+                       const Item x = load<Item>(in, row * items + i);
+                       const auto lines = packOf<4>([&](int k) {
+                           return load<Item>(weights,
+                                             std::min(4 * quad + k, outputs - 1) * items + i);
+                       });
+                       ND_UNROLL
+                       for (int k = 0; k < 4 * width; ++k) {
+                           sums.items[k % 4] += x.items[k / 4] * lines.items[k % 4].items[k / 4];
+                       }
+                   }
+                   const Quad<float> total = team.combine(sums, Quad<float>{}, Plus{});
+                   if (team.isFirst()) {
+                       finisher.finish(0, row, 4 * quad, total);
+                   }
+               });
 }
 
 /// A thread takes four channels of one pixel.
@@ -173,7 +172,7 @@ void KernelStream::filter(const FilterCall& call, Scratch& scratch) const {
                    *this,
                    {ConvolutionPass::Output, dtype, call.images, shape, in, weights, call.out},
                    ChannelOrder::Last, scratch)) {
-        finishInPlace(*this, epilogueOf(call), rows, shape.groups * shape.outputs);
+        finishInPlace(*this, dtype, epilogueOf(call), rows, shape.groups * shape.outputs);
     } else {
         filterInTiles(*this, call, scratch);
     }

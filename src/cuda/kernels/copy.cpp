@@ -109,31 +109,26 @@ void transpose(const KernelStream& stream, const Transposition& plan, const void
             const std::int64_t top = down.splitOff(number) * tileSide;
             const auto starts = plan.others.at(number);
             constexpr int lines = blockThreads / tileSide;
-            team.each([&](int rank) {
-                const int x = rank % tileSide;
-                const auto values = packOf<tileSide / lines>([&](int k) {
-                    const std::int64_t y = top + (rank / tileSide + k * lines);
-                    return left + x < width && y < height
-                               ? load<T>(in, starts[0] + y * plan.ofOutput.strides[0] + left + x)
-                               : T{0};
-                });
-                ND_UNROLL
-                for (int k = 0; k < tileSide / lines; ++k) {
-                    tile[rank / tileSide + k * lines][x] = values.items[k];
-                }
+            const int place = team.rank() % tileSide;
+            const auto lineOf = [&](int k) { return team.rank() / tileSide + k * lines; };
+            const auto values = packOf<tileSide / lines>([&](int k) {
+                const std::int64_t y = top + lineOf(k);
+                return left + place < width && y < height
+                           ? load<T>(in, starts[0] + y * plan.ofOutput.strides[0] + left + place)
+                           : T{0};
             });
+            ND_UNROLL
+            for (int k = 0; k < tileSide / lines; ++k) {
+                tile[lineOf(k)][place] = values.items[k];
+            }
             team.meet();
-            team.each([&](int rank) {
-                const int y = rank % tileSide;
-                ND_UNROLL
-                for (int k = 0; k < tileSide / lines; ++k) {
-                    if (const int x = rank / tileSide + k * lines;
-                        left + x < width && top + y < height) {
-                        store(out, starts[1] + (left + x) * plan.ofInput.strides[1] + top + y,
-                              tile[y][x]);
-                    }
+            ND_UNROLL
+            for (int k = 0; k < tileSide / lines; ++k) {
+                if (const std::int64_t x = left + lineOf(k); x < width && top + place < height) {
+                    store(out, starts[1] + x * plan.ofInput.strides[1] + top + place,
+                          tile[place][lineOf(k)]);
                 }
-            });
+            }
         });
 }
 

@@ -15,9 +15,9 @@ struct ProductSizes {
 /// What becomes of a product: out = activation(product + bias + residual).
 struct Epilogue {
     void* out = nullptr;
-    const void* bias = nullptr;      ///< null, or a value for each column
-    const void* residual = nullptr;  ///< null, `out` itself, or an array like it
-    std::optional<Pointwise> activation;
+    const void* bias = nullptr;           ///< null, or a value for each column
+    const void* residual = nullptr;       ///< null, `out` itself, or an array like it
+    std::optional<Pointwise> activation;  ///< for float32 only
 
     /// Whether the products of the batch lie side by side, as the groups of a convolution do in an
     /// image with its channels last. Each then has its own bias.

@@ -91,11 +91,10 @@ BlasMatrices forLibrary(const KernelStream& stream, Extents batch, std::int64_t 
     return {copy, false, static_cast<int>(columns), rows * columns};
 }
 
-}  // namespace
-
-void finishInPlace(const KernelStream& stream, const Epilogue& epilogue, std::int64_t rows,
-                   std::int64_t columns) {
-    const Finisher<float> finisher{epilogue, {1, rows, columns}};
+template <class T>
+void finishAs(const KernelStream& stream, const Epilogue& epilogue, std::int64_t rows,
+              std::int64_t columns) {
+    const Finisher<T> finisher{epilogue, {1, rows, columns}};
     const Divisor quads{partsOf(columns, 4)};
     forEach(stream, rows * quads.length(), [=] ND_DEVICE(std::int64_t row) {
         const std::int64_t column = 4 * quads.splitOff(row);
@@ -103,31 +102,46 @@ void finishInPlace(const KernelStream& stream, const Epilogue& epilogue, std::in
     });
 }
 
+bool multiplyByLibrary(const KernelStream& stream, const MatmulCall& call, ProductSizes sizes,
+                       const Epilogue& epilogue, Scratch& scratch) {
+    // What cuBLAS leaves to a kernel of nd's. Its GELU is an approximation, and its ReLU does not
+    // promise to keep a NaN.
+    const Epilogue rest{epilogue.out, isAligned(epilogue.bias) ? nullptr : epilogue.bias, nullptr,
+                        epilogue.activation};
+    // The transpose of a product is that of the transposes, in reverse order.
+    const Gemm gemm{.dtype = call.out.dtype,
+                    .batch = static_cast<int>(sizes.batch),
+                    .m = static_cast<int>(call.columns),
+                    .n = static_cast<int>(call.rows),
+                    .k = static_cast<int>(call.depth),
+                    .a = forLibrary(stream, call.batch, call.depth, call.columns, call.b, scratch),
+                    .b = forLibrary(stream, call.batch, call.rows, call.depth, call.a, scratch),
+                    .c = static_cast<std::byte*>(epilogue.out),
+                    .bias = rest.bias == nullptr ? epilogue.bias : nullptr,
+                    .added = epilogue.residual};
+    if (!stream.tryGemm(gemm, scratch)) {
+        return false;
+    }
+    if (rest.bias != nullptr || rest.activation) {
+        finishInPlace(stream, call.out.dtype, rest, sizes.batch * call.rows, call.columns);
+    }
+    return true;
+}
+
+}  // namespace
+
+void finishInPlace(const KernelStream& stream, DType dtype, const Epilogue& epilogue,
+                   std::int64_t rows, std::int64_t columns) {
+    (dtype == DType::Float32 ? finishAs<float> : finishAs<double>)(stream, epilogue, rows, columns);
+}
+
 void multiply(const KernelStream& stream, const MatmulCall& call, const Epilogue& epilogue,
               Scratch& scratch) {
-    const DType dtype = call.out.dtype;
     const ProductSizes sizes{Walk<1>{call.batch, {}}.count, call.rows, call.columns, call.depth};
     const auto [least, most] = std::minmax({sizes.batch, call.rows, call.columns, call.depth});
-    if (least == 0 || most > INT_MAX || (dtype == DType::Float32 && suitsTiles(sizes))) {
+    if (least == 0 || most > INT_MAX || (call.out.dtype == DType::Float32 && suitsTiles(sizes)) ||
+        !multiplyByLibrary(stream, call, sizes, epilogue, scratch)) {
         tiledKernelFor(call)(stream, call, sizes, epilogue, scratch);
-        return;
-    }
-    // The transpose of a product is that of the transposes, in reverse order.
-    stream.gemm({.dtype = dtype,
-                 .batch = static_cast<int>(sizes.batch),
-                 .m = static_cast<int>(call.columns),
-                 .n = static_cast<int>(call.rows),
-                 .k = static_cast<int>(call.depth),
-                 .a = forLibrary(stream, call.batch, call.depth, call.columns, call.b, scratch),
-                 .b = forLibrary(stream, call.batch, call.rows, call.depth, call.a, scratch),
-                 .c = static_cast<std::byte*>(epilogue.out),
-                 .bias = epilogue.bias,
-                 .added = epilogue.residual},
-                scratch);
-    // cuBLAS's GELU is an approximation, and its ReLU does not promise to keep a NaN.
-    if (epilogue.activation) {
-        finishInPlace(stream, {.out = epilogue.out, .activation = epilogue.activation},
-                      sizes.batch * call.rows, call.columns);
     }
 }
 

@@ -55,7 +55,7 @@ void findResult(const KernelStream& stream, const NormCall& call) {
                 return items.read(call.in.data, start, i);
             });
             const Standardizer<T> standard{row, call, [](const Item& x) { return x; }};
-            row.forEach([&](int /*rank*/, std::int64_t i, const Item& x) {
+            row.forEach([&](std::int64_t i, const Item& x) {
                 const Item scale = scaleAt<T, width>(call, i);
                 const Item shift = call.shift != nullptr ? load<Item>(call.shift, i) : Item{};
                 items.write(call.out, start, i, packOf<width>([&](int k) {
@@ -81,17 +81,15 @@ void findGradient(const KernelStream& stream, const NormCall& call) {
                    });
                    const Standardizer<T> standard{row, call, [](const Pair& x) { return x.value; }};
                    // Of the standardized row's gradient, the sum and the product with that row.
-                   Team::Own<Pack<T, 2>> shares{team};
-                   team.each([&](int rank) { shares[rank] = {}; });
-                   row.forEach([&](int rank, std::int64_t i, const Pair& x) {
+                   Pack<T, 2> shares{};
+                   row.forEach([&](std::int64_t i, const Pair& x) {
                        const Item scale = scaleAt<T, width>(call, i);
                        const Item terms = packOf<width>(
                            [&](int k) { return x.gradient.items[k] * standard(x.value.items[k]); });
                        ND_UNROLL
                        for (int k = 0; k < width; ++k) {
-                           shares[rank] =
-                               shares[rank] + Pack<T, 2>{{x.gradient.items[k] * scale.items[k],
-                                                          terms.items[k] * scale.items[k]}};
+                           shares = shares + Pack<T, 2>{{x.gradient.items[k] * scale.items[k],
+                                                         terms.items[k] * scale.items[k]}};
                        }
                        if (call.scaleTerms != nullptr) {
                            items.write(call.scaleTerms, start, i, terms);
@@ -100,7 +98,7 @@ void findGradient(const KernelStream& stream, const NormCall& call) {
                    const Pack<T, 2> sums = team.combine(shares, Pack<T, 2>{}, Plus{});
                    const T mean = sums.items[0] / static_cast<T>(call.length);
                    const T along = sums.items[1] / static_cast<T>(call.length);
-                   row.forEach([&](int /*rank*/, std::int64_t i, const Pair& x) {
+                   row.forEach([&](std::int64_t i, const Pair& x) {
                        const Item scale = scaleAt<T, width>(call, i);
                        items.write(call.out, start, i, packOf<width>([&](int k) {
                                        return (x.gradient.items[k] * scale.items[k] - mean -

@@ -10,9 +10,9 @@ namespace nd::detail::cuda {
 void multiply(const KernelStream& stream, const MatmulCall& call, const Epilogue& epilogue,
               Scratch& scratch);
 
-/// Applies the epilogue to float32 products that a library has left in its `out`.
-void finishInPlace(const KernelStream& stream, const Epilogue& epilogue, std::int64_t rows,
-                   std::int64_t columns);
+/// Applies the epilogue to products that a library has left in its `out`.
+void finishInPlace(const KernelStream& stream, DType dtype, const Epilogue& epilogue,
+                   std::int64_t rows, std::int64_t columns);
 
 /// Whether nd's own tiles should compute a float32 product, and not a library.
 bool suitsTiles(ProductSizes sizes);

@@ -37,8 +37,7 @@ void runUnits(const KernelStream& stream, const Recurrence& call, std::int64_t s
     forEach(stream, call.batch * call.width, [=] ND_DEVICE(std::int64_t i) {
         std::int64_t row = i;
         const std::int64_t column = width.splitOff(row);
-        Unit<T> unit;
-        unit.begin(call, row, column);
+        Unit<T> unit{call, row, column};
         const auto added = packOf<4>([&](int k) {
             return k >= first && k - first < gates
                        ? load<T>(products, (row * gates + k - first) * call.width + column)
@@ -106,12 +105,6 @@ struct NarrowState {
     std::array<float, narrowTeam> products;
 };
 
-struct NarrowMember {
-    std::array<Quad<float>, keptQuads> weights;
-    Unit<float> unit;
-    Quad<float> terms;
-};
-
 /// Writes the weights as (quads of the width, gates * width) quads, padded with zeros.
 void packWeights(const KernelStream& stream, const RecurrentCall& call, Quad<float>* packed) {
     const Divisor columns{gateCount(call.cell) * call.width};
@@ -127,101 +120,80 @@ void packWeights(const KernelStream& stream, const RecurrentCall& call, Quad<flo
     });
 }
 
-/// One row of one direction.
-class NarrowRow {
+/// One member's share in a row: the product of one gate's weights with the state.
+class GateProduct {
 public:
-    ND_DEVICE NarrowRow(const Team& team, NarrowState& shared, const Recurrence& call,
-                        const Quad<float>* weights)
-        : team_(team),
-          shared_(shared),
-          call_(call),
-          weights_(weights),
-          width_(static_cast<int>(call.width)),
-          gates_(static_cast<int>(gateCount(call.cell))),
-          quads_((width_ + 3) / 4),
-          members_(team) {}
-
-    ND_DEVICE void run(std::int64_t row) {
-        team_.each([&](int rank) { begin(rank, row); });
-        for (std::int64_t turn = 0; turn < call_.steps; ++turn) {
-            team_.meet();
-            team_.each([&](int rank) { project(rank); });
-            team_.meet();
-            team_.each([&](int rank) { advance(rank, turn); });
-        }
-        team_.each([&](int rank) {
-            if (rank < width_) {
-                members_[rank].unit.end(call_);
-            }
-        });
-    }
-
-private:
-    ND_DEVICE Quad<float> weightsAt(int quad, int rank) const {
-        return load<Quad<float>>(weights_, quad * gates_ * width_ + rank);
-    }
-
-    ND_DEVICE void begin(int rank, std::int64_t row) {
-        NarrowMember& member = members_[rank];
+    ND_DEVICE GateProduct(const Quad<float>* packed, int column, int columns, int width)
+        : weights_(packed + column),
+          columns_(columns),
+          quads_(column < columns ? (width + 3) / 4 : 0) {
         ND_UNROLL
         for (int quad = 0; quad < keptQuads; ++quad) {
-            member.weights[quad] =
-                quad < quads_ && rank < gates_ * width_ ? weightsAt(quad, rank) : Quad<float>{};
-        }
-        if (rank < width_) {
-            member.unit.begin(call_, row, rank);
-            member.terms = member.unit.gatesIn(call_, call_.stepOf(0)).read(call_.gates);
-        }
-        if (rank < 4 * static_cast<int>(shared_.hidden.size())) {
-            shared_.hidden[rank / 4].items[rank % 4] = rank < width_ ? member.unit.hidden() : 0;
+            kept_[quad] = quad < quads_ ? weightsAt(quad) : Quad<float>{};
         }
     }
 
-    ND_DEVICE void project(int rank) {
-        if (rank >= gates_ * width_) {
-            return;
-        }
+    ND_DEVICE float with(const NarrowState& shared) const {
         Quad<float> sums{};
         const auto add = [&](int quad, const Quad<float>& weights) {
-            const Quad<float> hidden = shared_.hidden[quad];
+            const Quad<float> hidden = shared.hidden[quad];
             sums = packOf<4>(
                 [&](int k) { return sums.items[k] + hidden.items[k] * weights.items[k]; });
         };
         ND_UNROLL
         for (int quad = 0; quad < keptQuads; ++quad) {
             if (quad / 4 * 4 < quads_) {
-                add(quad, members_[rank].weights[quad]);
+                add(quad, kept_[quad]);
             }
         }
-        forEachItem<4>(keptQuads, quads_, 1, [&](int quad) { return weightsAt(quad, rank); }, add);
-        shared_.products[rank] = (sums.items[0] + sums.items[1]) + (sums.items[2] + sums.items[3]);
+        forEachItem<4>(keptQuads, quads_, 1, [&](int quad) { return weightsAt(quad); }, add);
+        return (sums.items[0] + sums.items[1]) + (sums.items[2] + sums.items[3]);
     }
 
-    /// The next step's terms are on their way from memory during this one.
-    ND_DEVICE void advance(int rank, std::int64_t turn) {
-        if (rank >= width_) {
-            return;
-        }
-        NarrowMember& member = members_[rank];
-        const Quad<float> terms = member.terms;
-        if (turn + 1 < call_.steps) {
-            member.terms = member.unit.gatesIn(call_, call_.stepOf(turn + 1)).read(call_.gates);
-        }
-        const auto products = packOf<4>(
-            [&](int k) { return k < gates_ ? shared_.products[k * width_ + rank] : 0.0f; });
-        member.unit.run(call_, call_.stepOf(turn), terms, products, Stage::Whole);
-        shared_.hidden[rank / 4].items[rank % 4] = member.unit.hidden();
+private:
+    ND_DEVICE Quad<float> weightsAt(int quad) const {
+        return load<Quad<float>>(weights_, std::int64_t{quad} * columns_);
     }
 
-    const Team& team_;
-    NarrowState& shared_;
-    const Recurrence& call_;
     const Quad<float>* weights_;
-    int width_;
-    int gates_;
+    int columns_;
     int quads_;
-    Team::Own<NarrowMember> members_;
+    std::array<Quad<float>, keptQuads> kept_;
 };
+
+/// Takes one row of one direction through all steps. The first members also have a unit each.
+ND_DEVICE void runRow(const Team& team, NarrowState& shared, const Recurrence& call,
+                      const Quad<float>* packed, std::int64_t row) {
+    const int rank = team.rank();
+    const auto width = static_cast<int>(call.width);
+    const auto gates = static_cast<int>(gateCount(call.cell));
+    const GateProduct product{packed, rank, gates * width, width};
+    Unit<float> unit{call, row, std::min(rank, width - 1)};
+    const auto termsOf = [&](std::int64_t turn) {
+        return rank < width && turn < call.steps
+                   ? unit.gatesIn(call, call.stepOf(turn)).read(call.gates)
+                   : Quad<float>{};
+    };
+    Quad<float> terms = termsOf(0);
+    for (std::int64_t turn = 0; turn < call.steps; ++turn) {
+        if (rank < 4 * static_cast<int>(shared.hidden.size())) {
+            shared.hidden[rank / 4].items[rank % 4] = rank < width ? unit.hidden() : 0;
+        }
+        const Quad<float> next = termsOf(turn + 1);  // which is on its way during this step
+        team.meet();
+        shared.products[rank] = product.with(shared);
+        team.meet();
+        if (rank < width) {
+            const auto products = packOf<4>(
+                [&](int k) { return k < gates ? shared.products[k * width + rank] : 0.0F; });
+            unit.run(call, call.stepOf(turn), terms, products, Stage::Whole);
+        }
+        terms = next;
+    }
+    if (rank < width) {
+        unit.end(call);
+    }
+}
 
 void recurInOneLaunch(const KernelStream& stream, Directions directions, Scratch& scratch) {
     const RecurrentCall& first = directions.front();
@@ -237,7 +209,7 @@ void recurInOneLaunch(const KernelStream& stream, Directions directions, Scratch
         stream, batch * std::ssize(directions),
         [=] ND_DEVICE(const Team& team, NarrowState& shared, std::int64_t tile) {
             const int k = tile < batch ? 0 : 1;
-            NarrowRow{team, shared, calls[k], weights + k * each}.run(tile - k * batch);
+            runRow(team, shared, calls[k], weights + k * each, tile - k * batch);
         });
 }
 

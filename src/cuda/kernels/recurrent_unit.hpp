@@ -29,12 +29,12 @@ enum class Stage : std::uint8_t { Whole, Gates, Candidate };
 template <class T>
 class Unit {
 public:
-    ND_DEVICE void begin(const Recurrence& call, std::int64_t row, std::int64_t column) {
-        row_ = row;
-        column_ = column;
-        hidden_ = load<T>(call.hidden, stateOf(call));
-        cell_ = call.cell == Cell::Lstm ? load<T>(call.cells, stateOf(call)) : 0;
-        length_ = call.lengths != nullptr ? load<std::int64_t>(call.lengths, row) : call.steps;
+    ND_DEVICE Unit(const Recurrence& call, std::int64_t row, std::int64_t column)
+        : row_(row),
+          column_(column),
+          length_(call.lengths != nullptr ? load<std::int64_t>(call.lengths, row) : call.steps),
+          hidden_(load<T>(call.hidden, stateOf(call))),
+          cell_(call.cell == Cell::Lstm ? load<T>(call.cells, stateOf(call)) : 0) {
         const void* const extras = call.cell == Cell::Lstm ? call.peepholes : call.candidateBias;
         extras_ = packOf<4>([&](int k) {
             return extras != nullptr && k < (call.cell == Cell::Lstm ? 3 : 1)

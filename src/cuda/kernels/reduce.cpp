@@ -161,17 +161,14 @@ void reduceFrom(const KernelStream& stream, Fold fold, Source source, Lanes lane
         const std::int64_t begin = parts.splitOff(outer) * chunk;
         const std::int64_t step = Source::width > 1 ? 1 : inners.length();
         const std::int64_t start = (outer * items + begin) * step + inner;
-        Team::Own<Partial> totals{team};
-        team.each([&](int rank) {
-            totals[rank] = fold.identity();
-            forEachItem<batch>(
-                rank, items - begin < chunk ? static_cast<int>(items - begin) : chunk, team.size(),
-                [&](int i) { return source.read(start + i * step); },
-                [&](int i, const auto& x) {
-                    totals[rank] = fold(totals[rank], source.partialOf(fold, x, begin + i));
-                });
-        });
-        const Partial total = team.combine(totals, fold.identity(), fold);
+        Partial total = fold.identity();
+        forEachItem<batch>(
+            team.rank(), items - begin < chunk ? static_cast<int>(items - begin) : chunk,
+            team.size(), [&](int i) { return source.read(start + i * step); },
+            [&](int i, const auto& x) {
+                total = fold(total, source.partialOf(fold, x, begin + i));
+            });
+        total = team.combine(total, fold.identity(), fold);
         if (team.isFirst()) {
             partials != nullptr ? store(partials, row, total) : fold.write(out, row, total);
         }

@@ -37,7 +37,7 @@ ND_DEVICE void forEachItem(Index first, Index count, int step, const Read& read,
                            const Visit& visit) {
     ND_NO_UNROLL
     for (; first < count; first += batch * step) {
-        std::array<decltype(read(first)), batch> items;
+        std::array<decltype(read(first)), batch> items{};
         ND_UNROLL
         for (int k = 0; k < batch; ++k) {
             if (first + k * step < count) {
@@ -59,28 +59,25 @@ template <int kept, class Read>
 class KeptRow {
 public:
     ND_DEVICE KeptRow(const Team& team, std::int64_t count, const Read& read)
-        : team_(team), count_(count), read_(read), items_(team) {
-        forEachKept([&](int rank, int k, int i) { items_[rank][k] = read(i); });
+        : team_(team), count_(count), read_(read) {
+        forEachKept([&](int k, int i) { items_[k] = read(i); });
     }
 
-    /// Calls `visit(rank, i, item)` for each item.
+    /// Calls `visit(i, item)` for each of this member's items.
     template <class Visit>
     ND_DEVICE void forEach(const Visit& visit) const {
-        forEachKept([&](int rank, int k, int i) { visit(rank, i, items_[rank][k]); });
-        team_.each([&](int rank) {
-            forEachItem<std::max<int>(32 / sizeof(Item), 1), std::int64_t>(
-                rank + kept * team_.size(), count_, team_.size(), read_,
-                [&](std::int64_t i, const Item& item) { visit(rank, i, item); });
-        });
+        forEachKept([&](int k, int i) { visit(i, items_[k]); });
+        constexpr int batch = std::max<int>(32 / sizeof(Item), 1);
+        forEachItem<batch, std::int64_t>(team_.rank() + kept * team_.size(), count_, team_.size(),
+                                         read_, visit);
     }
 
     /// Calls `add(total, item)` for each item, and combines the members' totals.
     template <class T, class Add, class Combine = Plus>
     ND_DEVICE T fold(T identity, const Add& add, const Combine& combine = {}) const {
-        Team::Own<T> totals{team_};
-        team_.each([&](int rank) { totals[rank] = identity; });
-        forEach([&](int rank, std::int64_t /*i*/, const Item& item) { add(totals[rank], item); });
-        return team_.combine(totals, identity, combine);
+        T total = identity;
+        forEach([&](std::int64_t /*i*/, const Item& item) { add(total, item); });
+        return team_.combine(total, identity, combine);
     }
 
 private:
@@ -88,20 +85,18 @@ private:
 
     template <class Visit>
     ND_DEVICE void forEachKept(const Visit& visit) const {
-        team_.each([&](int rank) {
-            ND_UNROLL
-            for (int k = 0; k < kept; ++k) {
-                if (const int i = rank + k * team_.size(); i < count_) {
-                    visit(rank, k, i);
-                }
+        ND_UNROLL
+        for (int k = 0; k < kept; ++k) {
+            if (const int i = team_.rank() + k * team_.size(); i < count_) {
+                visit(k, i);
             }
-        });
+        }
     }
 
     const Team& team_;
     std::int64_t count_;
     Read read_;
-    Team::Own<std::array<Item, kept>> items_;
+    std::array<Item, kept> items_{};
 };
 
 template <int kept, class Read>

@@ -39,33 +39,25 @@ void sumChunks(const KernelStream& stream, const Chunks& chunks, const void* in,
             const std::int64_t begin = splitOff(outer, chunks.parts) * chunks.length;
             Sum sum =
                 out != nullptr && begin > 0 ? load<Sum>(totals, number - lanes.inner) : nothing;
-            Team::Own<Pack<T, width>> values{team};
-            Team::Own<Sum> sums{team};
             // The teams of one block make equally many steps, since they wait for each other.
             const std::int64_t end = begin + std::min(chunks.length, lanes.length);
-            for (std::int64_t first = begin; first < end; first += team.size() * width) {
-                const auto placeOf = [&](int rank) {
-                    const std::int64_t i = first + std::int64_t{rank} * width;
-                    return PackPlace<T, width>{(outer * lanes.length + i) * lanes.inner + inner,
-                                               lanes.length - i, isWide, lanes.inner};
-                };
-                team.each([&](int rank) {
-                    values[rank] = placeOf(rank).read(in, static_cast<T>(nothing));
-                    sums[rank] = nothing;
-                    ND_UNROLL
-                    for (const T value : values[rank].items) {
-                        sums[rank] += value;
-                    }
-                });
-                sum = team.sumsBefore(sums, sum);
-                team.each([&](int rank) {
-                    if (out != nullptr) {
-                        placeOf(rank).write(
-                            out, packOf<width>([&](int k) {
-                                return static_cast<T>(sums[rank] += values[rank].items[k]);
-                            }));
-                    }
-                });
+            for (std::int64_t first = begin; first < end;
+                 first += std::int64_t{team.size()} * width) {
+                const std::int64_t i = first + std::int64_t{team.rank()} * width;
+                const PackPlace<T, width> place{(outer * lanes.length + i) * lanes.inner + inner,
+                                                lanes.length - i, isWide, lanes.inner};
+                const Pack<T, width> values = place.read(in, static_cast<T>(nothing));
+                Sum mine = nothing;
+                ND_UNROLL
+                for (const T value : values.items) {
+                    mine += value;
+                }
+                sum = team.sumsBefore(mine, sum);
+                if (out != nullptr) {
+                    place.write(out, packOf<width>([&](int k) {
+                                    return static_cast<T>(mine += values.items[k]);
+                                }));
+                }
             }
             if (out == nullptr && team.isFirst()) {
                 store(totals, number, sum);

@@ -36,7 +36,7 @@ void softmaxAs(const KernelStream& stream, SoftmaxKind kind, Lanes lanes, const 
                 }
             });
             const T last = kind == SoftmaxKind::Log ? std::log(sum) : 1 / sum;
-            row.forEach([&](int /*rank*/, std::int64_t i, const Item& x) {
+            row.forEach([&](std::int64_t i, const Item& x) {
                 items.write(out, start, i, packOf<width>([&](int k) {
                                 const T below = x.items[k] - top;
                                 return kind == SoftmaxKind::Log ? below - last
@@ -65,7 +65,7 @@ void softmaxGradientAs(const KernelStream& stream, const SoftmaxGradientCall& ca
                            total += x.gradient.items[k] * (isLog ? 1 : x.value.items[k]);
                        }
                    });
-                   row.forEach([&](int /*rank*/, std::int64_t i, const Pair& x) {
+                   row.forEach([&](std::int64_t i, const Pair& x) {
                        items.write(call.out, start, i, packOf<width>([&](int k) {
                                        const T y = x.value.items[k];
                                        return isLog ? x.gradient.items[k] - std::exp(y) * sum

@@ -62,45 +62,38 @@ public:
     static constexpr int quads = pitch * (alongDepth ? side : depth);
 
     /// Lines past the last repeat it. Their results are dropped.
-    ND_DEVICE void begin(const Operand& operand, int rank, std::int64_t batch, std::int64_t first,
-                         std::int64_t count) {
+    ND_DEVICE PanelLoader(const Operand& operand, int rank, std::int64_t batch, std::int64_t first,
+                          std::int64_t count)
+        : operand_(operand), rank_(rank) {
+        const std::int64_t last = count - (operand.isWide && !alongDepth ? 4 : 1);
         ND_UNROLL
         for (int k = 0; k < (alongDepth ? 2 : 4); ++k) {
-            const std::int64_t line =
-                first + (alongDepth ? runOf(rank, k) : rank % runQuads * 4 + k);
-            const std::int64_t last = count - (operand.isWide && !alongDepth ? 4 : 1);
             if (alongDepth || k == 0 || !operand.isWide) {
-                lines_[k] = operand.line(batch, line < last ? line : last);
+                lines_[k] = operand.line(
+                    batch, std::min(first + (alongDepth ? runOf(k) : placeInRun() + k), last));
             }
         }
     }
 
     /// Starts to load the panel at this depth. From `end` on it has zeros.
-    ND_DEVICE void fetch(const Operand& operand, int rank, std::int64_t first, std::int64_t end) {
-        const auto element = [&](const Line& line, const auto& step, bool exists) {
-            const T* const address = exists ? operand.at(line, step) : nullptr;
-            return address != nullptr ? load<T>(address, 0) : T{0};
-        };
+    ND_DEVICE void fetch(std::int64_t first, std::int64_t end) {
         ND_UNROLL
         for (int turn = 0; turn < 2; ++turn) {
-            const std::int64_t k = first + (alongDepth ? rank % runQuads * 4 : runOf(rank, turn));
-            if (operand.isWide) {
-                const T* const address =
-                    k < end ? operand.at(lines_[alongDepth ? turn : 0], operand.step(k)) : nullptr;
-                fetched_[turn] = address != nullptr ? load<Quad<T>>(address, 0) : Quad<T>{};
+            const std::int64_t k = first + (alongDepth ? placeInRun() : runOf(turn));
+            if (operand_.isWide) {
+                fetched_[turn] = read<Quad<T>>(lines_[alongDepth ? turn : 0], k, end);
             } else {
                 fetched_[turn] = packOf<4>([&](int i) {
-                    const std::int64_t at = alongDepth ? k + i : k;
-                    return element(lines_[alongDepth ? turn : i], operand.step(at), at < end);
+                    return read<T>(lines_[alongDepth ? turn : i], alongDepth ? k + i : k, end);
                 });
             }
         }
     }
 
-    ND_DEVICE void put(int rank, Quad<T>* panel) const {
+    ND_DEVICE void put(Quad<T>* panel) const {
         ND_UNROLL
         for (int turn = 0; turn < 2; ++turn) {
-            panel[runOf(rank, turn) * pitch + rank % runQuads] = fetched_[turn];
+            panel[runOf(turn) * pitch + placeInRun() / 4] = fetched_[turn];
         }
     }
 
@@ -124,12 +117,21 @@ public:
 private:
     using Line = decltype(std::declval<Operand>().line(0, 0));
 
-    static constexpr int runOf(int rank, int turn) {
-        return rank / runQuads + turn * (blockThreads / runQuads);
+    ND_DEVICE int runOf(int turn) const {
+        return rank_ / runQuads + turn * (blockThreads / runQuads);
+    }
+    ND_DEVICE int placeInRun() const { return rank_ % runQuads * 4; }
+
+    template <class Item>
+    ND_DEVICE Item read(const Line& line, std::int64_t k, std::int64_t end) const {
+        const T* const address = operand_.at(line, operand_.step(k));
+        return k < end && address != nullptr ? load<Item>(address, 0) : Item{};
     }
 
-    std::array<Line, alongDepth ? 2 : 4> lines_;
-    std::array<Quad<T>, 2> fetched_;
+    const Operand& operand_;
+    int rank_;
+    std::array<Line, alongDepth ? 2 : 4> lines_{};
+    std::array<Quad<T>, 2> fetched_{};
 };
 
 /// Computes the tiles of one side. A member sums 4 by 4 results. A tile of less than 64 has members
@@ -169,21 +171,19 @@ public:
         const std::int64_t top = down_.splitOff(number) * side;
         const std::int64_t part = parts_.splitOff(number);
         sumInto(team, shared, {number, top, left, part * partDepth_});
-        team.each([&](int rank) {
-            ND_NO_UNROLL
-            for (int i = rank; i < side * hands; i += blockThreads) {
-                const int row = i / hands;
-                const int quad = i % hands;
-                if (top + row < sizes_.rows && left + 4 * quad < sizes_.columns) {
-                    Quad<T> sums = shared[row * pitchOfSums + quad];
-                    ND_UNROLL
-                    for (int crew = 1; crew < crews; ++crew) {
-                        sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
-                    }
-                    deliver(part, number, top + row, left + 4 * quad, sums);
+        ND_NO_UNROLL
+        for (int i = team.rank(); i < side * hands; i += blockThreads) {
+            const int row = i / hands;
+            const int quad = i % hands;
+            if (top + row < sizes_.rows && left + 4 * quad < sizes_.columns) {
+                Quad<T> sums = shared[row * pitchOfSums + quad];
+                ND_UNROLL
+                for (int crew = 1; crew < crews; ++crew) {
+                    sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
                 }
+                deliver(part, number, top + row, left + 4 * quad, sums);
             }
-        });
+        }
     }
 
 private:
@@ -211,12 +211,6 @@ private:
         int column;
     };
 
-    struct Member {
-        LeftLoader left;
-        RightLoader right;
-        Quad<Quad<T>> sums;
-    };
-
     ND_DEVICE static void multiplyPanels(const Shared& shared, Seat seat, Quad<Quad<T>>& sums) {
         ND_UNROLL
         for (int quad = 0; quad < sliceQuads; ++quad) {
@@ -236,42 +230,34 @@ private:
     /// The next panels are on their way from memory while these are multiplied.
     ND_DEVICE void sumInto(const Team& team, Shared& shared, Corner corner) const {
         const std::int64_t end = std::min(corner.depth + partDepth_, sizes_.depth);
-        Team::Own<Member> members{team};
-        const auto fetch = [&](int rank, std::int64_t depth) {
-            members[rank].left.fetch(left_, rank, depth, end);
-            members[rank].right.fetch(right_, rank, depth, end);
-        };
-        team.each([&](int rank) {
-            members[rank].left.begin(left_, rank, corner.batch, corner.row, sizes_.rows);
-            members[rank].right.begin(right_, rank, corner.batch, corner.column, sizes_.columns);
-            members[rank].sums = {};
-        });
+        const Seat seat{team.rank()};
+        const bool hasResults =
+            corner.row + LeftLoader::lineOf(seat.row, 0) < sizes_.rows &&
+            corner.column + RightLoader::lineOf(seat.column, 0) < sizes_.columns;
+        LeftLoader left{left_, team.rank(), corner.batch, corner.row, sizes_.rows};
+        RightLoader right{right_, team.rank(), corner.batch, corner.column, sizes_.columns};
+        Quad<Quad<T>> sums{};
+        // The first turn only fetches, so that the code for that is there once.
         ND_NO_UNROLL
-        for (std::int64_t depth = corner.depth - LeftLoader::depth; depth < end;
-             depth += LeftLoader::depth) {
-            const std::int64_t next = depth + LeftLoader::depth;
-            team.each([&](int rank) {
-                if (next < end) {
-                    fetch(rank, next);
-                }
-                const Seat seat{rank};
-                if (depth >= corner.depth && depth + seat.crew * sliceQuads * 4 < end &&
-                    corner.row + LeftLoader::lineOf(seat.row, 0) < sizes_.rows &&
-                    corner.column + RightLoader::lineOf(seat.column, 0) < sizes_.columns) {
-                    multiplyPanels(shared, seat, members[rank].sums);
-                }
-            });
+        for (std::int64_t next = corner.depth;; next += LeftLoader::depth) {
+            if (next < end) {
+                left.fetch(next, end);
+                right.fetch(next, end);
+            }
+            if (next > corner.depth && hasResults &&
+                next - LeftLoader::depth + seat.crew * sliceQuads * 4 < end) {
+                multiplyPanels(shared, seat, sums);
+            }
             team.meet();
-            team.each([&](int rank) {
-                if (next < end) {
-                    members[rank].left.put(rank, shared.data());
-                    members[rank].right.put(rank, shared.data() + LeftLoader::quads);
-                } else {
-                    putSums(shared, Seat{rank}, members[rank].sums);
-                }
-            });
+            if (next >= end) {
+                break;
+            }
+            left.put(shared.data());
+            right.put(shared.data() + LeftLoader::quads);
             team.meet();
         }
+        putSums(shared, seat, sums);
+        team.meet();
     }
 
     ND_DEVICE static void putSums(Shared& shared, Seat seat, const Quad<Quad<T>>& sums) {
@@ -302,14 +288,12 @@ void finishParts(const KernelStream& stream, ProductSizes sizes, std::int64_t pa
     const std::int64_t count = sizes.batch * sizes.rows * quads.length();
     const TeamShape teams = teamsFor(parts, warpThreads, 8, blockThreads);
     forEachRow(stream, count, teams, [=] ND_DEVICE(const Team& team, std::int64_t i) {
-        Team::Own<Quad<T>> sums{team};
-        team.each([&](int rank) {
-            sums[rank] = {};
-            forEachItem<4>(
-                rank, static_cast<int>(parts), team.size(),
-                [&](int part) { return load<Quad<T>>(partials, part * count + i); },
-                [&](int /*part*/, const Quad<T>& x) { sums[rank] = sums[rank] + x; });
-        });
+        Quad<T> sums{};
+
+        forEachItem<4>(
+            team.rank(), static_cast<int>(parts), team.size(),
+            [&](int part) { return load<Quad<T>>(partials, part * count + i); },
+            [&](int /*part*/, const Quad<T>& x) { sums = sums + x; });
         const Quad<T> total = team.combine(sums, Quad<T>{}, Plus{});
         if (team.isFirst()) {
             const std::int64_t column = 4 * quads.splitOff(i);

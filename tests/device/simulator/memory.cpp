@@ -6,16 +6,13 @@
 #include <new>
 #include <vector>
 
-#include <nd/error.hpp>
-
-#include "backend/accelerator.hpp"
-
 namespace nd::test::simulator {
 namespace {
 
 constexpr std::uintptr_t deviceTag = std::uintptr_t{1} << 62;
 constexpr int offsetBits = 36;
-constexpr std::align_val_t alignmentOfAll{detail::deviceAlignment};
+constexpr std::size_t promisedAlignment = 256;
+constexpr std::align_val_t alignmentOfAll{promisedAlignment};
 
 /// A freed address stays unused for this long, so that a late use of it is caught.
 constexpr std::size_t quarantine = 1 << 14;
@@ -24,6 +21,7 @@ struct Allocation {
     std::byte* data = nullptr;
     std::size_t bytes = 0;
     int device = 0;
+    bool isUsable = false;
 };
 
 // These are never destroyed, since arrays may be dropped at any time.
@@ -38,10 +36,6 @@ std::byte* newGarbage(std::size_t bytes) {
 
 std::size_t numberOf(const void* address) {
     return (reinterpret_cast<std::uintptr_t>(address) - deviceTag) >> offsetBits;
-}
-
-[[noreturn]] void fault(const char* cause) {
-    throw Error{std::string{"the simulated GPU faulted: "} + cause};
 }
 
 }  // namespace
@@ -78,9 +72,7 @@ void release(std::byte* address) {
     std::byte* data = address;
     if (isOnDevice(address)) {
         Allocation& allocation = allocations.at(numberOf(address));
-        if (allocation.data == nullptr) {
-            fault("memory was freed twice");
-        }
+        require(allocation.data != nullptr, "memory was freed twice");
         data = allocation.data;
         counts.deviceBytes -= allocation.bytes;
         allocation = {};
@@ -96,28 +88,35 @@ bool isOnDevice(const void* address) {
     return (reinterpret_cast<std::uintptr_t>(address) & deviceTag) != 0;
 }
 
+void setUsable(const void* address, bool usable) {
+    Allocation& allocation = allocations.at(numberOf(address));
+    require(allocation.isUsable != usable, "memory was freed twice, or before it was allocated");
+    allocation.isUsable = usable;
+}
+
 std::byte* translate(const void* address, std::size_t bytes, std::size_t alignment) {
     const auto number = reinterpret_cast<std::uintptr_t>(address);
-    if ((number & (alignment - 1)) != 0) {
-        fault("an address is misaligned");
-    }
+    require((number & (alignment - 1)) == 0, "an address is misaligned");
     if (isOnDevice(address)) {
-        const Allocation& allocation = allocations.at(numberOf(address));
+        require(numberOf(address) < allocations.size(), "an address is in no allocation");
+        const Allocation& allocation = allocations[numberOf(address)];
         const std::size_t offset = number & ((std::uintptr_t{1} << offsetBits) - 1);
-        if (offset + bytes > allocation.bytes) {
-            fault("an access is out of bounds, or to freed memory");
-        }
-        if (runningOn >= 0 && allocation.device != runningOn) {
-            fault("a kernel reached for another GPU's memory");
-        }
+        require(allocation.isUsable, "an access is to memory that is freed, or not yet allocated");
+        require(offset + bytes <= allocation.bytes, "an access is out of bounds");
+        require(runningOn < 0 || allocation.device == runningOn,
+                "a kernel reached for another GPU's memory");
         return allocation.data + offset;
     }
     const auto* const first = static_cast<const std::byte*>(address);
     const auto chunk = std::make_reverse_iterator(pinnedSizes.upper_bound(first));
-    if (chunk == pinnedSizes.rend() || first + bytes > chunk->first + chunk->second) {
-        fault("an address is neither on the device nor pinned");
-    }
+    require(chunk != pinnedSizes.rend() && first + bytes <= chunk->first + chunk->second,
+            "an address is neither on the device nor pinned");
     return const_cast<std::byte*>(first);
+}
+
+void useWorkArea(void* work, std::size_t bytes) {
+    require(isOnDevice(work), "a library's work area is not on the device");
+    std::memset(translate(work, bytes, promisedAlignment), 0xff, bytes);
 }
 
 }  // namespace nd::test::simulator

@@ -1,16 +1,12 @@
 #include "device/simulator/queue.hpp"
 
-#include <string>
-
-#include <nd/error.hpp>
+#include "device/simulator/memory.hpp"
 
 namespace nd::test::simulator {
 namespace {
 
 /// About as many launches as a GPU lets the host run ahead.
 constexpr std::size_t depth = 1024;
-
-auto& firstFault = *new std::string;
 
 }  // namespace
 
@@ -31,8 +27,8 @@ void Queue::runTo(std::uint64_t number) {
             if (firstFault.empty()) {
                 task();
             }
-        } catch (const std::exception& error) {
-            firstFault = error.what();
+        } catch (const Fault& fault) {
+            noteFault(fault);
         }
     }
 }
@@ -40,9 +36,6 @@ void Queue::runTo(std::uint64_t number) {
 void Queue::waitFor(std::uint64_t number) {
     counts.waits += hasDone(number) ? 0 : 1;
     runTo(number);
-    if (!firstFault.empty()) {
-        throw Error{firstFault};
-    }
 }
 
 }  // namespace nd::test::simulator

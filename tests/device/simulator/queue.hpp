@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <deque>
-
-#include "device/simulator/launch.hpp"
+#include <functional>
 
 namespace nd::test::simulator {
+
+using Task = std::function<void()>;
 
 /// The work of one stream, done as late as the rules allow: when someone waits for it, or when the
 /// queue is full. So a missing wait shows as a wrong result, in every run. Callers hold the mutex.
@@ -20,7 +21,7 @@ public:
     /// A fault stops all queues for good, as it does on a GPU.
     void runTo(std::uint64_t number);
 
-    /// Does the same for the host, and throws if there has been a fault.
+    /// Does the same for the host, and counts that.
     void waitFor(std::uint64_t number);
 
 private:
