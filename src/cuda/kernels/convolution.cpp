@@ -23,13 +23,11 @@ bool isDense(const FilterShape& shape) {
            });
 }
 
-/// Has cuDNN convolve, if the work is large and it can. A tile is no narrower than 16 outputs, so
-/// a group of fewer counts as that many.
+/// Has cuDNN convolve, if the work is not for nd's tiles and it can.
 bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
                        Scratch& scratch) {
     const FilterShape& shape = call.shape;
-    const ProductSizes sizes{shape.groups, call.images * shape.window.outPixels(),
-                             std::max<std::int64_t>(shape.outputs, 16),
+    const ProductSizes sizes{shape.groups, call.images * shape.window.outPixels(), shape.outputs,
                              shape.inputs * shape.window.taps()};
     const auto [least, most] =
         std::minmax({call.images * shape.groups * shape.inputs * shape.window.inPixels(),

@@ -55,9 +55,13 @@ Tiling chooseTiling(ProductSizes sizes, int leastSide) {
 }
 
 bool suitsTiles(ProductSizes sizes) {
-    const double terms = static_cast<double>(sizes.batch * sizes.rows * sizes.columns) *
-                         static_cast<double>(sizes.depth);
-    return terms <= mostTermsInTiles;
+    // The smallest tile costs the same however little of it is used.
+    const auto padded = [](std::int64_t length) {
+        return static_cast<double>(std::max<std::int64_t>(length, 16));
+    };
+    return static_cast<double>(sizes.batch) * padded(sizes.rows) * padded(sizes.columns) *
+               padded(sizes.depth) <=
+           mostTermsInTiles;
 }
 
 }  // namespace nd::detail::cuda
