@@ -36,6 +36,14 @@ target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
 nd_add_benchmark(gpu gpu.cpp)
 target_link_libraries(nd_bench_gpu PRIVATE nd_bench_timing nd::onnx nd::train)
 
+if(TARGET nd_simulator)
+  nd_add_benchmark(launches launches.cpp)
+  target_include_directories(nd_bench_launches PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(nd_bench_launches PRIVATE ND_SIMULATOR="$<TARGET_FILE:nd_simulator>")
+  target_link_libraries(nd_bench_launches PRIVATE nd::onnx nd::train ${CMAKE_DL_LIBS})
+  add_dependencies(nd_bench_launches nd_simulator)
+endif()
+
 # The peers bring their own threads and C++ libraries, so each gets a process of its own.
 set(ND_PEERS_PREFIX "" CACHE PATH "A conda environment with libtorch and ONNX Runtime, to compare with")
 if(ND_PEERS_PREFIX)

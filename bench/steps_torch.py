@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 Body = Callable[[], object]
 # By the case's name and the setup. The table takes each case from its best setup.

@@ -8,7 +8,7 @@ if(ND_WITH_ONNX)
   install(TARGETS nd_tool)
 endif()
 install(DIRECTORY include/nd TYPE INCLUDE)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.cpp)
 

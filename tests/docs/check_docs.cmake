@@ -17,7 +17,7 @@ foreach(example IN LISTS examples)
   string(APPEND compiled "${text}")
 endforeach()
 
-file(GLOB pages ${ROOT}/README.md ${ROOT}/docs/*.md)
+file(GLOB pages ${ROOT}/README.md ${ROOT}/CHANGELOG.md ${ROOT}/docs/*.md)
 foreach(page IN LISTS pages)
   read_unindented(${page} text)
 

@@ -70,7 +70,8 @@ private:
     template <class T>
     void set(cublasLtMatmulDescAttributes_t attribute, T value) {
         check(describing,
-              cublasLtMatmulDescSetAttribute(&product_, attribute, &value, sizeof value));
+              cublasLtMatmulDescSetAttribute(&product_, attribute, static_cast<const void*>(&value),
+                                             sizeof value));
     }
 
     static void describe(cublasLtMatrixLayoutOpaque_t& layout, cudaDataType type, int batch,

@@ -38,9 +38,9 @@ public:
 
     template <class T>
     Descriptor& set(Name name, Type type, const T* values, std::size_t count) {
-        check(
-            "describing a convolution",
-            cudnnBackendSetAttribute(get(), name, type, static_cast<std::int64_t>(count), values));
+        check("describing a convolution",
+              cudnnBackendSetAttribute(get(), name, type, static_cast<std::int64_t>(count),
+                                       static_cast<const void*>(values)));
         return *this;
     }
 
@@ -75,9 +75,9 @@ public:
     template <class T>
     std::span<T> read(Name name, Type type, std::span<T> values) const {
         std::int64_t count = 0;
-        check(
-            "planning a convolution",
-            cudnnBackendGetAttribute(get(), name, type, std::ssize(values), &count, values.data()));
+        check("planning a convolution",
+              cudnnBackendGetAttribute(get(), name, type, std::ssize(values), &count,
+                                       static_cast<void*>(values.data())));
         return values.first(std::min(static_cast<std::size_t>(count), values.size()));
     }
 

@@ -4,8 +4,9 @@
 #include <reach.hpp>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include "cuda/driver/status.hpp"
 #include "cuda/driver/stream.hpp"
@@ -47,7 +48,7 @@ public:
         if (span <= warpThreads) {
             return mine;
         }
-        __shared__ T ofWarps[blockThreads];
+        __shared__ std::array<T, blockThreads> ofWarps;
         const int lane = static_cast<int>(threadIdx.x) % warpThreads;
         const int warp = static_cast<int>(threadIdx.x) / warpThreads;
         __syncthreads();  // the last call's results have been read
@@ -56,7 +57,7 @@ public:
         }
         __syncthreads();
         const int warps = span / warpThreads;
-        const T* const ours = ofWarps + (warp & -warps) * shape_.abreast;
+        const T* const ours = ofWarps.data() + (warp & -warps) * shape_.abreast;
         mine = identity;
         for (int i = lane; i < warps * shape_.abreast; i += warpThreads) {
             mine = combine(mine, ours[i]);
@@ -79,7 +80,7 @@ public:
         const T ofWarp = __shfl_sync(allLanes, sum, width - 1, width);
         T total = start + ofWarp;
         if (shape_.size > warpThreads) {
-            __shared__ T ofWarps[mostTeamThreads / warpThreads];
+            __shared__ std::array<T, mostTeamThreads / warpThreads> ofWarps;
             const int warp = static_cast<int>(threadIdx.x) / warpThreads;
             __syncthreads();
             if (lane == 0) {
@@ -102,17 +103,13 @@ private:
 
     template <class T, class Combine>
     __device__ T withinWarp(T mine, int span, const Combine& combine) const {
-        static_assert(sizeof(T) % sizeof(int) == 0);
         for (int distance = span / 2; distance >= shape_.abreast; distance /= 2) {
-            int words[sizeof(T) / sizeof(int)];
-            memcpy(words, &mine, sizeof mine);
+            auto words = std::bit_cast<std::array<int, sizeof(T) / sizeof(int)>>(mine);
 #pragma unroll
             for (int& word : words) {
                 word = __shfl_xor_sync(allLanes, word, distance);
             }
-            T other;
-            memcpy(&other, words, sizeof other);
-            mine = combine(mine, other);
+            mine = combine(mine, std::bit_cast<T>(words));
         }
         return mine;
     }

@@ -2,6 +2,7 @@
 // from the kernels, and as many to hand it back.
 
 #include <array>
+#include <cstring>
 
 #include "cuda/driver/launch.hpp"
 

@@ -85,7 +85,8 @@ ND_DEVICE T power(T base, T exponent) {
     }
     // An exponent is a whole number of halves, quarters or the like, and so the result is whole only
     // if that many square roots of the base are.
-    for (; exponent != std::trunc(exponent); exponent *= 2) {
+    while (exponent != std::trunc(exponent)) {
+        exponent *= 2;
         base = std::sqrt(base);
         if (base != std::trunc(base)) {
             return rough;

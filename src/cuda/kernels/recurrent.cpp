@@ -198,7 +198,7 @@ ND_DEVICE void runRow(const Team& team, NarrowState& shared, const Recurrence& c
 void recurInOneLaunch(const KernelStream& stream, Directions directions, Scratch& scratch) {
     const RecurrentCall& first = directions.front();
     const std::int64_t each = partsOf(first.width, 4) * gateCount(first.cell) * first.width;
-    Quad<float>* const weights = takeElements<Quad<float>>(scratch, each * std::ssize(directions));
+    auto* const weights = takeElements<Quad<float>>(scratch, each * std::ssize(directions));
     std::array<Recurrence, 2> calls;
     for (std::size_t k = 0; k < directions.size(); ++k) {
         calls[k] = Recurrence{directions[k]};

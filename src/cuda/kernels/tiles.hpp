@@ -175,13 +175,14 @@ public:
         for (int i = team.rank(); i < side * hands; i += blockThreads) {
             const int row = i / hands;
             const int quad = i % hands;
-            if (top + row < sizes_.rows && left + 4 * quad < sizes_.columns) {
+            const std::int64_t column = left + std::int64_t{4} * quad;
+            if (top + row < sizes_.rows && column < sizes_.columns) {
                 Quad<T> sums = shared[row * pitchOfSums + quad];
                 ND_UNROLL
                 for (int crew = 1; crew < crews; ++crew) {
                     sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
                 }
-                deliver(part, number, top + row, left + 4 * quad, sums);
+                deliver(part, number, top + row, column, sums);
             }
         }
     }

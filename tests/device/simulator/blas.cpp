@@ -58,7 +58,7 @@ template <class T>
 cublasStatus_t assign(T& field, const void* value, std::size_t bytes) {
     return blasCall([&] {
         require(bytes == sizeof field, "an attribute of cuBLAS has the wrong size");
-        std::memcpy(&field, value, sizeof field);
+        std::memcpy(static_cast<void*>(&field), value, sizeof field);
         return CUBLAS_STATUS_SUCCESS;
     });
 }

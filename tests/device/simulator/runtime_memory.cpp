@@ -76,7 +76,8 @@ cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
 
 cudaError_t cudaMalloc(void** data, std::size_t bytes) {
     return runtimeCall([&] {
-        if ((*data = allocateOn(currentDevice(), bytes)) != nullptr) {
+        *data = allocateOn(currentDevice(), bytes);
+        if (*data != nullptr) {
             setUsable(*data, true);
         }
         return statusOf(*data);

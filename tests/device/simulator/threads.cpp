@@ -120,7 +120,7 @@ private:
     }
 
     void work(Worker& worker) {
-        do {
+        for (;; --threadIdx.x) {
             running().worker = &worker;
             try {
                 (*kernel_)();
@@ -128,7 +128,10 @@ private:
                 fault_ = fault_ ? fault_ : std::current_exception();
             }
             running().state = State::Ended;
-        } while (threadIdx.x % warpSize != 0 && threads_[--threadIdx.x].state == State::New);
+            if (threadIdx.x % warpSize == 0 || threads_[threadIdx.x - 1].state != State::New) {
+                return;
+            }
+        }
     }
 
     const std::function<void()>* kernel_ = nullptr;

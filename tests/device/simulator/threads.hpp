@@ -15,7 +15,7 @@ namespace nd::test::simulator {
 // Those of the running thread.
 inline uint3 threadIdx;
 inline uint3 blockIdx;
-inline dim3 blockDim;
+inline uint3 blockDim;
 
 /// Queues a kernel, which is what each of its threads calls.
 cudaError_t launchKernel(const cudaLaunchConfig_t& configuration, std::function<void()> kernel);
