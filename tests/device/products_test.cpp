@@ -146,6 +146,7 @@ TEST(RealGpu, LargeProductsAreInFloat32) {
         return linear(a[0](Slice{}, Slice{}, Slice{1, 700}), a[1][Slice{1, 700}], a[2]);
     });
     expectSame({inputs[0]}, [](Arrays a) { return matmul(a[0], swapAxes(a[0], 1, 2)); });
+    expectSame({noise({70'000, 4, 4})}, [](Arrays a) { return matmul(a[0], a[0]); });
     for (const ConvOptions& options :
          {ConvOptions{.padding = {1}}, ConvOptions{.stride = {2}, .dilation = {2}, .groups = 2}}) {
         expectSame(

@@ -61,9 +61,10 @@ Context::Context(int index) {
         throw Error{std::string{properties.name} + " is too old: nd needs compute capability 8.0"};
     }
     context_ = retainPrimary(index);
+    const Current current{*this};
+    kernelsStartEarly_ = capabilityOfKernels() >= 90;
     if (properties.memoryPoolsSupported != 0) {
         // A pool of nd's own, which keeps what is freed until it is trimmed.
-        const Current current{*this};
         cudaMemPoolProps settings{};
         settings.allocType = cudaMemAllocationTypePinned;
         settings.location.type = cudaMemLocationTypeDevice;

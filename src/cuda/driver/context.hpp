@@ -29,6 +29,9 @@ public:
     /// Whether it has compute capability 9.0 or later.
     bool isHopperOrLater() const noexcept { return major_ >= 9; }
 
+    /// Whether the code that it runs has `awaitEarlierWork`. A new GPU may get code for an old one.
+    bool kernelsStartEarly() const noexcept { return kernelsStartEarly_; }
+
     bool hasPool() const noexcept { return pool_ != nullptr; }
 
     /// Bytes for the work that the stream gets next, or null if there is no room. These need the
@@ -42,9 +45,14 @@ public:
 private:
     CUcontext context_ = nullptr;
     int major_ = 0;
+    bool kernelsStartEarly_ = false;
     cudaMemPool_t pool_ = nullptr;  // null if the device has no stream-ordered allocator
 };
 
 cudaDeviceProp propertiesOf(int index);
+
+/// The compute capability, times ten, for which the kernels that the current device gets were
+/// compiled.
+int capabilityOfKernels();
 
 }  // namespace nd::detail::cuda

@@ -2,6 +2,8 @@
 
 #include <cudnn_graph.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <span>
 #include <vector>
@@ -57,18 +59,19 @@ public:
         return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
     }
 
-    /// False if cuDNN declines it. A broken installation throws, and is not worked around.
+    /// False if cuDNN declines it, or fails on it, since another engine or nd's own kernel may do.
+    /// A broken installation or a lack of memory throws, and is not worked around.
     [[nodiscard]] bool finalize() const {
+        constexpr std::array fatal{CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
+                                   CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+                                   CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE,
+                                   CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED,
+                                   CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED};
         const cudnnStatus_t status = cudnnBackendFinalize(get());
-        // cuDNN 9 adds the cause to the code, in the digits below the thousands.
-        const auto isA = [&](cudnnStatus_t kind) { return status / 1000 == kind / 1000; };
-        if (isA(CUDNN_STATUS_BAD_PARAM) ||
-            (isA(CUDNN_STATUS_NOT_SUPPORTED) &&
-             status != CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE)) {
-            return false;
+        if (std::ranges::count(fatal, status) > 0) {
+            check("planning a convolution", status);
         }
-        check("planning a convolution", status);
-        return true;
+        return status == CUDNN_STATUS_SUCCESS;
     }
 
     /// Fills the start of `values`, and returns that part.

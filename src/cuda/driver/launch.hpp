@@ -118,13 +118,12 @@ private:
     int rank_;
 };
 
-/// From compute capability 9.0 on, a kernel starts while the one before it still runs, which hides
-/// most of the time between them. It waits here until that one is done and its writes are visible,
-/// and only then lets the next start.
+/// From compute capability 9.0 on, a kernel may start before the writes of the one before it are
+/// visible, which hides some of the time between them. It waits for those here. nd's kernels do not
+/// invite the next one in any earlier, since that may be a library's.
 __device__ inline void awaitEarlierWork() {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
-    cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 
@@ -172,11 +171,12 @@ void launchOn(const Target& target, void (*kernel)(Parameters...), std::int64_t 
     }
     cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
     early.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t configuration{.gridDim = static_cast<unsigned>(blocks),
-                                           .blockDim = static_cast<unsigned>(threads),
-                                           .stream = target.stream,
-                                           .attrs = &early,
-                                           .numAttrs = target.context.isHopperOrLater() ? 1U : 0U};
+    const cudaLaunchConfig_t configuration{
+        .gridDim = static_cast<unsigned>(blocks),
+        .blockDim = static_cast<unsigned>(threads),
+        .stream = target.stream,
+        .attrs = &early,
+        .numAttrs = target.context.kernelsStartEarly() ? 1U : 0U};
     check("launching a kernel", cudaLaunchKernelEx(&configuration, kernel, arguments...));
 }
 

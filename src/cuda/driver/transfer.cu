@@ -35,7 +35,16 @@ void uploadWithin(const Target& target, std::byte* to, const std::byte* from, st
     launchEach(target, bytes, [=] __device__(std::int64_t i) { *reach(to + i) = copy[i]; });
 }
 
+__global__ void emptyKernel() {}
+
 }  // namespace
+
+int capabilityOfKernels() {
+    cudaFuncAttributes attributes{};
+    check("loading nd's kernels",
+          cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(emptyKernel)));
+    return attributes.ptxVersion;
+}
 
 void CudaStream::transfer(std::byte* to, const std::byte* from, std::size_t bytes) const {
     const Context::Current current{context_};

@@ -139,7 +139,10 @@ void multiply(const KernelStream& stream, const MatmulCall& call, const Epilogue
               Scratch& scratch) {
     const ProductSizes sizes{Walk<1>{call.batch, {}}.count, call.rows, call.columns, call.depth};
     const auto [least, most] = std::minmax({sizes.batch, call.rows, call.columns, call.depth});
-    if (least == 0 || most > INT_MAX || (call.out.dtype == DType::Float32 && suitsTiles(sizes)) ||
+    // Some of cuBLASLt's kernels put the batch on an axis of the grid that ends here.
+    constexpr std::int64_t largestBatch = 65'535;
+    if (least == 0 || most > INT_MAX || sizes.batch > largestBatch ||
+        (call.out.dtype == DType::Float32 && suitsTiles(sizes)) ||
         !multiplyByLibrary(stream, call, sizes, epilogue, scratch)) {
         tiledKernelFor(call)(stream, call, sizes, epilogue, scratch);
     }

@@ -21,6 +21,7 @@ struct Engine {
     std::vector<cudnnBackendBehaviorNote_t> behaviour;
     std::int64_t workBytes = 10'000;
     bool mayRun = false;
+    bool failsToPlan = false;
 };
 
 /// Best first. Those that would break a promise of nd's are a fault to run.
@@ -32,6 +33,7 @@ const auto& engines = *new std::vector<Engine>{
     {{CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}},
     {.behaviour = {CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION}},
     {.workBytes = std::int64_t{1} << 33},
+    {.failsToPlan = true},
     {.numerics = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, .mayRun = true},
     {.numerics = {CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP}, .mayRun = true}};
 
@@ -223,6 +225,9 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t opaque) {
                 descriptor.one<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE));
             const Engine& engine =
                 engines[descriptor.other(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine];
+            if (engine.failsToPlan) {
+                return CUDNN_STATUS_INTERNAL_ERROR;
+            }
             descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
                            &engine.workBytes);
         }

@@ -8,8 +8,8 @@
 #include "device/simulator/memory.hpp"
 #include "device/simulator/queue.hpp"
 
-// What the stand-ins for CUDA's libraries share. There are two GPUs. The first has compute
-// capability 9.0 and a stream-ordered allocator, and the second has 8.0 and none.
+// What the stand-ins for CUDA's libraries share. There are two GPUs of compute capability 9.0.
+// The second has no stream-ordered allocator, and runs code that was compiled for 8.0.
 
 // NOLINTNEXTLINE(readability-identifier-naming): CUDA's headers name it
 struct CUstream_st {
@@ -23,8 +23,8 @@ namespace nd::test::simulator {
 
 inline constexpr int deviceCount = 2;
 
-constexpr int majorOf(int device) {
-    return device == 0 ? 9 : 8;
+constexpr int ptxVersionOn(int device) {
+    return device == 0 ? 90 : 80;
 }
 
 /// Makes one call of a library: under the mutex, and with `failure` for a fault.

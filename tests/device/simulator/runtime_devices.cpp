@@ -89,9 +89,16 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {.name = "a simulated GPU"};
     properties->uuid.bytes[15] = static_cast<char>(200 + device);
-    properties->major = majorOf(device);
+    properties->major = 9;
     properties->memoryPoolsSupported = device == 0 ? 1 : 0;
     return exists(device) ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+    return runtimeCall([&] {
+        *attributes = {.ptxVersion = ptxVersionOn(currentDevice())};
+        return cudaSuccess;
+    });
 }
 
 cudaError_t cudaInitDevice(int device, unsigned /*deviceFlags*/, unsigned /*flags*/) {

@@ -159,8 +159,8 @@ cudaError_t launchKernel(const cudaLaunchConfig_t& configuration, std::function<
                 return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
                        attribute.val.programmaticStreamSerializationAllowed != 0;
             });
-        require(!startsEarly || majorOf(currentDevice()) >= 9,
-                "an early start needs compute capability 9.0");
+        require(!startsEarly || ptxVersionOn(currentDevice()) >= 90,
+                "a kernel that was compiled for 8.0 starts early, but cannot wait");
         return submit(configuration.stream, [=, run = std::move(kernel)] {
             blockDim = threads;
             for (blockIdx.x = grid.x; blockIdx.x-- > 0;) {

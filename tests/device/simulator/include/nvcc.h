@@ -30,7 +30,6 @@ inline void __syncthreads() {
 inline void cudaGridDependencySynchronize() {
     nd::test::simulator::awaitEarlierKernel();
 }
-inline void cudaTriggerProgrammaticLaunchCompletion() {}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
