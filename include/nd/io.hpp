@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <nd/ndarray.hpp>
 
@@ -19,8 +20,13 @@ ND_API NDArray load(const std::filesystem::path& path);
 /// Writes an npy file.
 ND_API void save(const std::filesystem::path& path, const NDArray& array);
 
-/// Reads an npz or a safetensors file, whichever its contents show it to be.
+/// Reads an npz or a safetensors file, or the `.index.json` of a sharded model with all its shards,
+/// whichever its contents show it to be.
 ND_API std::map<std::string, NDArray> loadAll(const std::filesystem::path& path);
+
+/// The same for these arrays alone, each of which must be there. The others may have any dtype.
+ND_API std::map<std::string, NDArray> loadNamed(const std::filesystem::path& path,
+                                                const std::vector<std::string>& names);
 
 /// Writes an npz or a safetensors file, as the extension of `path` says.
 ND_API void saveAll(const std::filesystem::path& path,

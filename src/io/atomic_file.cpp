@@ -43,6 +43,11 @@ AtomicFile::AtomicFile(const std::filesystem::path& path)
     if (replaces && !S_ISREG(old.st_mode)) {
         fail("it is {}, not a file", S_ISDIR(old.st_mode) ? "a folder" : "a pipe or a device");
     }
+    // Renaming asks only the folder. The mode counts for root too, whom the system lets through.
+    if (replaces &&
+        ((old.st_mode & 0222U) == 0 || (eaccess(path.c_str(), W_OK) != 0 && errno == EACCES))) {
+        fail<SystemError>("it is write-protected");
+    }
     const mode_t permissions = replaces ? old.st_mode & 0777U : 0666U;
     while (!file_) {
         temporary_ = folder_ / temporaryName();

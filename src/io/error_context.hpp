@@ -27,6 +27,12 @@ public:
     using Error::Error;
 };
 
+/// A sound array whose elements nd has no dtype for.
+class UnsupportedType : public Error {
+public:
+    using Error::Error;
+};
+
 /// Throws `SystemError` with "cannot `action`" and the system's reason.
 [[noreturn]] void failSystem(const char* action, int code = errno);
 

@@ -46,6 +46,11 @@ FileFormat identify(const InputFile& file) {
     if (head.size() > 2 && head.starts_with("\0\0"sv) && head[2] != 0) {
         return FileFormat::Idx;
     }
+    // A safetensors file that starts with a brace has zeros in its length.
+    if (const std::size_t first = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+        first != std::string::npos && head[first] == '{' && head.find('\0') == std::string::npos) {
+        return FileFormat::Json;
+    }
     return hasJson && head[8] == '{' ? FileFormat::Safetensors : FileFormat::Unknown;
 }
 
@@ -57,6 +62,8 @@ void failWrongFormat(FileFormat found, const char* expected) {
             fail("it is an npz file, not {}. Call loadAll", expected);
         case FileFormat::Safetensors:
             fail("it is a safetensors file, not {}. Call loadAll", expected);
+        case FileFormat::Json:
+            fail("it is JSON, not {}. For the index of a sharded model, call loadAll", expected);
         case FileFormat::Idx:
             fail("it is an IDX file, not {}. Call loadIdx", expected);
         case FileFormat::Gzip:

@@ -12,6 +12,7 @@ enum class FileFormat : std::uint8_t {
     Npy,
     Npz,
     Safetensors,
+    Json,  ///< an object, as the index of a sharded model is
     Idx,
     Gzip,
     Empty,

@@ -3,32 +3,25 @@
 #include <zlib.h>
 
 #include <cstdint>
-#include <vector>
+#include <filesystem>
+#include <memory>
 
-#include "io/input_file.hpp"
+#include "io/byte_source.hpp"
 
 namespace nd::detail {
 
-/// The contents of a gzip file, which may be several streams one after another. Unlike `gzread`, it
-/// treats anything else that follows as an error.
+/// The contents of a gzip file, which may be several streams one after another.
 class GzipStream final : public ByteSource {
 public:
-    /// The file must outlive the stream.
-    explicit GzipStream(const InputFile& file);
-    ~GzipStream() override { inflateEnd(&stream_); }
+    GzipStream(std::filesystem::path path, std::uint64_t compressedBytes);
 
 private:
     std::size_t produce(std::span<std::byte> out) override;
     std::uint64_t lengthUpTo(std::uint64_t claim) const override;
 
-    /// Makes input available to zlib. Returns false at the end of the file.
-    bool refill();
-
-    const InputFile& file_;
-    std::uint64_t fileOffset_ = 0;
-    std::vector<Bytef> input_;
-    z_stream stream_{};
-    bool betweenStreams_ = false;
+    std::filesystem::path path_;
+    std::uint64_t compressedBytes_;
+    std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
 };
 
 }  // namespace nd::detail

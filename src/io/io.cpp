@@ -8,10 +8,29 @@
 #include "io/npy.hpp"
 #include "io/npz.hpp"
 #include "io/safetensors.hpp"
+#include "io/safetensors_index.hpp"
 
 namespace nd {
 
 using namespace detail;
+
+namespace {
+
+NamedArrays readAny(const char* op, const std::filesystem::path& path, Wanted wanted) {
+    InputFile file{path};
+    switch (const FileFormat format = identify(file)) {
+        case FileFormat::Npz:
+            return readNpz(op, file, wanted);
+        case FileFormat::Safetensors:
+            return readSafetensors(op, file, wanted);
+        case FileFormat::Json:
+            return readShards(op, file, path.parent_path(), wanted);
+        default:
+            failWrongFormat(format, "an npz or a safetensors file");
+    }
+}
+
+}  // namespace
 
 NDArray load(const std::filesystem::path& path) {
     constexpr const char* op = "load";
@@ -39,12 +58,22 @@ void save(const std::filesystem::path& path, const NDArray& array) {
 std::map<std::string, NDArray> loadAll(const std::filesystem::path& path) {
     constexpr const char* op = "loadAll";
     return onFile(op, path, [&] {
-        InputFile file{path};
-        const FileFormat format = identify(file);
-        if (format != FileFormat::Npz && format != FileFormat::Safetensors) {
-            failWrongFormat(format, "an npz or a safetensors file");
+        try {
+            return readAny(op, path, nullptr);
+        } catch (const UnsupportedType& error) {
+            fail("{}. To load the other arrays, call loadNamed", error.what());
         }
-        return format == FileFormat::Npz ? readNpz(op, file) : readSafetensors(op, file);
+    });
+}
+
+std::map<std::string, NDArray> loadNamed(const std::filesystem::path& path,
+                                         const std::vector<std::string>& names) {
+    constexpr const char* op = "loadNamed";
+    return onFile(op, path, [&] {
+        const Names wanted{names.begin(), names.end()};
+        NamedArrays arrays = readAny(op, path, &wanted);
+        checkAllFound(wanted, arrays);
+        return arrays;
     });
 }
 
@@ -73,7 +102,7 @@ NDArray loadIdx(const std::filesystem::path& path) {
         InputFile file{path};
         const FileFormat format = identify(file);
         if (format == FileFormat::Gzip) {
-            GzipStream contents{file};
+            GzipStream contents{path, file.size()};
             return readIdx(op, contents);
         }
         if (format != FileFormat::Idx) {

@@ -83,13 +83,15 @@ private:
 
     void parseType() {
         if (accept("[") || accept("(")) {
-            fail("structured dtypes are not supported. Save each field as an array of its own");
+            fail<UnsupportedType>(
+                "structured dtypes are not supported. Save each field as an array of its own");
         }
         const std::string_view descr = parseString();
         const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
         const TypeCode* const row = findType(typeCodes, code);
         if (row == nullptr) {
-            fail("the dtype {}{} is not supported", inQuotes(descr), kindText(code));
+            fail<UnsupportedType>("the dtype {}{} is not supported", inQuotes(descr),
+                                  kindText(code));
         }
         type_ = row->type;
         byteOrder_ = descr.starts_with('>') ? std::endian::big : std::endian::little;

@@ -1,6 +1,5 @@
 #include "io/npz.hpp"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -40,8 +39,7 @@ NewZipMember memberFor(const char* op, const std::string& name, const NDArray& a
 
 }  // namespace
 
-NamedArrays readNpz(const char* op, const InputFile& file,
-                    std::span<const std::string_view> wanted) {
+NamedArrays readNpz(const char* op, const InputFile& file, Wanted wanted) {
     const ZipReader archive{file};
     NamedArrays arrays;
     for (const ZipReader::Member& member : archive.members()) {
@@ -49,7 +47,7 @@ NamedArrays readNpz(const char* op, const InputFile& file,
         if (arrays.contains(name)) {
             fail("two arrays have the same name, {}", inQuotes(name));
         }
-        if (wanted.empty() || std::ranges::count(wanted, name) > 0) {
+        if (isWanted(wanted, name)) {
             arrays[name] = onArray(name, [&] { return readNpy(op, *archive.open(member)); });
         }
     }

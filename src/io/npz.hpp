@@ -1,8 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
-#include <string_view>
 
 #include "io/input_file.hpp"
 #include "io/stored_array.hpp"
@@ -11,9 +9,7 @@
 
 namespace nd::detail {
 
-/// Reads the arrays that are `wanted`, or all if that is empty.
-NamedArrays readNpz(const char* op, const InputFile& file,
-                    std::span<const std::string_view> wanted = {});
+NamedArrays readNpz(const char* op, const InputFile& file, Wanted wanted);
 
 void writeNpz(const char* op, const std::filesystem::path& path, const NamedArrays& arrays);
 

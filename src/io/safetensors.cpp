@@ -31,22 +31,28 @@ void checkHeaderLength(std::uint64_t length) {
     }
 }
 
-/// Throws unless the entry starts at `position`, and is as long as its dtype and shape make it.
-StoredArray checkedEntry(const TensorEntry& entry, std::uint64_t position) {
+/// Throws unless the entry is as long as its dtype and shape make it.
+StoredArray checkedEntry(const TensorEntry& entry) {
     const TypeCode* const row = findType(typeCodes, entry.dtype);
     if (row == nullptr) {
-        fail("the dtype {} is not supported", inQuotes(entry.dtype));
+        fail<UnsupportedType>("the dtype {} is not supported", inQuotes(entry.dtype));
     }
     const StoredArray stored{row->type, entry.shape};
     if (entry.end < entry.begin || entry.end - entry.begin != stored.bytes()) {
         fail("{} of shape {} takes {} bytes, but its offsets are {} and {}", entry.dtype,
              entry.shape, stored.bytes(), entry.begin, entry.end);
     }
+    return stored;
+}
+
+void checkPlace(const TensorEntry& entry, std::uint64_t position) {
     if (entry.begin != position) {
         fail("it starts at offset {} instead of {}, and so {}", entry.begin, position,
              entry.begin < position ? "overlaps another array" : "leaves a hole");
     }
-    return stored;
+    if (entry.end < entry.begin) {
+        fail("it ends before it starts");
+    }
 }
 
 std::vector<TensorEntry> layOut(const NamedArrays& arrays) {
@@ -65,7 +71,7 @@ std::vector<TensorEntry> layOut(const NamedArrays& arrays) {
 
 }  // namespace
 
-NamedArrays readSafetensors(const char* op, InputFile& file) {
+NamedArrays readSafetensors(const char* op, InputFile& file, Wanted wanted) {
     const std::uint64_t length =
         decodeInteger(file.readString("the header's length", lengthBytes), std::endian::little);
     checkHeaderLength(length);
@@ -77,15 +83,23 @@ NamedArrays readSafetensors(const char* op, InputFile& file) {
     std::vector<StoredArray> stored;
     std::uint64_t position = 0;
     for (const TensorEntry& entry : entries) {
-        stored.push_back(onArray(entry.name, [&] { return checkedEntry(entry, position); }));
+        onArray(entry.name, [&] {
+            stored.push_back(isWanted(wanted, entry.name) ? checkedEntry(entry) : StoredArray{});
+            checkPlace(entry, position);
+        });
         position = entry.end;
     }
     file.require("the data", position);
 
     NamedArrays arrays;
     for (std::size_t i = 0; i < entries.size(); ++i) {
-        arrays[entries[i].name] =
-            onArray(entries[i].name, [&] { return readArray(op, file, stored[i]); });
+        const TensorEntry& entry = entries[i];
+        if (isWanted(wanted, entry.name)) {
+            arrays[entry.name] =
+                onArray(entry.name, [&] { return readArray(op, file, stored[i]); });
+        } else {
+            file.skip(entry.end - entry.begin);
+        }
     }
     file.expectEnd();
     return arrays;

@@ -10,7 +10,7 @@
 
 namespace nd::detail {
 
-NamedArrays readSafetensors(const char* op, InputFile& file);
+NamedArrays readSafetensors(const char* op, InputFile& file, Wanted wanted);
 
 void writeSafetensors(const char* op, const std::filesystem::path& path, const NamedArrays& arrays);
 

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/error_context.hpp"
+#include "io/json.hpp"
 
 namespace nd::detail {
 namespace {
@@ -16,7 +17,6 @@ namespace {
 using Json = nlohmann::json;
 
 /// As in the safetensors package. Only a field that nd ignores can go deeper than 3.
-constexpr std::size_t deepestNesting = 128;
 
 [[noreturn]] void failSyntax(std::size_t position) {
     fail("the header is not valid JSON in UTF-8, at its byte {}", position);
@@ -116,8 +116,8 @@ private:
 
     bool enter(bool expected) {
         allow(expected);
-        if (++depth_ > deepestNesting) {
-            fail("the header is nested more than {} levels deep", deepestNesting);
+        if (++depth_ > deepestJson) {
+            fail("the header is nested more than {} levels deep", deepestJson);
         }
         return true;
     }

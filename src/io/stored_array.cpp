@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "array/copy.hpp"
-#include "core/fail.hpp"
+#include "io/error_context.hpp"
 
 namespace nd::detail {
 namespace {
@@ -72,6 +72,14 @@ void readElements(const char* op, ByteSource& source, const StoredArray& stored,
 
 std::uint64_t StoredArray::bytes() const {
     return checkedByteSize("in the header", shape, type.dtype) / itemSize(type.dtype) * type.size;
+}
+
+void checkAllFound(const Names& names, const NamedArrays& found) {
+    for (const std::string& name : names) {
+        if (!found.contains(name)) {
+            fail("it has no {}", arrayContext(name));
+        }
+    }
 }
 
 NDArray readArray(const char* op, ByteSource& source, const StoredArray& stored) {

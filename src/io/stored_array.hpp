@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,17 @@
 namespace nd::detail {
 
 using NamedArrays = std::map<std::string, NDArray>;
+using Names = std::set<std::string>;
+
+/// The arrays that a reader is to load, or null for all.
+using Wanted = const Names*;
+
+inline bool isWanted(Wanted wanted, const std::string& name) {
+    return wanted == nullptr || wanted->contains(name);
+}
+
+/// Throws for the first name that is missing.
+void checkAllFound(const Names& names, const NamedArrays& found);
 
 /// The type of a file's elements. The unsigned types that nd lacks load as signed ones.
 struct StoredType {

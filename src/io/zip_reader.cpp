@@ -32,8 +32,12 @@ zip_t* openArchive(const InputFile& file) {
     if (!copy) {
         failSystem("open the file");
     }
+    // A writer that streams leaves the sizes out of each member's own header, and says so in its
+    // flags. libzip would take that for a header that disagrees with the directory.
+    const std::string head = file.head();
+    const bool isStreamed = head.size() > 6 && (head[6] & 8) != 0;
     int code = 0;
-    zip_t* const archive = zip_fdopen(copy.get(), ZIP_CHECKCONS, &code);
+    zip_t* const archive = zip_fdopen(copy.get(), isStreamed ? 0 : ZIP_CHECKCONS, &code);
     if (archive == nullptr) {
         zip_error_t error;
         zip_error_init_with_code(&error, code);

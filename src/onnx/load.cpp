@@ -39,7 +39,7 @@ void checkSize(std::uintmax_t bytes) {
 
 class Reader {
 public:
-    explicit Reader(std::optional<fs::path> folder) : folder_(std::move(folder)) {}
+    explicit Reader(std::optional<fs::path> file) : file_(std::move(file)) {}
 
     /// Frees each initializer of `model` once it is copied.
     ModelSpec read(proto::ModelProto& model) && {
@@ -83,7 +83,7 @@ private:
     }
 
     NDArray arrayOf(const proto::TensorProto& tensor) {
-        return dtypeOf(tensor.data_type()) ? readTensor(tensor, folder_) : empty({1});
+        return dtypeOf(tensor.data_type()) ? readTensor(tensor, file_) : empty({1});
     }
 
     void addInput(const proto::ValueInfoProto& input) {
@@ -145,19 +145,19 @@ private:
         spec_.nodes.push_back(std::move(spec));
     }
 
-    std::optional<fs::path> folder_;
+    std::optional<fs::path> file_;
     ModelSpec spec_;
 };
 
 /// `parse(model)` fills in the message, and returns whether it could.
 template <class Parse>
-Graph compile(const Parse& parse, std::optional<fs::path> folder, const LoadOptions& options) {
+Graph compile(const Parse& parse, std::optional<fs::path> file, const LoadOptions& options) {
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     proto::ModelProto model;
     if (!parse(model)) {
         fail("it is no ONNX model, or it is damaged or cut short");
     }
-    return compileModel(Reader{std::move(folder)}.read(model), options.device, options.workspace);
+    return compileModel(Reader{std::move(file)}.read(model), options.device, options.workspace);
 }
 
 }  // namespace
@@ -175,7 +175,7 @@ Graph load(const fs::path& file, const LoadOptions& options) try {
     }
     checkSize(bytes);
     return compile([&](proto::ModelProto& model) { return model.ParseFromIstream(&stream); },
-                   fs::absolute(file).parent_path(), options);
+                   fs::absolute(file), options);
 } catch (Error& error) {
     addContext(error, "onnx::load: " + file.string());
     throw;

@@ -82,13 +82,20 @@ std::uint64_t numberOf(const ::onnx::StringStringEntryProto& entry) {
     return number;
 }
 
-/// Follows links, and refuses whatever ends outside the folder.
-fs::path fileWithin(const fs::path& folder, const std::string& location) {
+/// Follows links, and refuses whatever ends outside the model's folder. If the model is a link
+/// itself, as in the Hugging Face cache, the folder where that ends counts too.
+fs::path fileWithin(const fs::path& model, const std::string& location) {
     std::error_code error;
-    const fs::path root = fs::canonical(folder, error);
-    fs::path file = fs::weakly_canonical(root / location, error);
+    const std::array roots{fs::canonical(model.parent_path(), error),
+                           fs::canonical(model, error).parent_path()};
+    fs::path file = fs::weakly_canonical(roots[0] / location, error);
+    const auto holdsIt = [&](const fs::path& root) {
+        return !root.empty() &&
+               std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first ==
+                   root.end();
+    };
     if (error || fs::path{location}.is_absolute() || location.find('\0') != std::string::npos ||
-        std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first != root.end()) {
+        std::ranges::none_of(roots, holdsIt)) {
         fail("its external data \"{}\" is outside the model's folder", location);
     }
     if (!fs::is_regular_file(file, error)) {
@@ -97,7 +104,7 @@ fs::path fileWithin(const fs::path& folder, const std::string& location) {
     return file;
 }
 
-NDArray fromExternalData(const Header& header, const TensorProto& tensor, const fs::path& folder) {
+NDArray fromExternalData(const Header& header, const TensorProto& tensor, const fs::path& model) {
     std::string location;
     std::uint64_t offset = 0;
     for (const ::onnx::StringStringEntryProto& entry : tensor.external_data()) {
@@ -109,7 +116,7 @@ NDArray fromExternalData(const Header& header, const TensorProto& tensor, const 
             header.requireBytes(numberOf(entry));
         }
     }
-    const fs::path file = fileWithin(folder, location);
+    const fs::path file = fileWithin(model, location);
     std::error_code error;
     const std::uint64_t size = fs::file_size(file, error);
     if (error || offset > size || header.bytes() > size - offset) {
@@ -133,13 +140,13 @@ std::string onnxTypeName(int number) {
                : fmt::format("number {}", number);
 }
 
-NDArray readTensor(const TensorProto& tensor, const std::optional<fs::path>& folder) try {
+NDArray readTensor(const TensorProto& tensor, const std::optional<fs::path>& model) try {
     const Header header = headerOf(tensor);
     if (tensor.data_location() == TensorProto::EXTERNAL) {
-        if (!folder) {
+        if (!model) {
             fail("it has external data, so the model must be loaded from its file");
         }
-        return fromExternalData(header, tensor, *folder);
+        return fromExternalData(header, tensor, *model);
     }
     if (tensor.has_raw_data()) {
         header.requireBytes(tensor.raw_data().size());

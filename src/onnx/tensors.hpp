@@ -13,9 +13,9 @@ namespace nd::detail {
 /// The name of one of ONNX's element types, for messages.
 std::string onnxTypeName(int number);
 
-/// A tensor of one of nd's dtypes, in the current workspace. `folder` is where its external data
-/// may be. Throws `Error` if it is damaged, and before it allocates more than the data can fill.
+/// A tensor of one of nd's dtypes, in the current workspace. `model` is the file beside which its
+/// external data may be.
 NDArray readTensor(const ::onnx::TensorProto& tensor,
-                   const std::optional<std::filesystem::path>& folder);
+                   const std::optional<std::filesystem::path>& model);
 
 }  // namespace nd::detail

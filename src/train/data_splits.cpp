@@ -1,5 +1,4 @@
-#include <array>
-#include <optional>
+#include <algorithm>
 
 #include <nd/elementwise.hpp>
 #include <nd/io.hpp>
@@ -10,9 +9,6 @@
 
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"
-#include "io/error_context.hpp"
-#include "io/file_format.hpp"
-#include "io/npz.hpp"
 
 namespace nd::train {
 
@@ -21,7 +17,6 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// A stray label would otherwise ask for an output layer of absurd size.
 constexpr std::int64_t mostClasses = 1 << 20;
 
 struct DataFile {
@@ -53,27 +48,11 @@ Split readIdxSplit(const fs::path& folder, const std::string& prefix) {
             readDataFile(folder, prefix + "-labels", 1)};
 }
 
-/// An npz may hold other arrays too, such as the names of the classes, which nd cannot read.
-NamedArrays readArrays(const fs::path& path) {
-    constexpr const char* op = "loadDataSplits";
-    constexpr std::array<std::string_view, 4> names{"x_train", "y_train", "x_test", "y_test"};
-    const std::optional<NamedArrays> arrays = onFile(op, path, [&] {
-        const InputFile file{path};
-        return identify(file) == FileFormat::Npz ? std::optional{readNpz(op, file, names)}
-                                                 : std::nullopt;
-    });
-    return arrays ? *arrays : loadAll(path);
-}
-
 /// Takes a column of labels, as Keras stores them, and a list of single features.
 Split npzSplit(const fs::path& file, const std::map<std::string, NDArray>& arrays,
                const char* part) {
     const auto find = [&](char letter) {
         const std::string name = fmt::format("{}_{}", letter, part);
-        if (!arrays.contains(name)) {
-            fail("{}: it has no {}. It needs x_train, y_train, x_test and y_test", file.string(),
-                 name);
-        }
         return DataFile{fmt::format("{}: {}", file.string(), name), arrays.at(name)};
     };
     Split split{find('x'), find('y')};
@@ -109,13 +88,29 @@ Dataset checkedSplit(const Split& split) {
     return {features, labels};
 }
 
-void checkLabels(const DataFile& labels, std::int64_t classes, const char* source) {
-    for (const NDArray& extreme : {min(labels.array), max(labels.array)}) {
-        const auto label = astype(extreme, DType::Int64).item<std::int64_t>();
-        if (label < 0 || label >= classes) {
-            fail("{}: label {} is out of range: {} 0 to {}", labels.path, label, source,
-                 classes - 1);
-        }
+void checkLabels(const DataFile& file, std::int64_t classes, const char* source) {
+    const std::vector labels = file.array.toVector<std::int64_t>();
+    const auto found = std::ranges::find_if(
+        labels, [&](std::int64_t label) { return label < 0 || label >= classes; });
+    if (found != labels.end()) {
+        fail("{}: label {} is out of range, in row {}: {} 0 to {}", file.path, *found,
+             found - labels.begin(), source, classes - 1);
+    }
+}
+
+/// A class gets an output whether it has examples or not. So labels that lie far above all others,
+/// in one row or in a hundredth of them, are taken for a mistake or a code for "missing".
+void checkNoneStrays(const DataFile& file) {
+    static constexpr std::int64_t widestGap = 1000;
+    std::vector sorted = file.array.toVector<std::int64_t>();
+    std::ranges::sort(sorted);
+    const std::ptrdiff_t few =
+        std::min(std::max<std::ptrdiff_t>(std::ssize(sorted) / 100, 1), std::ssize(sorted) - 1);
+    const auto last = std::adjacent_find(
+        sorted.end() - few - 1, sorted.end(),
+        [](std::int64_t low, std::int64_t high) { return high - low > std::max(widestGap, low); });
+    if (last != sorted.end()) {
+        checkLabels(file, *last + 1, "nearly all labels run from");
     }
 }
 
@@ -128,7 +123,9 @@ DataSplits loadDataSplits(const fs::path& path) {
     }
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const bool isFolder = fs::is_directory(path, error);
-    const auto arrays = isFolder ? NamedArrays{} : readArrays(path);
+    // An npz may hold other arrays too, such as the names of the classes, which nd cannot read.
+    const auto arrays = isFolder ? std::map<std::string, NDArray>{}
+                                 : loadNamed(path, {"x_train", "y_train", "x_test", "y_test"});
     const Split train = isFolder ? readIdxSplit(path, "train") : npzSplit(path, arrays, "train");
     const Split test = isFolder ? readIdxSplit(path, "t10k") : npzSplit(path, arrays, "test");
     DataSplits splits{checkedSplit(train), checkedSplit(test)};
@@ -140,6 +137,7 @@ DataSplits loadDataSplits(const fs::path& path) {
              test.images.path, other.dtype(), other.shape(), first.dtype(), first.shape());
     }
     checkLabels(train.labels, mostClasses, "labels can run from");
+    checkNoneStrays(train.labels);
     splits.classes = max(train.labels.array).item<std::int64_t>() + 1;
     checkLabels(test.labels, splits.classes, "the training labels run from");
     return splits;

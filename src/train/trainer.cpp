@@ -3,6 +3,7 @@
 #include <nd/train/trainer.hpp>
 
 #include <atomic>
+#include <cmath>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
@@ -35,8 +36,11 @@ int threadsFor(const TrainerOptions& options) {
     if (options.run && options.run->resume) {
         const auto stored = readSettings(options.run->folder)["threads"];
         const auto* const count = std::get_if<std::uint64_t>(&stored);
+        const auto* const typed = std::get_if<double>(&stored);  // as in 4.0
+        const double number =
+            count != nullptr ? static_cast<double>(*count) : (typed != nullptr ? *typed : 0);
         return checkedThreads("the run's threads",
-                              count != nullptr ? static_cast<long long>(*count) : 0);
+                              std::abs(number) < 1e9 ? std::llround(number) : 0);
     }
     // Ranks may see different numbers of CPUs, and the run has one count.
     const NDArray count =

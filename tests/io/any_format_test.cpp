@@ -131,6 +131,14 @@ TEST_P(Saving, FollowsALinkAndKeepsPermissions) {
     EXPECT_THAT(namesInFolder(), UnorderedElementsAre(name, link));
 }
 
+TEST_P(Saving, LeavesAWriteProtectedFileAlone) {
+    writeFile(path, "old");
+    fs::permissions(path, fs::perms::owner_read | fs::perms::group_read);
+    EXPECT_ERROR(saveTo(path, arange(3)), Error, "it is write-protected");
+    EXPECT_EQ(readFile(path), "old");
+    EXPECT_THAT(namesInFolder(), UnorderedElementsAre(name));
+}
+
 TEST_P(Saving, ReplacesOnlyAFile) {
     EXPECT_ERROR(saveTo(folder / "missing" / name, arange(3)), Error, "No such file or directory");
     fs::create_directory(path);

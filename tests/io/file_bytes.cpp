@@ -81,18 +81,25 @@ std::string zip(const std::vector<ZipMember>& members, ZipStyle style) {
         const std::string data = style.method == 8 ? deflated(member.contents) : member.contents;
         const std::uint64_t size = member.claimedSize.value_or(member.contents.size());
         const std::uint64_t storedSize = member.claimedStoredSize.value_or(data.size());
-        const std::string common = version + u16(style.encrypted ? 1 : 0) + u16(style.method) +
-                                   u16(0) + u16(0x21) + u32(checksum(member.contents)) +
-                                   narrow(storedSize) + narrow(size) + u16(member.name.size());
-        const std::string local = extra(u64(size) + u64(storedSize));
+        const std::string start = version +
+                                  u16((style.encrypted ? 1 : 0) | (style.streamed ? 8 : 0)) +
+                                  u16(style.method) + u16(0) + u16(0x21);
+        const std::string crc = u32(checksum(member.contents));
+        const std::string sizes = narrow(storedSize) + narrow(size);
+        const std::string local =
+            extra(style.streamed ? u64(0) + u64(0) : u64(size) + u64(storedSize));
         const std::string central = extra(u64(size) + u64(storedSize) + u64(body.size()));
         for (const std::string& field :
-             {"PK\1\2"s, version, common, u16(central.size()), std::string(10, '\0'),
-              narrow(body.size()), member.name, central}) {
+             {"PK\1\2"s, version, start, crc, sizes, u16(member.name.size()), u16(central.size()),
+              std::string(10, '\0'), narrow(body.size()), member.name, central}) {
             directory += field;
         }
         for (const std::string& field :
-             {"PK\3\4"s, common, u16(local.size()), member.name, local, data}) {
+             {"PK\3\4"s, start, style.streamed ? u32(0) + narrow(0) + narrow(size) : crc + sizes,
+              u16(member.name.size()), u16(local.size()), member.name, local, data,
+              style.streamed
+                  ? "PK\7\x08" + crc + (style.zip64 ? u64(storedSize) + u64(size) : sizes)
+                  : ""}) {
             body += field;
         }
     }

@@ -43,6 +43,7 @@ struct ZipStyle {
     std::uint16_t method = 0;  ///< 0 is stored, and 8 deflated
     bool zip64 = false;
     bool encrypted = false;  ///< only sets the flag
+    bool streamed = false;   ///< the CRC and the sizes follow the data
 };
 
 std::string zip(const std::vector<ZipMember>& members, ZipStyle style = {});

@@ -127,6 +127,26 @@ TEST_F(Npz, ReadsStoredAndDeflatedMembersWithAndWithoutZip64) {
     }
 }
 
+TEST_F(Npz, ReadsWhatAStreamingWriterMade) {
+    for (const bool zip64 : {false, true}) {
+        std::string file =
+            zip({pairMember("a.npy"), pairMember("b.npy")}, {.zip64 = zip64, .streamed = true});
+        expectLoaded(loadAll(fileOf(file)), {{"a", array({1, 2})}, {"b", array({1, 2})}});
+        file[file.find("PK\7\x08") - 1] ^= 1;
+        expectRefused(loadAll, file, "CRC");
+    }
+}
+
+TEST_F(Npz, LoadsNamedArraysFromBesideStrings) {
+    const std::string file =
+        zip({pairMember("a.npy"), {"classes.npy", npy("<U1", "(1,)", "a\0\0\0"s)}});
+    expectRefused(loadAll, file, R"(array "classes": the dtype)");
+    expectRefused(loadAll, file, "call loadNamed");
+    expectLoaded(loadNamed(fileOf(file), {"a"}), {{"a", array({1, 2})}});
+    EXPECT_THAT(loadNamed(fileOf(file), {}), ::testing::IsEmpty());
+    EXPECT_ERROR(loadNamed(fileOf(file), {"a", "b"}), Error, R"(it has no array "b")");
+}
+
 TEST_F(Npz, DropsOneSuffixFromNamesAndSkipsFolders) {
     const std::string file =
         zip({{"dir/", ""}, pairMember("dir/a.npy"), pairMember("b"), pairMember("c.npy.npy")});

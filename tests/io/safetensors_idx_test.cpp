@@ -29,6 +29,36 @@ TEST_F(Safetensors, ReadsAnOddHeaderAndAnEmptyTensorIntoAlignedMemory) {
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(arrays.at("w").data<const double>()) % 64, 0);
 }
 
+TEST_F(Safetensors, LoadsNamedArraysFromBesideOnesOfAnyDtype) {
+    const std::string file = safetensors(
+        '{' + tensorEntry("odd", "F8_E4M3", "[3]", 0, 3) + ',' + byteEntry("b", 3) + '}',
+        "123\4\5");
+    expectRefused(loadAll, file, "call loadNamed");
+    expectLoaded(loadNamed(fileOf(file), {"b"}), {{"b", astype(array({4, 5}), DType::UInt8)}});
+}
+
+TEST_F(Safetensors, LoadsShardsThroughTheirIndex) {
+    saveAll(folder / "1.safetensors", {{"a", arange(2)}, {"c", arange(4)}});
+    saveAll(folder / "2.safetensors", {{"b", arange(3)}});
+    const auto indexWith = [](const std::string& entry) {
+        return R"({
+            "metadata": {"total_size": 72},
+            "weight_map": {"a": "1.safetensors", "c": "1.safetensors", )" +
+               entry + "}}";
+    };
+    const std::string index = indexWith(R"("b": "2.safetensors")");
+    expectLoaded(loadAll(fileOf("\xEF\xBB\xBF" + index)),
+                 {{"a", arange(2)}, {"b", arange(3)}, {"c", arange(4)}});
+    expectLoaded(loadNamed(fileOf(indexWith(R"("b": "lost")")), {"c"}), {{"c", arange(4)}});
+    expectRefused(loadAll, indexWith(R"("b": "lost")"), R"(shard "lost": cannot open)");
+    expectRefused(loadAll, indexWith(R"("b": "1.safetensors")"), R"(it has no array "b")");
+    expectRefused(loadAll, indexWith(R"("a": "2.safetensors")"), R"(the key "a" twice)");
+    expectRefused(loadAll, indexWith(R"("b": "../2.safetensors")"), "a file beside the index");
+    expectRefused(loadAll, indexWith(R"("b": )"), "line 3");
+    expectRefused(loadAll, indexWith(R"("b": )" + std::string(200'000, '[')), "more than 128 deep");
+    expectRefused(loadAll, R"({"hidden_size": 8})", "not the index of a sharded");
+}
+
 TEST_F(Safetensors, IsNotMistakenForAFormatWhoseSignatureItsLengthSpells) {
     for (const std::size_t length : {0x8B1FU, 0x80000U}) {  // gzip and IDX
         std::string json = '{' + byteEntry("a", 0) + '}';
@@ -175,7 +205,8 @@ TEST_F(Idx, RefusesBadContents) {
 TEST_F(Idx, RefusesADamagedGzipStream) {
     std::string file = gzip(idx(0x08, {3}, "123"));
     expectRefused(loadIdx, file.substr(0, file.size() - 1), "gzip stream is truncated");
-    expectRefused(loadIdx, file + "more", "trailing bytes");
+    EXPECT_EQ(loadIdx(fileOf(file + std::string(512, '\0'))).size(),
+              3);                // padding, which gzip ignores too
     file[file.size() - 8] ^= 1;  // in the CRC
     expectRefused(loadIdx, file, "gzip stream is damaged");
 }

@@ -128,6 +128,18 @@ TEST_F(ExternalData, StaysInsideTheModelsFolder) {
     }
 }
 
+// The Hugging Face cache keeps each file in one folder of blobs, and a model as links to those.
+TEST_F(ExternalData, MayBeWhereTheModelsOwnLinkEnds) {
+    fs::create_directory(folder / "blobs");
+    fs::rename(folder / "model/weights", folder / "blobs/1f");
+    fs::create_symlink("../blobs/1f", folder / "model/weights");
+    EXPECT_ERROR(load("weights"), Error, "is outside the model's folder");
+    fs::rename(folder / "model/m.onnx", folder / "blobs/2e");
+    fs::create_symlink("../blobs/2e", folder / "model/m.onnx");
+    EXPECT_VALUES(load("weights"), -1, -2);
+    EXPECT_ERROR(load("../outside"), Error, "is outside the model's folder");
+}
+
 OnnxModel joining(const char* first, const char* second) {
     OnnxModel m;
     return m.output(

@@ -75,6 +75,14 @@ TEST_F(RunCommand, ANameAndAFileMayEachHoldAnEqualsSign) {
     EXPECT_THAT(loadAll(folder / "y.npz").at("v0").toVector<float>(), ::testing::ElementsAre(4, 5));
 }
 
+TEST_F(RunCommand, PrintsEscapesInAModelsNamesAsText) {
+    test::OnnxModel m;
+    m.node("Neg", {m.input("a", {2})});
+    m.proto.mutable_graph()->mutable_node(0)->set_output(0, "\x1b]0;y\a");
+    test::writeFile(folder / "m.onnx", m.output("\x1b]0;y\a").proto.SerializeAsString());
+    EXPECT_THAT(run("run m.onnx --input a=a.npy").out, HasSubstr(R"(\x1b]0;y\x07: float32)"));
+}
+
 TEST_F(RunCommand, NamesWhatIsWrong) {
     expectFailure(run("run"), 2, "model");
     expectFailure(run("run m.onnx --input a.npy"), 2, "is not NAME=FILE.npy");

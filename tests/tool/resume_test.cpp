@@ -85,6 +85,41 @@ TEST_F(Resume, EndsAsAnUnbrokenRunDoesAfterKillsAndSignals) {
     EXPECT_TRUE(sameModel("whole", "broken"));
 }
 
+TEST_F(Resume, TheRunDoesNotDependOnTheTerminal) {
+    ASSERT_EQ(train("--epochs 3 --out usual").status, 0);
+    for (const std::string streams : {"<&- 2>&-", "2>/dev/full"}) {
+        std::filesystem::remove_all(folder / "run");
+        EXPECT_EQ(train("--epochs 3 --out run " + streams).status, 0) << streams;
+        EXPECT_TRUE(sameModel("usual", "run"));
+        EXPECT_EQ(test::readFile(folder / "run/metrics.jsonl"),
+                  test::readFile(folder / "usual/metrics.jsonl"));
+    }
+}
+
+TEST_F(Resume, SettingsThatWereEditedWorkOrAreNamed) {
+    ASSERT_EQ(train("--epochs 1 --out run").status, 0);
+    const std::string settings = test::readFile(folder / "run/args.json");
+    const auto resumeWith = [&](const std::string& before, const std::string& after) {
+        test::writeFile(folder / "run/args.json",
+                        std::string{settings}.replace(settings.find(before), before.size(), after));
+        return run("train --resume run --json");
+    };
+    const std::string epochs = R"("epochs": 1)";
+    expectFailure(resumeWith(epochs, R"("Epochs": 2)"), 1,
+                  R"(no setting "Epochs". Write "epochs")");
+    expectFailure(resumeWith(epochs, R"("epochs": null)"), 1, "epochs is null");
+    expectFailure(resumeWith(epochs, R"("epochs": [2])"), 1, R"("epochs" must be a number)");
+    expectFailure(resumeWith(epochs, R"("epochs": 2.5)"), 1, "epochs must be a whole number");
+    expectFailure(resumeWith(epochs, R"("epochs": 2, "epochs": 3)"), 1, R"("epochs" twice)");
+    expectFailure(resumeWith("{\n", "{\n,"), 1, "line 2");
+    expectFailure(resumeWith(epochs, R"("epochs": )" + std::string(200'000, '[')), 1, "128 deep");
+    expectFailure(resumeWith(R"("mlp")", R"("\u001b[2J\u009b")"), 1, R"(no model "\x1b[2J\x9b")");
+    EXPECT_THAT(resumeWith(epochs, R"("epochs": 1, "epoch": 2)").err,
+                HasSubstr(R"("epoch" is no setting)"));
+    EXPECT_EQ(stepsOf(resumeWith(R"("threads": 1)", R"("threads": 1.0)")), 4);
+    EXPECT_EQ(stepsOf(resumeWith(epochs, R"("epochs": 2.0)")), 8);
+}
+
 TEST_F(Resume, UnderALauncherAMissingPluginIsAnError) {
     const std::string copy = "mkdir alone && cp \"$(ldd " + test::quotedTool() +
                              " | grep -o '/[^ ]*libnd.so[^ ]*')\" alone && "

@@ -39,7 +39,7 @@ TEST(DataSplits, ReadsAnNpzOfAnyFeaturesAndClasses) {
         saveAll(folder / "d.npz", arrays);
         return loadDataSplits(folder / "d.npz");
     };
-    EXPECT_ERROR(read(), Error, "d.npz: it has no y_test");
+    EXPECT_ERROR(read(), Error, R"(d.npz": it has no array "y_test")");
     arrays["y_test"] = array({1.0f});
     EXPECT_ERROR(read(), Error, "d.npz: y_test: it should hold a list of integer labels");
     arrays["y_test"] = array({2});
@@ -65,6 +65,28 @@ TEST(DataSplits, PassesOverOtherArraysOfAnNpzEvenIfTheyCannotBeRead) {
     writeFile(folder / "d.npz", bytes.replace(bytes.find("<i4"), 3, "<U1"));
     EXPECT_ERROR(loadAll(folder / "d.npz"), Error, "a_name");
     EXPECT_EQ(loadDataSplits(folder / "d.npz").classes, 2);
+}
+
+TEST(DataSplits, AStrayLabelIsNamedWithItsRow) {
+    const test::TempFolder folder;
+    const auto classesOf = [&](const NDArray& labels) {
+        const NDArray x = zeros(labels.shape());
+        saveAll(
+            folder / "d.npz",
+            {{"x_train", x}, {"y_train", labels}, {"x_test", x}, {"y_test", zerosLike(labels)}});
+        return loadDataSplits(folder / "d.npz").classes;
+    };
+    for (const int stray : {999'999, 9'999}) {
+        const NDArray labels = arange(500) % 10;
+        labels[321].assign(stray);
+        EXPECT_ERROR(classesOf(labels), Error,
+                     "y_train: label " + std::to_string(stray) + " is out of range, in row 321");
+        labels[400].assign(stray + 1);
+        EXPECT_ERROR(classesOf(labels), Error, "in row 321: nearly all labels run from 0 to 9");
+    }
+    EXPECT_EQ(classesOf(arange(500) % 30 + 1'990), 2'020);  // years
+    EXPECT_EQ(classesOf(arange(500) % 2 * 5'000), 5'001);
+    EXPECT_EQ(classesOf(array({7})), 8);
 }
 
 TEST(DataSplits, NamesTheFileThatIsWrongAndTheCause) {

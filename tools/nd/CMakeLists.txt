@@ -1,7 +1,7 @@
 find_package(CLI11 2.1 CONFIG REQUIRED)
 
 add_executable(nd_tool main.cpp common.cpp info_command.cpp progress.cpp run_command.cpp
-  train_command.cpp train_settings.cpp)
+  terminal.cpp train_command.cpp train_settings.cpp)
 target_link_libraries(nd_tool PRIVATE nd::onnx nd::train CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_options(nd_tool PRIVATE -O1)  # it only parses and prints, and builds twice as fast so
 

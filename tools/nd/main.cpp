@@ -11,6 +11,7 @@
 #include <nd/system_info.hpp>
 
 #include "commands.hpp"
+#include "terminal.hpp"
 #include "train_settings.hpp"
 
 namespace {
@@ -161,11 +162,8 @@ void addRunFlags(CLI::App& command, RunArguments& a) {
 int rankThatTrains = -1;  // unless it is one of several
 
 void report(const char* message) {
-    if (rankThatTrains >= 0) {
-        std::fprintf(stderr, "nd: rank %d: %s\n", rankThatTrains, message);
-    } else {
-        std::fprintf(stderr, "nd: %s\n", message);
-    }
+    const std::string rank = rankThatTrains >= 0 ? fmt::format("rank {}: ", rankThatTrains) : "";
+    nd::tool::tell(fmt::format("nd: {}{}\n", rank, nd::tool::asPlainText(message)));
 }
 
 int run(int argc, char** argv) {
@@ -211,6 +209,7 @@ int run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+    nd::tool::reserveStandardStreams();
     try {
         return run(argc, argv);
     } catch (const nd::tool::WrongCall& error) {

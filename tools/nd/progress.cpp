@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include <fmt/format.h>
+
+#include "terminal.hpp"
 
 namespace nd::tool {
 namespace {
@@ -22,7 +23,7 @@ ProgressBar::ProgressBar(std::int64_t totalSteps, std::int64_t stepsPerEpoch) no
 
 ProgressBar::~ProgressBar() {
     if (lineIsOpen_) {
-        std::fputc('\n', stderr);
+        tell("\n");
     }
 }
 
@@ -37,19 +38,19 @@ void ProgressBar::show(const train::Progress& progress) {
         return;
     }
     const std::int64_t epochs = (totalSteps_ - 1) / stepsPerEpoch_ + 1;
-    fmt::print(stderr, "{}epoch {:>{}}/{}  ", onTerminal_ ? "\r" : "", epoch + 1,
-               fmt::formatted_size("{}", epochs), epochs);
+    tell(fmt::format("{}epoch {:>{}}/{}  ", onTerminal_ ? "\r" : "", epoch + 1,
+                     fmt::formatted_size("{}", epochs), epochs));
     if (onTerminal_) {
         const std::int64_t filled = barWidth * done / length;
-        fmt::print(stderr, "[{:#<{}}{:.<{}}]  ", "", filled, "", barWidth - filled);
+        tell(fmt::format("[{:#<{}}{:.<{}}]  ", "", filled, "", barWidth - filled));
     }
     const std::string tested =
         progress.validation.empty()
             ? ""
             : fmt::format("  test accuracy {:.4f}", progress.validation.at("accuracy"));
-    fmt::print(stderr, "{}/{} steps  loss {:.4f}{}  {:.1f} s{}{}", done, length, progress.epochLoss,
-               tested, std::chrono::duration<double>{now - epochStart_}.count(),
-               onTerminal_ ? "\x1b[K" : "", finished ? "\n" : "");
+    tell(fmt::format("{}/{} steps  loss {:.4f}{}  {:.1f} s{}{}", done, length, progress.epochLoss,
+                     tested, std::chrono::duration<double>{now - epochStart_}.count(),
+                     onTerminal_ ? "\x1b[K" : "", finished ? "\n" : ""));
     lastDrawn_ = now;
     lineIsOpen_ = !finished;
     if (finished) {

@@ -11,6 +11,7 @@
 
 #include "commands.hpp"
 #include "median_time.hpp"
+#include "terminal.hpp"
 
 namespace nd::tool {
 namespace {
@@ -104,7 +105,8 @@ void print(const Outcome& outcome, const std::vector<std::string>& names, bool j
     }
     for (std::size_t i = 0; i < names.size(); ++i) {
         const NDArray& output = outcome.outputs[i];
-        fmt::print("{}: {} {}\n", names[i], toString(output.dtype()), toString(output.shape()));
+        fmt::print("{}: {} {}\n", asPlainText(names[i]), toString(output.dtype()),
+                   toString(output.shape()));
     }
     fmt::print("median run {:.1f} us, in {} bytes for a live peak of {}\n", outcome.microseconds,
                outcome.workspaceBytes, outcome.peakLiveBytes);

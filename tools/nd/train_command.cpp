@@ -10,6 +10,7 @@
 #include "commands.hpp"
 #include "median_time.hpp"
 #include "progress.hpp"
+#include "terminal.hpp"
 #include "train_settings.hpp"
 
 namespace nd::tool {
@@ -26,6 +27,7 @@ void catchSignals() {
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
     std::signal(SIGXFSZ, SIG_IGN);  // a file that is too large is then an error like a full disk
+    std::signal(SIGPIPE, SIG_IGN);  // the run outlasts a reader of its progress
 }
 
 struct Outcome {
@@ -90,9 +92,9 @@ Outcome trainNetwork(const Graph& graph, const train::DataSplits& data,
     bar.reset();
     if (!finished && speaks && folder) {
         const int ranks = train::worldSize();
-        fmt::print(stderr, "Stopped after step {}. To go on: {}nd train --resume {}\n",
-                   trainer.steps(), ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
-                   folder->string());
+        tell(fmt::format("Stopped after step {}. To go on: {}nd train --resume {}\n",
+                         trainer.steps(), ranks > 1 ? fmt::format("mpirun -n {} ", ranks) : "",
+                         folder->string()));
     }
     return {(latest.empty() ? trainer.validate() : latest).at("accuracy"), trainer.steps(),
             times.microseconds()};
@@ -152,7 +154,7 @@ void runTrain(const TrainArguments& arguments) {
         outcome.accuracy = train::accuracy(graph, data.test, settings.whole("batch_size"));
     }
     if (report && train::Trainer::workspace().stats().cycles == 0) {
-        fmt::print(stderr, "nd: no step was made, so there is no memory report\n");
+        tell("nd: no step was made, so there is no memory report\n");
     } else if (report) {
         report->save(reportFile);
     }

@@ -2,10 +2,16 @@
 
 #include "train_settings.hpp"
 
+#include <cctype>
+#include <cmath>
+#include <set>
+
 #include <fmt/format.h>
 
 #include <nd/error.hpp>
 #include <nd/threads.hpp>
+
+#include "terminal.hpp"
 
 namespace nd::tool {
 namespace {
@@ -28,8 +34,40 @@ bool isFree(const std::string& name) {
            name == "data";
 }
 
+bool isKnown(const std::string& name) {
+    static const std::set<std::string> ofLibrary{
+        "beta1",          "beta2",  "data_checksum", "drop_last", "epsilon",   "examples",
+        "format_version", "groups", "momentum",      "threads",   "world_size"};
+    return isFree(name) || ofLibrary.contains(name) ||
+           TrainSettings::defaultSettings().contains(name);
+}
+
+/// A run that another program made may have notes of its own. Any other key was typed wrongly.
+void checkStored(const std::string& name, const Settings::mapped_type& value) {
+    if (isKnown(name)) {
+        if (const auto* const number = std::get_if<double>(&value);
+            number != nullptr && std::isnan(*number)) {
+            throw Error{fmt::format("args.json: {} is null. Give it a value, or remove it", name)};
+        }
+        return;
+    }
+    std::string usual = name;
+    std::erase(usual, ' ');
+    std::ranges::transform(usual, usual.begin(), [](unsigned char letter) {
+        return static_cast<char>(letter == '-' ? '_' : std::tolower(letter));
+    });
+    if (isKnown(usual)) {
+        throw Error{fmt::format(R"(args.json: there is no setting "{}". Write "{}")", name, usual)};
+    }
+    tell(asPlainText(
+        fmt::format("nd: args.json: \"{}\" is no setting of nd train, and has no effect\n", name)));
+}
+
 Settings resumedSettings(const TrainArguments& arguments, const std::filesystem::path& folder) {
     Settings settings = train::readSettings(folder);
+    for (const auto& [name, value] : settings) {
+        checkStored(name, value);
+    }
     if (arguments.given.contains("epochs") || arguments.given.contains("steps")) {
         settings.erase("epochs");
         settings.erase("steps");
@@ -90,6 +128,10 @@ std::string TrainSettings::text(const std::string& name) const {
 }
 
 std::uint64_t TrainSettings::whole(const std::string& name) const {
+    if (const auto* const typed = std::get_if<double>(&values_.at(name));
+        typed != nullptr && *typed >= 0 && *typed <= 0x1p53 && *typed == std::trunc(*typed)) {
+        return static_cast<std::uint64_t>(*typed);
+    }
     const auto* const value = std::get_if<std::uint64_t>(&values_.at(name));
     if (value == nullptr) {
         throw Error{

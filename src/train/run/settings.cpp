@@ -1,16 +1,17 @@
 #include "train/run/settings.hpp"
 
-#include <fstream>
+#include <limits>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include <nd/creation.hpp>
 #include <nd/train/ranks.hpp>
 
 #include "io/atomic_file.hpp"
 #include "io/error_context.hpp"
+#include "io/input_file.hpp"
+#include "io/json.hpp"
 #include "train/data_access.hpp"
 #include "train/run/checkpoint.hpp"
 
@@ -113,9 +114,12 @@ NDArray detail::textArray(const Settings& settings) {
 
 void detail::checkWrittenWith(const Checkpoint& checkpoint, const Settings& settings) {
     const auto found = checkpoint.arrays.find(settingsName);
-    const json stored = found == checkpoint.arrays.end()
-                            ? json{}
-                            : json::parse(found->second.toVector<unsigned char>(), nullptr, false);
+    if (found == checkpoint.arrays.end()) {
+        return;
+    }
+    const std::vector text = found->second.toVector<unsigned char>();
+    const json stored = onFile("Trainer", checkpoint.file,
+                               [&] { return parseJson(std::string{text.begin(), text.end()}); });
     for (const auto& [name, value] : settings) {
         if (stored.contains(name) && stored.at(name) != toJson(value)) {
             fail("cannot resume: {} was written with {} {}, and {} has been changed since",
@@ -139,16 +143,16 @@ void detail::writeSettings(const fs::path& folder, Settings settings, const Sett
 }
 
 Settings train::readSettings(const fs::path& folder) {
-    std::ifstream file;
-    if (std::error_code error; fs::is_regular_file(folder / settingsFile, error)) {
-        file.open(folder / settingsFile);
-    }
-    if (!file.is_open()) {
+    if (std::error_code error; !fs::is_regular_file(folder / settingsFile, error)) {
         fail("{} holds no run that can go on: it has no {} to read", folder.string(), settingsFile);
     }
-    const json object = json::parse(file, nullptr, false);
+    const json object = onFile("readSettings", folder / settingsFile, [&] {
+        InputFile file{folder / settingsFile};
+        return parseJson(file.readString("the text", file.size()));
+    });
     if (!object.is_object() || !object.contains(versionKey)) {
-        fail("{} is damaged: it is not a run's settings in JSON", (folder / settingsFile).string());
+        fail("{} is not a run's settings: it has no {}", (folder / settingsFile).string(),
+             versionKey);
     }
     if (object.at(versionKey) != version) {
         fail("{} has format version {}, and this nd reads up to {}",
@@ -166,6 +170,11 @@ Settings train::readSettings(const fs::path& folder) {
             settings[name] = value.get<double>();
         } else if (value.is_string()) {
             settings[name] = value.get<std::string>();
+        } else if (value.is_null()) {
+            settings[name] = std::numeric_limits<double>::quiet_NaN();  // which JSON writes so
+        } else {
+            fail("{}: {} must be a number or a text, but is an {}",
+                 (folder / settingsFile).string(), inQuotes(name), value.type_name());
         }
     }
     return settings;
