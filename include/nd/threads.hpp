@@ -10,8 +10,8 @@ namespace nd {
 /// covers nd's kernels, OpenBLAS and oneDNN. Throws `Error` unless it is between 1 and 1024.
 ND_API void setNumThreads(int count);
 
-/// The current limit. It starts as OpenMP's default: `OMP_NUM_THREADS`, or else the number of CPUs
-/// that the process may run on.
+/// The current limit. It starts as `OMP_NUM_THREADS`, or else the number of CPUs that the process
+/// may run on, or its container's CPU quota if that is less.
 ND_API int numThreads() noexcept;
 
 /// Leaves cores to threads of your own: while it lives, the limit is lower by their number, down to

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <utility>
 
+#include "core/cpu_quota.hpp"
 #include "core/fail.hpp"
 #include "core/fixed_threads.hpp"
 
@@ -21,10 +23,27 @@ struct alignas(8) Budget {
     std::uint32_t setting;  ///< counts the calls of `setNumThreads`
 };
 
+/// Threads beyond a quota would use it up early in each period, and then all wait together.
+int defaultThreads() noexcept {
+    int count = omp_get_max_threads();
+    try {
+        // NOLINTNEXTLINE(concurrency-mt-unsafe): nd changes no variable
+        count = std::getenv("OMP_NUM_THREADS") != nullptr
+                    ? count
+                    : std::min(count, detail::cpuQuota().value_or(count));
+    } catch (const std::bad_alloc&) {
+        count = 1;
+    }
+    return std::clamp(count, 1, mostThreads);
+}
+
 std::atomic<Budget>& budget() noexcept {
-    static std::atomic<Budget> shared{{std::clamp(omp_get_max_threads(), 1, mostThreads), 0}};
+    static std::atomic<Budget> shared{{defaultThreads(), 0}};
     return shared;
 }
+
+// Reading the quota takes system calls and the heap, which some thread's first op must not make.
+[[maybe_unused]] const auto& atStart = budget();
 
 /// Returns the budget from before the change.
 template <class Change>
