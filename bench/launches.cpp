@@ -57,8 +57,7 @@ void countModel(const std::filesystem::path& folder) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-    setenv("ND_CUDA_PLUGIN", ND_SIMULATOR,
-           1);  // NOLINT(concurrency-mt-unsafe): there is one thread
+    setenv("ND_CUDA_PLUGIN", ND_SIMULATOR, 1);  // NOLINT(concurrency-mt-unsafe)
     countTraining();
     std::for_each(argv + 1, argv + argc, countModel);
 } catch (const std::exception& error) {

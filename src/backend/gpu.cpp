@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/fail.hpp"
 #include "core/thread_key.hpp"
 
 namespace nd::detail {
@@ -18,15 +17,8 @@ constexpr auto firstOfTheLater = static_cast<std::size_t>(std::countr_zero(later
 Queue& Gpu::queue() {
     checkProcess();
     static const ThreadKey key{endThread};
-    auto* mine = static_cast<Queues*>(key.get());
-    if (mine == nullptr) {
-        auto created = std::make_unique<Queues>();
-        if (!key.set(created.get())) {
-            fail<OutOfMemoryError>("out of memory for a thread's streams");
-        }
-        mine = created.release();
-    }
-    for (Queue* const queue : *mine) {
+    auto& mine = key.own<Queues>();
+    for (Queue* const queue : mine) {
         if (&queue->gpu == this) {
             return *queue;
         }
@@ -38,9 +30,9 @@ Queue& Gpu::queue() {
         queues_.push_back({*this, accelerator_.newStream(), bit});
         idle_.push_back(&queues_.back());
     }
-    mine->push_back(idle_.back());
+    mine.push_back(idle_.back());
     idle_.pop_back();
-    return *mine->back();
+    return *mine.back();
 }
 
 void Gpu::endThread(void* queues) noexcept {

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <memory>
+
 #include "core/fail.hpp"
 
 namespace nd::detail {
@@ -21,6 +23,19 @@ public:
     /// False if there is no memory for it.
     [[nodiscard]] bool set(void* value) const noexcept {
         return pthread_setspecific(key_, value) == 0;
+    }
+
+    /// The thread's `T`, which it makes at the first call. The function must delete it.
+    template <class T>
+    T& own() const {
+        if (get() == nullptr) {
+            auto created = std::make_unique<T>();
+            if (!set(created.get())) {
+                fail<OutOfMemoryError>("out of memory for a thread's state");
+            }
+            return *created.release();
+        }
+        return *static_cast<T*>(get());
     }
 
 private:

@@ -10,6 +10,7 @@
 #include "array/relocation.hpp"
 #include "array/replayer.hpp"
 #include "core/fail.hpp"
+#include "core/thread_key.hpp"
 #include "nn/callers_place.hpp"
 #include "nn/graph_state.hpp"
 #include "workspace/thread_state.hpp"
@@ -45,9 +46,12 @@ public:
     std::span<NDArray> values() noexcept { return values_; }
 
 private:
-    static std::vector<std::vector<NDArray>>& spare() {
-        thread_local std::vector<std::vector<NDArray>> vectors;
-        return vectors;
+    using Vectors = std::vector<std::vector<NDArray>>;
+
+    // A `thread_local` would be gone before a global's destructor, which may still run a graph.
+    static Vectors& spare() {
+        static const ThreadKey key{[](void* vectors) { delete static_cast<Vectors*>(vectors); }};
+        return key.own<Vectors>();
     }
 
     std::vector<NDArray> values_;

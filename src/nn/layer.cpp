@@ -9,7 +9,7 @@ namespace nd {
 using namespace detail;
 
 const LayerWorkspaceManager& detail::callersPlace() {
-    static const LayerWorkspaceManager manager;
+    static const auto& manager = *new LayerWorkspaceManager;  // a global's destructor may need it
     return manager;
 }
 

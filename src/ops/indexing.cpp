@@ -68,17 +68,21 @@ void checkRange(const char* op, const NDArray& integers, IndexRange range,
     }
 }
 
+enum class Negatives : std::uint8_t { CountFromTheEnd, Refused };
+
 /// The indices as int64, on the device of `x`. Throws unless they are integers that suit its axis.
-NDArray checkedIndices(const char* op, const NDArray& indices, const NDArray& x, std::size_t axis) {
+NDArray checkedIndices(const char* op, const NDArray& indices, const NDArray& x, std::size_t axis,
+                       Negatives negatives = Negatives::CountFromTheEnd) {
     checkUsable(op, indices);
     if (kindOf(indices.dtype()) != Kind::Integer) {
         fail("{}: the indices must be integers, but they are {}{}", op, indices.dtype(),
              indices.dtype() == DType::Bool ? ". To select by a mask, call extract" : "");
     }
     const std::int64_t length = x.shape()[axis];
-    checkRange(op, indices, {-length, length}, [op, length](std::int64_t index) {
-        fail("{}: index {} is out of range for an axis of length {}", op, index, length);
-    });
+    checkRange(op, indices, {negatives == Negatives::Refused ? 0 : -length, length},
+               [op, length](std::int64_t index) {
+                   fail("{}: index {} is out of range for an axis of length {}", op, index, length);
+               });
     return convert(op, indices, DType::Int64).to(x.device());
 }
 
@@ -159,8 +163,9 @@ NDArray scatterAs(const char* op, ScatterMode mode, const NDArray& x, const NDAr
         });
 }
 
-NDArray takeAs(const char* op, const NDArray& x, const NDArray& given, std::size_t axis) {
-    const NDArray indices = checkedIndices(op, given, x, axis);
+NDArray takeAs(const char* op, const NDArray& x, const NDArray& given, std::size_t axis,
+               Negatives negatives = Negatives::CountFromTheEnd) {
+    const NDArray indices = checkedIndices(op, given, x, axis, negatives);
     checkRank(op, x.ndim() - 1 + indices.ndim());
     Shape alongAxis;
     Shape shape;
@@ -195,6 +200,10 @@ void detail::checkLabels(const char* op, const NDArray& labels, std::int64_t cla
     checkRange(op, labels, {0, classes}, [op, classes](std::int64_t label) {
         fail("{}: label {} is out of range for {} classes", op, label, classes);
     });
+}
+
+NDArray detail::lookUp(const char* op, const NDArray& table, const NDArray& ids) {
+    return takeAs(op, table, ids, 0, Negatives::Refused);
 }
 
 NDArray detail::gatherUnchecked(const char* op, const NDArray& x, const NDArray& indices,

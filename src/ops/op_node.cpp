@@ -14,6 +14,10 @@ namespace {
 [[gnu::tls_model("initial-exec")]] constinit thread_local OpNode* nodesToFree = nullptr;
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool freeing = false;
 
+bool isWritableFromOutside(const Buffer& buffer) noexcept {
+    return buffer.state() == Buffer::State::Foreign || buffer.isPinned();
+}
+
 }  // namespace
 
 Ref OpNode::create(const char* op, const NDArray& result, ArrayList inputs, ArrayList saved,
@@ -45,7 +49,15 @@ Ref OpNode::create(const char* op, const NDArray& result, ArrayList inputs, Arra
         node.opened_ = workspace->openedAt();
         workspace->bindToCycle(node);
     }
-    return Ref{&node};
+    Ref ref{&node};
+    // A write to memory that is wrapped or lent raises no version, so the tape keeps a copy of it.
+    for (SavedArray& kept : node.saved_) {
+        if (kept.array.defined() && isWritableFromOutside(bufferOf(op, kept.array))) {
+            kept.array = compactCopy(op, kept.array, kept.array.dtype());
+            kept.version = bufferOf(op, kept.array).version();
+        }
+    }
+    return ref;
 }
 
 const NDArray& OpNode::saved(std::size_t index) const {

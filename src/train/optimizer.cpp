@@ -140,7 +140,13 @@ std::map<std::string, NDArray> Optimizer::state() const {
     return arrays;
 }
 
-void Optimizer::clipGradients(double limit) const {
+void Optimizer::zeroGrad() const {
+    for (const Slot& slot : slots_) {
+        slot.parameter.zeroGrad();
+    }
+}
+
+double Optimizer::gradientNorm() const {
     double squares = 0;
     for (const Slot& slot : slots_) {
         if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient()) {
@@ -153,10 +159,16 @@ void Optimizer::clipGradients(double limit) const {
             squares += sum;
         }
     }
-    if (!std::isfinite(squares)) {
-        fail("{}: the norm of the gradients is {}", op, squares);
+    return std::sqrt(squares);
+}
+
+void Optimizer::clipGradients(double limit) const {
+    const double norm = gradientNorm();
+    if (!std::isfinite(norm)) {
+        zeroGrad();  // or the next step would add to them
+        fail("{}: the norm of the gradients is {}", op, norm);
     }
-    const double factor = limit / (std::sqrt(squares) + 1e-6);
+    const double factor = limit / (norm + 1e-6);
     for (const Slot& slot : slots_) {
         if (LeafNode& leaf = LeafNode::of(op, slot.parameter); leaf.hasGradient() && factor < 1) {
             leaf.storage() *= factor;
@@ -228,9 +240,7 @@ void Optimizer::updateAll(double factor, const NDArray& varying) {
         clipGradients(*options_.maxGradientNorm);
     }
     options_.method == Method::Sgd ? updateBySgd(factor, varying) : updateByAdam(factor, varying);
-    for (const Slot& slot : slots_) {
-        LeafNode::of(op, slot.parameter).clear();
-    }
+    zeroGrad();
 }
 
 void Optimizer::step(double rateFactor) {

@@ -103,6 +103,7 @@ public:
     /// While a buffer is pinned, its bytes stay where they are, even past the end of its cycle.
     /// Whoever pins it holds a reference until they unpin it.
     void pin() noexcept { pins_.fetch_add(1, std::memory_order_relaxed); }
+    bool isPinned() const noexcept { return pins_.load(std::memory_order_relaxed) > 0; }
     void unpin() noexcept { pins_.fetch_sub(1, std::memory_order_release); }
 
     void settle(Drop drop) noexcept final;

@@ -290,5 +290,26 @@ TEST(Graph, ServesThreadsAtOnceAndReleasesTheirWorkspacesWithIt) {
     released.count_down();
 }
 
+TEST(Graph, RunsInTheDestructorOfAGlobal) {
+    struct Global {
+        ~Global() { std::_Exit(answer() == 6 ? 0 : 1); }  // NOLINT(bugprone-exception-escape)
+
+        int answer() const {
+            return graph.feedForward({{"a", full({1}, 2)}, {"b", full({1}, 1)}})
+                .at("product")
+                .item<int>();
+        }
+
+        Graph graph = diamond();
+    };
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto useAndExit = [] {
+        static const Global global;
+        global.answer();
+        std::exit(2);  // NOLINT(concurrency-mt-unsafe)
+    };
+    EXPECT_EXIT(useAndExit(), ::testing::ExitedWithCode(0), "");
+}
+
 }  // namespace
 }  // namespace nd

@@ -128,6 +128,21 @@ TEST(Dropout, ZeroesAtItsRateInTrainingAloneAndKeepsTheMean) {
     EXPECT_TRUE(arrayEqual(layer.forward(x), x));
 }
 
+TEST(Embedding, RefusesANegativeIdAlsoInRealTime) {
+    Graph graph;
+    graph.addInput("ids").addLayer("embed", Embedding{3, 1});
+    for (const DType dtype : {DType::Int32, DType::Int64}) {
+        const NDArray bad = astype(array({0, -1}), dtype);
+        EXPECT_ERROR(graph.feedForward(bad), Error, "index -1 is out of range");
+        RealtimeGraph model{graph, {zerosLike(bad)}};
+        const NDArray out = zeros({2, 1});
+        const std::vector<RealtimeInput> inputs{RealtimeInput{bad}};
+        const std::vector<RealtimeOutput> outputs{RealtimeOutput{out}};
+        EXPECT_NE(model.run(inputs, outputs), RunStatus::Ok);
+        EXPECT_THAT(model.message(), ::testing::HasSubstr("out of range"));
+    }
+}
+
 TEST(Embedding, LooksRowsUpAndAddsTheirGradients) {
     Embedding layer{3, 1};
     const NDArray& weight = layer.parameters().at("weight");

@@ -280,5 +280,17 @@ TEST(OwnOp, AnExceptionPassesThroughAndLeavesRecordingOn) {
     EXPECT_TRUE((x * 2).requiresGrad());
 }
 
+TEST(Tape, KeepsWhatAWrappedBufferHeldWhenItWasUsed) {
+    const NDArray w = ones({2}).setRequiresGrad();
+    std::array buffer{1.0F, 1.0F};
+    const NDArray x = wrap(buffer.data(), {2});
+    const NDArray first = sum(w * x);
+    buffer.fill(10);
+    const NDArray loss = first + matmul(w, x);
+    buffer.fill(100);
+    loss.backward();
+    EXPECT_VALUES(w.grad(), 11, 11);
+}
+
 }  // namespace
 }  // namespace nd

@@ -121,5 +121,34 @@ TEST(Optimizer, ClipsTheNormOfAllGradientsTogether) {
     }
 }
 
+TEST(Optimizer, GoesOnAfterRefusingGradientsThatAreNotFinite) {
+    const NDArray w = zeros({2}).setRequiresGrad();
+    Optimizer sgd{{{"w", w}}, {.method = Method::Sgd, .learningRate = 1, .maxGradientNorm = 10}};
+    w.backward(array({NAN, 1.0F}));
+    EXPECT_ERROR(sgd.step(), Error, "the norm of the gradients is");
+    w.backward(array({3.0F, 4.0F}));
+    EXPECT_EQ(sgd.gradientNorm(), 5);
+    sgd.step();
+    EXPECT_VALUES(w, -3, -4);
+    w.backward(ones({2}));
+    sgd.zeroGrad();
+    EXPECT_EQ(sgd.gradientNorm(), 0);
+}
+
+TEST(Optimizer, ThePatternForBiasesInItsHeaderFindsThoseOfAttention) {
+    Graph graph;
+    graph.addInput("x").addLayer("attend", MultiHeadAttention{4, 2}).addLayer("out", Dense{4, 1});
+    const auto parameters = graph.parameters();
+    Optimizer sgd{parameters, {.method = Method::Sgd, .learningRate = 0, .groups = {{"*bias", 1}}}};
+    for (const auto& [name, parameter] : parameters) {
+        stopGradient(parameter).assign(0);
+        parameter.backward(onesLike(parameter));
+    }
+    sgd.step();
+    for (const auto& [name, parameter] : parameters) {
+        EXPECT_EQ(max(parameter).item<int>(), parameter.ndim() == 1 ? -1 : 0) << name;
+    }
+}
+
 }  // namespace
 }  // namespace nd::train

@@ -23,7 +23,7 @@ ND_API std::string toString(Method method);
 /// The reverse. Throws `Error`, which lists the names, for any other.
 ND_API Method methodNamed(std::string_view name);
 
-/// Settings for the parameters whose names match a shell pattern, such as "*.bias".
+/// Settings for the parameters whose names match a shell pattern, such as "*bias".
 struct ParameterGroup {
     std::string pattern;
     std::optional<double> learningRate{};
@@ -42,7 +42,7 @@ struct OptimizerOptions {
     double epsilon = 1e-8;
 
     /// All gradients are scaled down together if the norm of them all is above this. A norm that is
-    /// not finite is then an `Error`, and no parameter changes.
+    /// not finite is then an `Error`: no parameter changes, and the gradients start from zero.
     std::optional<double> maxGradientNorm{};
 
     /// A parameter belongs to the first that matches. One that gets no parameter is an error.
@@ -69,6 +69,12 @@ public:
     /// The same for a factor that is an array of one element, which is not checked. Within a
     /// `Replay`, this is how the rate can change from call to call.
     void step(const NDArray& rateFactor);
+
+    /// Starts all gradients from zero without an update.
+    void zeroGrad() const;
+
+    /// The norm of all gradients together, as `maxGradientNorm` sees it in the next step.
+    double gradientNorm() const;
 
     /// The arrays themselves, not copies. Calling `assign` on them restores an earlier state.
     std::map<std::string, NDArray> state() const;

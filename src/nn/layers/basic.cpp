@@ -1,5 +1,5 @@
+#include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
-#include <nd/indexing.hpp>
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
@@ -7,6 +7,7 @@
 #include "nn/layers/setup.hpp"
 #include "nn/model_writer.hpp"
 #include "ops/axes.hpp"
+#include "ops/indexing.hpp"
 
 namespace nd {
 
@@ -32,11 +33,18 @@ Embedding::Embedding(Index count, Index width, LayerStream stream, DType dtype) 
 }
 
 NDArray Embedding::compute(const LayerCall& call) {
-    return take(weight_, call.input(), 0);
+    return lookUp("Embedding", weight_, call.input());
 }
 
 std::string Embedding::describe(ModelWriter& model) const {
-    return model.node("Gather", {model.constant(weight_), model.input()});
+    // Gather would count a negative id from the end, so it gets one that it refuses.
+    const std::string ids = model.input();
+    const auto number = [&](std::int64_t value) {
+        return model.node("CastLike", {model.constant(full({}, value)), ids});
+    };
+    const std::string checked =
+        model.node("Where", {model.node("Less", {ids, number(0)}), number(INT32_MIN), ids});
+    return model.node("Gather", {model.constant(weight_), checked});
 }
 
 Reshape::Reshape(const Shape& example) {
