@@ -155,7 +155,7 @@ Settings train::readSettings(const fs::path& folder) {
              versionKey);
     }
     if (object.at(versionKey) != version) {
-        fail("{} has format version {}, and this nd reads up to {}",
+        fail("{} has format version {}, and this nd needs a number up to {}",
              (folder / settingsFile).string(), textOf(object.at(versionKey)), version);
     }
     Settings settings;
