@@ -27,18 +27,18 @@ constexpr const char* unreplayable = "a layer is not replayable";
 /// The handles of one run. Each thread recycles the vectors, one for each level of nested graphs.
 class ValueTable {
 public:
-    explicit ValueTable(std::size_t size) {
-        if (spare().empty()) {
-            spare().reserve(spare().capacity() + 1);  // so that handing it back cannot fail
+    explicit ValueTable(std::size_t size) : spare_(spareOfThisThread()) {
+        if (spare_.empty()) {
+            spare_.reserve(spare_.capacity() + 1);  // so that handing it back cannot fail
         } else {
-            values_ = std::move(spare().back());
-            spare().pop_back();
+            values_ = std::move(spare_.back());
+            spare_.pop_back();
         }
         values_.resize(size);
     }
     ~ValueTable() {
         values_.clear();
-        spare().push_back(std::move(values_));
+        spare_.push_back(std::move(values_));
     }
     ValueTable(const ValueTable&) = delete;
     ValueTable& operator=(const ValueTable&) = delete;
@@ -49,11 +49,12 @@ private:
     using Vectors = std::vector<std::vector<NDArray>>;
 
     // A `thread_local` would be gone before a global's destructor, which may still run a graph.
-    static Vectors& spare() {
+    static Vectors& spareOfThisThread() {
         static const ThreadKey key{[](void* vectors) { delete static_cast<Vectors*>(vectors); }};
         return key.own<Vectors>();
     }
 
+    Vectors& spare_;
     std::vector<NDArray> values_;
 };
 

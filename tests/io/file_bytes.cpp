@@ -54,6 +54,49 @@ std::string deflated(const std::string& bytes) {
     return out;
 }
 
+std::string zipVersion(ZipStyle style) {
+    return u16(style.zip64 ? 45 : 20);
+}
+
+/// A 32-bit field, which in Zip64 only points to the extra field.
+std::string narrow(std::uint64_t value, ZipStyle style) {
+    return u32(style.zip64 ? UINT32_MAX : value);
+}
+
+std::string extra(const std::string& values, ZipStyle style) {
+    return style.zip64 ? u16(1) + u16(values.size()) + values : "";
+}
+
+void appendMember(const ZipMember& member, ZipStyle style, std::string& body,
+                  std::string& directory) {
+    const std::string data = style.method == 8 ? deflated(member.contents) : member.contents;
+    const std::uint64_t size = member.claimedSize.value_or(member.contents.size());
+    const std::uint64_t storedSize = member.claimedStoredSize.value_or(data.size());
+    const std::string start = zipVersion(style) +
+                              u16((style.encrypted ? 1 : 0) | (style.streamed ? 8 : 0)) +
+                              u16(style.method) + u16(0) + u16(0x21);
+    const std::string crc = u32(checksum(member.contents));
+    const std::string sizes = narrow(storedSize, style) + narrow(size, style);
+    const std::string local =
+        extra(style.streamed ? u64(0) + u64(0) : u64(size) + u64(storedSize), style);
+    const std::string central = extra(u64(size) + u64(storedSize) + u64(body.size()), style);
+    for (const std::string& field :
+         {"PK\1\2"s, zipVersion(style), start, crc, sizes, u16(member.name.size()),
+          u16(central.size()), std::string(10, '\0'), narrow(body.size(), style), member.name,
+          central}) {
+        directory += field;
+    }
+    for (const std::string& field :
+         {"PK\3\4"s, start,
+          style.streamed ? u32(0) + narrow(0, style) + narrow(size, style) : crc + sizes,
+          u16(member.name.size()), u16(local.size()), member.name, local, data}) {
+        body += field;
+    }
+    if (style.streamed) {
+        body += "PK\7\x08" + crc + (style.zip64 ? u64(storedSize) + u64(size) : sizes);
+    }
+}
+
 }  // namespace
 
 std::string npyWithHeader(const std::string& dictionary, const std::string& data, int version) {
@@ -70,38 +113,11 @@ std::string npy(const std::string& descr, const std::string& shape, const std::s
 }
 
 std::string zip(const std::vector<ZipMember>& members, ZipStyle style) {
-    const auto narrow = [&](std::uint64_t value) { return u32(style.zip64 ? UINT32_MAX : value); };
-    const auto extra = [&](const std::string& values) {
-        return style.zip64 ? u16(1) + u16(values.size()) + values : "";
-    };
-    const std::string version = u16(style.zip64 ? 45 : 20);
+    const std::string version = zipVersion(style);
     std::string body;
     std::string directory;
     for (const ZipMember& member : members) {
-        const std::string data = style.method == 8 ? deflated(member.contents) : member.contents;
-        const std::uint64_t size = member.claimedSize.value_or(member.contents.size());
-        const std::uint64_t storedSize = member.claimedStoredSize.value_or(data.size());
-        const std::string start = version +
-                                  u16((style.encrypted ? 1 : 0) | (style.streamed ? 8 : 0)) +
-                                  u16(style.method) + u16(0) + u16(0x21);
-        const std::string crc = u32(checksum(member.contents));
-        const std::string sizes = narrow(storedSize) + narrow(size);
-        const std::string local =
-            extra(style.streamed ? u64(0) + u64(0) : u64(size) + u64(storedSize));
-        const std::string central = extra(u64(size) + u64(storedSize) + u64(body.size()));
-        for (const std::string& field :
-             {"PK\1\2"s, version, start, crc, sizes, u16(member.name.size()), u16(central.size()),
-              std::string(10, '\0'), narrow(body.size()), member.name, central}) {
-            directory += field;
-        }
-        for (const std::string& field :
-             {"PK\3\4"s, start, style.streamed ? u32(0) + narrow(0) + narrow(size) : crc + sizes,
-              u16(member.name.size()), u16(local.size()), member.name, local, data,
-              style.streamed
-                  ? "PK\7\x08" + crc + (style.zip64 ? u64(storedSize) + u64(size) : sizes)
-                  : ""}) {
-            body += field;
-        }
+        appendMember(member, style, body, directory);
     }
     std::string file = body + directory;
     if (style.zip64) {
@@ -111,8 +127,8 @@ std::string zip(const std::vector<ZipMember>& members, ZipStyle style) {
         file += "PK\6\7" + u32(0) + u64(recordOffset) + u32(1);
     }
     const std::string count = u16(style.zip64 ? UINT16_MAX : members.size());
-    return file + "PK\5\6" + u32(0) + count + count + narrow(directory.size()) +
-           narrow(body.size()) + u16(0);
+    return file + "PK\5\6" + u32(0) + count + count + narrow(directory.size(), style) +
+           narrow(body.size(), style) + u16(0);
 }
 
 std::string gzip(const std::string& contents) {
