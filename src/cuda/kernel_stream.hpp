@@ -53,6 +53,9 @@ public:
 
     virtual void sortPairs(const PairSort& call, Scratch& scratch) const = 0;
 
+    /// Whether cuDNN has an engine for these sizes in this order. It ignores the pointers.
+    virtual bool hasConvolution(const ConvolutionCall& call, ChannelOrder order) const = 0;
+
     /// Has cuDNN convolve, or returns false. All pointers are aligned to 16, all sizes fit an int
     /// and are above zero, and the bias is left out.
     virtual bool tryConvolution(const ConvolutionCall& call, ChannelOrder order,

@@ -32,6 +32,7 @@ TEST(Kernels, ConvolveAndPoolWithEachOption) {
             for (const ConvOptions& options :
                  {ConvOptions{}, ConvOptions{.stride = {2}, .padding = {1}},
                   ConvOptions{.padding = {3}, .dilation = {2}, .groups = 2},
+                  ConvOptions{.stride = {2}, .padding = {2}, .dilation = {2}, .groups = 2},
                   ConvOptions{.stride = {3}, .padding = {2}, .dilation = {2}, .groups = 2}}) {
                 weights[1] = 4 / options.groups;
                 expectSame({x, noise(weights, 2, dtype), noise({6}, 3, dtype)},
@@ -92,6 +93,22 @@ TEST_F(Simulated, BothLibrariesUseTf32IfItIsAllowed) {
     setTf32Allowed(true);
     EXPECT_THAT(keepsAllBits(), ::testing::Each(false));
     setTf32Allowed(false);
+}
+
+// The simulated cuDNN takes a dilation with a stride of 2 only with the channels last.
+TEST_F(Simulated, AConvolutionIsOfferedToTheLibraryInBothOrders) {
+    const NDArray x = noise({2, 4, 9, 8}, 1, DType::Float64).to(gpu);
+    const NDArray weights = noise({6, 4, 3, 2}, 2, DType::Float64).to(gpu);
+    const auto launchesWith = [&](std::int64_t stride) {
+        const auto convolve = [&] {
+            return conv(x, weights, {}, {.stride = {stride}, .dilation = {2}});
+        };
+        const NDArray first = convolve();  // which may upload
+        return rise(&simulator::Counts::launches, convolve);
+    };
+    EXPECT_EQ(launchesWith(1), 1);
+    EXPECT_EQ(launchesWith(2), 4);  // with a copy of each array
+    EXPECT_EQ(launchesWith(3), 1);
 }
 
 TEST(Kernels, ConvolveWithRandomWindows) {

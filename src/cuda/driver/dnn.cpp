@@ -220,16 +220,23 @@ private:
     std::int64_t workBytes_ = 0;
 };
 
-Launch Dnn::prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch) {
+std::shared_ptr<Dnn::Plan> Dnn::planFor(const ConvolutionCall& call, ChannelOrder order) {
     if (handle_ == nullptr) {
         cudnnHandle_t created = nullptr;
         check("starting", cudnnCreate(&created));
         handle_ = created;
     }
     const bool tf32 = tf32IsAllowed;
-    const std::shared_ptr<Plan> plan =
-        plans_.find({call.pass, call.dtype, order, call.shape, call.images, tf32},
-                    [&] { return std::make_shared<Plan>(handle_, call, order, tf32); });
+    return plans_.find({call.pass, call.dtype, order, call.shape, call.images, tf32},
+                       [&] { return std::make_shared<Plan>(handle_, call, order, tf32); });
+}
+
+bool Dnn::hasEngine(const ConvolutionCall& call, ChannelOrder order) {
+    return planFor(call, order)->exists();
+}
+
+Launch Dnn::prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch) {
+    const std::shared_ptr<Plan> plan = planFor(call, order);
     if (!plan->exists()) {
         return {};
     }

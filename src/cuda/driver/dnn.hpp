@@ -9,11 +9,13 @@
 
 namespace nd::detail::cuda {
 
-/// cuDNN for one thread at a time. It starts at its first convolution, and lasts.
+/// cuDNN for one thread at a time. It starts at its first convolution, and lasts. The context must
+/// be current.
 class Dnn {
 public:
-    /// As `KernelStream::tryConvolution`, with an empty result for false. The context must be
-    /// current.
+    bool hasEngine(const ConvolutionCall& call, ChannelOrder order);
+
+    /// As `KernelStream::tryConvolution`, with an empty result for false.
     Launch prepare(const ConvolutionCall& call, ChannelOrder order, Scratch& scratch);
 
 private:
@@ -21,6 +23,8 @@ private:
 
     /// The last two are the number of images, and whether TF32 is allowed.
     using Key = std::tuple<ConvolutionPass, DType, ChannelOrder, FilterShape, std::int64_t, bool>;
+
+    std::shared_ptr<Plan> planFor(const ConvolutionCall& call, ChannelOrder order);
 
     cudnnHandle_t handle_ = nullptr;
     PlanCache<Key, Plan> plans_;

@@ -198,6 +198,11 @@ bool CudaStream::tryGemm(const Gemm& call, Scratch& scratch) const {
     return submitAny(blas_->prepare(context_, call, scratch));
 }
 
+bool CudaStream::hasConvolution(const ConvolutionCall& call, ChannelOrder order) const {
+    const Current current{context_};
+    return dnn_->hasEngine(call, order);
+}
+
 bool CudaStream::tryConvolution(const ConvolutionCall& call, ChannelOrder order,
                                 Scratch& scratch) const {
     const Current current{context_};

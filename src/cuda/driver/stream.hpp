@@ -31,6 +31,7 @@ public:
 
     bool tryGemm(const Gemm& call, Scratch& scratch) const override;
     void sortPairs(const PairSort& call, Scratch& scratch) const override;
+    bool hasConvolution(const ConvolutionCall& call, ChannelOrder order) const override;
     bool tryConvolution(const ConvolutionCall& call, ChannelOrder order,
                         Scratch& scratch) const override;
 

@@ -23,19 +23,76 @@ bool isDense(const FilterShape& shape) {
            });
 }
 
+/// The first length, the channels and the pixels of one of a convolution's arrays.
+using Lengths = std::array<std::int64_t, 3>;
+
+/// Of the input, the weights and the output.
+std::array<Lengths, 3> lengthsOf(const ConvolutionCall& call) {
+    const FilterShape& shape = call.shape;
+    return {{{call.images, shape.groups * shape.inputs, shape.window.inPixels()},
+             {shape.groups * shape.outputs, shape.inputs, shape.window.taps()},
+             {call.images, shape.groups * shape.outputs, shape.window.outPixels()}}};
+}
+
+std::int64_t countOf(const Lengths& lengths) {
+    return lengths[0] * lengths[1] * lengths[2];
+}
+
+Lengths stridesOf(const Lengths& lengths, ChannelOrder order) {
+    const std::int64_t first = lengths[1] * lengths[2];
+    return order == ChannelOrder::First ? Lengths{first, lengths[2], 1}
+                                        : Lengths{first, 1, lengths[1]};
+}
+
+/// Has cuDNN convolve copies whose channels are in the other order, if it can.
+bool convolveInOtherOrder(const KernelStream& stream, const ConvolutionCall& call,
+                          ChannelOrder order, Scratch& scratch) {
+    const ChannelOrder other =
+        order == ChannelOrder::First ? ChannelOrder::Last : ChannelOrder::First;
+    if (!stream.hasConvolution(call, other)) {
+        return false;
+    }
+    constexpr std::array arrays{&ConvolutionCall::in, &ConvolutionCall::weights,
+                                &ConvolutionCall::out};
+    constexpr std::array passes{ConvolutionPass::InputGradient, ConvolutionPass::WeightGradient,
+                                ConvolutionPass::Output};
+    const auto result =
+        static_cast<std::size_t>(std::ranges::find(passes, call.pass) - passes.begin());
+    const std::array lengths = lengthsOf(call);
+    ConvolutionCall copies = call;
+    const auto transfer = [&](std::size_t k) {
+        const Lengths given = stridesOf(lengths.at(k), order);
+        const Lengths turned = stridesOf(lengths.at(k), other);
+        const Strided array{call.*arrays.at(k), call.dtype, given.data()};
+        const Strided copy{copies.*arrays.at(k), call.dtype, turned.data()};
+        stream.copy(lengths.at(k), k == result ? copy : array, k == result ? array : copy);
+    };
+    for (std::size_t k = 0; k < arrays.size(); ++k) {
+        copies.*arrays[k] = takeAligned(
+            scratch, static_cast<std::size_t>(countOf(lengths[k])) * itemSize(call.dtype));
+        if (k != result) {
+            transfer(k);
+        }
+    }
+    if (!stream.tryConvolution(copies, other, scratch)) {
+        return false;
+    }
+    transfer(result);
+    return true;
+}
+
 /// Has cuDNN convolve, if the work is not for nd's tiles and it can.
 bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
                        Scratch& scratch) {
     const FilterShape& shape = call.shape;
     const ProductSizes sizes{shape.groups, call.images * shape.window.outPixels(), shape.outputs,
                              shape.inputs * shape.window.taps()};
-    const auto [least, most] =
-        std::minmax({call.images * shape.groups * shape.inputs * shape.window.inPixels(),
-                     call.images * shape.groups * shape.outputs * shape.window.outPixels(),
-                     shape.groups * shape.outputs * shape.inputs * shape.window.taps()});
+    const auto [in, weights, out] = lengthsOf(call);
+    const auto [least, most] = std::minmax({countOf(in), countOf(weights), countOf(out)});
     return (call.dtype == DType::Float64 || !suitsTiles(sizes)) && least > 0 && most <= INT_MAX &&
-           isAligned(call.in, call.weights, call.out) &&
-           stream.tryConvolution(call, order, scratch);
+           ((isAligned(call.in, call.weights, call.out) &&
+             stream.tryConvolution(call, order, scratch)) ||
+            convolveInOtherOrder(stream, call, order, scratch));
 }
 
 Epilogue epilogueOf(const FilterCall& call) {

@@ -133,14 +133,15 @@ Convolution convolutionOf(const Descriptor& graph, const Descriptor* arguments =
 }
 
 /// So that the tests meet each case: uneven padding has no engine, and a dilation has one only in
-/// the fallback ranking.
+/// the fallback ranking. With a stride of 2 it also needs channels last, and with more it has none.
 std::size_t countEngines(const Descriptor& ranking) {
     const Convolution call = convolutionOf(ranking.other(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
     const bool isFallback = ranking.one<int>(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE) ==
                             CUDNN_HEUR_MODE_FALLBACK;
     const auto isAbove1 = [](std::int64_t step) { return step > 1; };
     const bool dilates = std::ranges::any_of(call.dilations, isAbove1);
-    if (call.before != call.after || (dilates && std::ranges::any_of(call.strides, isAbove1))) {
+    const std::int64_t longestStride = call.arrays[0].strides[1] == 1 ? 2 : 1;
+    if (call.before != call.after || (dilates && std::ranges::max(call.strides) > longestStride)) {
         return 0;
     }
     return engines.size() - (dilates && !isFallback ? 2 : 0);
