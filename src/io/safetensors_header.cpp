@@ -16,8 +16,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// As in the safetensors package. Only a field that nd ignores can go deeper than 3.
-
 [[noreturn]] void failSyntax(std::size_t position) {
     fail("the header is not valid JSON in UTF-8, at its byte {}", position);
 }

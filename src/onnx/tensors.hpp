@@ -14,7 +14,8 @@ namespace nd::detail {
 std::string onnxTypeName(int number);
 
 /// A tensor of one of nd's dtypes, in the current workspace. `model` is the file beside which its
-/// external data may be.
+/// external data may be. Throws `Error` if it is damaged, and before it allocates more than the
+/// data can fill.
 NDArray readTensor(const ::onnx::TensorProto& tensor,
                    const std::optional<std::filesystem::path>& model);
 
