@@ -95,10 +95,6 @@ bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, 
             convolveInOtherOrder(stream, call, order, scratch));
 }
 
-Epilogue epilogueOf(const FilterCall& call) {
-    return {call.out, call.bias, call.residual, call.activation};
-}
-
 /// A team takes four outputs of one row.
 template <int width>
 void denseByTeams(const KernelStream& stream, const FilterCall& call, std::int64_t rows) {

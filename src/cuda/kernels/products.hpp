@@ -4,6 +4,10 @@
 
 namespace nd::detail::cuda {
 
+inline Epilogue epilogueOf(const FilterCall& call) {
+    return {call.out, call.bias, call.residual, call.activation};
+}
+
 /// Multiplies the call's floating operands, with this epilogue in place of the call's own. If an
 /// operand's matrices are neither row-major nor column-major, it may take scratch for a copy, and
 /// it takes scratch at most once more.

@@ -292,11 +292,12 @@ void filterInTiles(const KernelStream& stream, const FilterCall& call, Scratch& 
     checkSizes(shape);
     const Windows<float, ChannelOrder::Last> windows{{call.in, shape, ChannelOrder::Last},
                                                      shape.inputs % 4 == 0 && isAligned(call.in)};
+    Epilogue epilogue = epilogueOf(call);
+    epilogue.isSideBySide = true;
     multiplyInTiles<float>(stream,
                            {shape.groups, call.images * shape.window.outPixels(), shape.outputs,
                             shape.inputs * shape.window.taps()},
-                           windows, weightsOf<float>(call.packed, shape, 1),
-                           {call.out, call.bias, call.residual, call.activation, true}, scratch);
+                           windows, weightsOf<float>(call.packed, shape, 1), epilogue, scratch);
 }
 
 }  // namespace nd::detail::cuda
