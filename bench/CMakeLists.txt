@@ -30,6 +30,9 @@ target_link_libraries(nd_bench_scaling PRIVATE nd_bench_timing nd::train nd_inte
 nd_add_benchmark(graphs graphs.cpp)
 target_link_libraries(nd_bench_graphs PRIVATE nd_bench_timing nd::onnx)
 
+nd_add_benchmark(compile compile.cpp)
+target_link_libraries(nd_bench_compile PRIVATE nd_bench_timing nd::train)
+
 nd_add_benchmark(kernels kernels.cpp)
 target_link_libraries(nd_bench_kernels PRIVATE nd_bench_timing nd_core nd_cpu)
 

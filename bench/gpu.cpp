@@ -44,21 +44,14 @@ Histogram timeOnGpu(const bench::Body& body, int calls = 1) {
     return bench::sample(finished, {.callsInASample = calls});
 }
 
-/// A loss of the caller's own keeps the trainer from replaying.
-Histogram timeTraining(bool convolves, bool eager) {
+Histogram timeTraining(bool convolves) {
     nd::Generator random{1};
     nd::Graph graph =
         convolves ? nd::train::cnn({28, 28}, 10, random) : nd::train::mlp(784, 10, random);
     const nd::train::Dataset data{
         random.integers({bench::examples, 28, 28}, 0, 256, nd::DType::UInt8, gpu),
         random.integers({bench::examples}, 0, 10, nd::DType::Int64, gpu)};
-    nd::train::TrainerOptions options;
-    if (eager) {
-        options.loss = [](nd::ArrayList outputs, nd::ArrayList targets) {
-            return nd::crossEntropy(outputs[0], targets[0]);
-        };
-    }
-    nd::train::Trainer trainer{graph.moveTo(gpu), data, options};
+    nd::train::Trainer trainer{graph.moveTo(gpu), data};
     return timeOnGpu([&] { trainer.step(); }, stepsInASample);
 }
 
@@ -171,10 +164,9 @@ bool run(const std::filesystem::path& models, const std::regex& filter) {
     attempt("peak/memory", [](const std::string& name) {
         timeOp(name, {"", [](Arrays x) { return x[0].dup(); }, {{16384, 4096}}});
     });
-    for (const char* const kind : {"mlp", "cnn", "mlp_eager", "cnn_eager"}) {
+    for (const char* const kind : {"mlp", "cnn"}) {
         attempt(std::string{"training/"} + kind, [](const std::string& name) {
-            bench::print(name, 1,
-                         timeTraining(name.starts_with("training/cnn"), name.ends_with("eager")));
+            bench::print(name, 1, timeTraining(name.starts_with("training/cnn")));
         });
     }
     for (const auto& folder :

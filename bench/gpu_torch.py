@@ -118,8 +118,6 @@ def cases() -> Cases:
         ("training/mlp", "captured"): lambda: training(mlp(), capture=True),
         ("training/cnn", "captured"): lambda: training(cnn(), capture=True),
         ("training/cnn", "channels last"): lambda: training(cnn_channels_last(), capture=True),
-        ("training/mlp_eager", ""): lambda: training(mlp()),
-        ("training/cnn_eager", ""): lambda: training(cnn()),
     }
     for name, (model, shape) in models().items():
         found[f"model/{name}", "captured"] = partial(inference, model, shape, False)

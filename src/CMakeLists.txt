@@ -23,6 +23,7 @@ nd_add_layer(backend)
 nd_add_layer(cpu OpenMP::OpenMP_CXX hwy::hwy nd_external::openblas_at_run_time nd_external::dnnl)
 nd_add_layer(workspace Boost::headers)
 nd_add_layer(array)
+nd_add_layer(compile)
 nd_add_layer(autograd)
 nd_add_layer(primitive)
 nd_add_layer(program)
@@ -56,7 +57,7 @@ target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets
 add_library(nd SHARED)
 add_library(nd::nd ALIAS nd)
 target_link_libraries(nd PRIVATE
-  nd_core nd_backend nd_cpu nd_workspace nd_array nd_autograd nd_primitive nd_program
+  nd_core nd_backend nd_cpu nd_workspace nd_array nd_compile nd_autograd nd_primitive nd_program
   nd_trace nd_ops nd_io nd_nn nd_train)
 target_compile_features(nd PUBLIC cxx_std_20)
 target_include_directories(nd PUBLIC

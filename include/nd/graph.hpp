@@ -120,7 +120,7 @@ public:
     /// Throws `WorkspaceError` if the graph uses none.
     Workspace& workspace() const;
 
-    /// On a GPU, inference is replayed as by `Replay` if all the layers are replayable.
+    /// On a GPU, inference runs as a compiled function.
     ReplayStats replayStats() const;
 
 private:
@@ -129,7 +129,8 @@ private:
     struct State;
 
     State& state() const;
-    void runLayers(ArrayList inputs, std::span<NDArray> values, bool training) const;
+    void runLayers(ArrayList inputs, std::span<NDArray> outputs, bool training) const;
+    void inferOnHost(ArrayList inputs, std::span<NDArray> outputs) const;
 
     template <class Deliver>
     void run(ArrayList inputs, std::size_t outputCount, bool training,

@@ -180,11 +180,6 @@ protected:
     /// stream for each step and rank, so that a resumed run draws the same.
     virtual Generator* generator() noexcept { return nullptr; }
 
-    /// Return true if a CUDA graph may stand in for `compute`, under the rules of `Replay`: it only
-    /// calls ops and sublayers, and which ones depends on nothing but the inputs' shapes and
-    /// dtypes. The sublayers answer for themselves.
-    virtual bool isReplayable() const noexcept { return false; }
-
     /// To allow `clone`, return `cloner.copy(*this, &Yours::weight_, ...)` with each member that
     /// refers to arrays or sublayers. If a parameter or a sublayer is left out, `clone` throws.
     virtual std::shared_ptr<Layer> cloneWith(Cloner& cloner) const;

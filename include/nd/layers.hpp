@@ -22,9 +22,6 @@ namespace detail {
 class ND_API BuiltInLayer : public Layer {
 protected:
     using Layer::Layer;
-
-private:
-    bool isReplayable() const noexcept final { return true; }
 };
 
 }  // namespace detail

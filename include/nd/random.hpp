@@ -50,7 +50,7 @@ private:
 
     std::uint64_t seed_;
     std::uint64_t position_;
-    std::shared_ptr<const void> lifeline_;  // tells a CUDA graph that draws from it when it is gone
+    std::shared_ptr<const void> lifeline_;  // tells a compiled function when it is gone
 };
 
 /// Samples a position along the last axis from the softmax of `logits`, as int64 in their shape

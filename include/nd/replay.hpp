@@ -11,37 +11,49 @@
 
 namespace nd {
 
-/// The body of a loop. It runs in a workspace of its own, and on a GPU a steady call launches all
-/// its kernels as one CUDA graph, without running the function.
+/// The body of a loop, compiled. `compile` makes one.
 ///
-/// So whatever changes from call to call must be an argument, the elements of an array, or the
-/// state of a `Generator` or an `Optimizer`. A number or a branch of your own code is recorded
-/// once. If the function reads an array on the host, or does anything else that nd cannot repeat,
-/// it keeps being called. docs/cuda.md has the rules.
+/// The function runs on every call, so it never goes stale. But its ops are only recorded, and then
+/// run as a fused program that is kept for the next equal call. On a GPU that is one CUDA graph.
+/// The results have the bits that the function alone would give. docs/compile.md has the rules.
 class ND_API Replay {
 public:
-    /// It gets copies of the arguments on the device, with a number as an array of no dimensions.
+    /// A number among the arguments arrives as an array of no dimensions.
     using Function = std::function<std::vector<NDArray>(ArrayList arguments)>;
 
-    Replay(Device device, Function function);
+    /// As `compile`, but the function gets copies of its arguments on the device. It refuses one
+    /// that requires a gradient.
+    Replay(Device device, Function function,
+           WorkspaceConfiguration configuration = WorkspaceConfiguration::planned());
+
     Replay(Replay&& other) noexcept;
     Replay& operator=(Replay&& other) noexcept;
     ~Replay();
 
-    /// Returns copies of the results, in the current workspace. Gradients pass through neither the
-    /// arguments nor the results. Several threads may call it at once if the function allows that.
+    /// Returns copies of the results, in the current workspace. They carry no gradient, so call
+    /// `backward` within the function. Several threads may call it at once if that allows it.
     std::vector<NDArray> operator()(std::initializer_list<Operand> arguments = {}) const;
+    std::vector<NDArray> operator()(ArrayList arguments) const;
 
     /// The calling thread's. The workspace lasts until this object or the thread ends.
     Workspace& workspace() const;
     ReplayStats stats() const;
 
 private:
+    friend Replay compile(Function function, WorkspaceConfiguration configuration);
     struct State;
+
+    explicit Replay(std::unique_ptr<State> state);
 
     State& state() const;
 
     std::unique_ptr<State> state_;
 };
+
+/// Compiles a function for the device of its arrays. It gets the arguments themselves, and runs in
+/// a workspace of its own. To stay within the `memoryLimit` of that workspace or of the caller's,
+/// it computes some results again instead of keeping them.
+ND_API Replay compile(Replay::Function function,
+                      WorkspaceConfiguration configuration = WorkspaceConfiguration::planned());
 
 }  // namespace nd

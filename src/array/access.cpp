@@ -1,12 +1,49 @@
 #include "array/access.hpp"
 
 #include <algorithm>
-#include <functional>
+#include <bit>
+#include <optional>
 #include <utility>
 
 #include "core/fail.hpp"
 
 namespace nd::detail {
+namespace {
+
+/// Offsets in a buffer.
+struct ByteRange {
+    std::int64_t low = 0;
+    std::int64_t high = 0;
+};
+
+/// For an array that is not empty.
+ByteRange byteRangeOf(const NDArray& x) {
+    const auto item = static_cast<std::int64_t>(itemSize(x.dtype()));
+    ByteRange range{byteOffset(x), byteOffset(x) + item};
+    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+        const std::int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis] * item;
+        (reach < 0 ? range.low : range.high) += reach;
+    }
+    return range;
+}
+
+/// From the first's buffer to the second's, if they can share bytes at all.
+std::optional<std::int64_t> distanceOf(const char* op, const NDArray& a, const NDArray& b) {
+    checkUsable(op, a);
+    checkUsable(op, b);
+    const Buffer& first = bufferOf(op, a);
+    const Buffer& second = bufferOf(op, b);
+    if (&first == &second) {
+        return 0;
+    }
+    if (first.state() != Buffer::State::Foreign && second.state() != Buffer::State::Foreign) {
+        return std::nullopt;
+    }
+    return std::bit_cast<std::int64_t>(second.address()) -
+           std::bit_cast<std::int64_t>(first.address());
+}
+
+}  // namespace
 
 void ArrayAccess::setApart(NDArray& x) noexcept {
     // Each thread takes its numbers in blocks, so that views need no common counter.
@@ -83,29 +120,26 @@ NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device d
 
 std::span<const std::byte> extentOf(const char* op, const NDArray& x) {
     checkUsable(op, x);
-    const std::byte* const first = bufferOf(op, x).address() + byteOffset(x);
-    if (x.size() == 0) {
-        return {first, first};
-    }
-    const auto item = static_cast<std::int64_t>(itemSize(x.dtype()));
-    std::int64_t low = 0;
-    std::int64_t high = item;
-    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
-        const std::int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis] * item;
-        (reach < 0 ? low : high) += reach;
-    }
-    return {first + low, first + high};
+    const auto [low, high] = x.size() == 0 ? ByteRange{} : byteRangeOf(x);
+    return {bufferOf(op, x).address() + low, static_cast<std::size_t>(high - low)};
+}
+
+bool startAlike(const char* op, const NDArray& a, const NDArray& b) {
+    const std::optional<std::int64_t> distance = distanceOf(op, a, b);
+    return distance && byteOffset(a) == *distance + byteOffset(b);
 }
 
 bool mayOverlap(const char* op, const NDArray& a, const NDArray& b) {
     if (a.size() == 0 || b.size() == 0) {
         return false;
     }
-    const std::span first = extentOf(op, a);
-    const std::span second = extentOf(op, b);
-    const std::less<> before;
-    return before(first.data(), second.data() + second.size()) &&
-           before(second.data(), first.data() + first.size());
+    const std::optional<std::int64_t> distance = distanceOf(op, a, b);
+    if (!distance) {
+        return false;
+    }
+    const ByteRange first = byteRangeOf(a);
+    const ByteRange second = byteRangeOf(b);
+    return first.low < *distance + second.high && *distance + second.low < first.high;
 }
 
 }  // namespace nd::detail

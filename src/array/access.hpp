@@ -99,6 +99,12 @@ inline std::byte* writeData(const char* op, const NDArray& x) {
 /// The address of the first element for the host's own code, on whichever device the array is.
 std::byte* hostData(const char* op, const NDArray& x, Access access);
 
+/// As `hostData`, for a pointer that the user may keep.
+inline std::byte* lendElements(const char* op, const NDArray& x, Access access) {
+    bufferOf(op, x).expose(access != Access::Read);
+    return hostData(op, x, access);
+}
+
 /// Throws if the array is undefined or stale.
 inline void checkUsable(const char* op, const NDArray& x) {
     bufferOf(op, x).check(op);
@@ -146,8 +152,11 @@ inline NDArray allocateLike(const char* op, const NDArray& model) {
 /// As `allocate`, but on the heap, for what lasts.
 NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device);
 
-/// The bytes from the lowest address of its elements to the highest, after a check.
+/// The bytes from the lowest address of its elements to the highest, for an array that has them.
 std::span<const std::byte> extentOf(const char* op, const NDArray& x);
+
+/// Whether their first elements have one address.
+bool startAlike(const char* op, const NDArray& a, const NDArray& b);
 
 /// Whether the two may share a byte. It compares address ranges, so it can err toward true.
 bool mayOverlap(const char* op, const NDArray& a, const NDArray& b);

@@ -43,17 +43,10 @@ NDArray compactAs(const char* op, const NDArray& x, DType dtype);
 /// `x`, or if it is a small part of a buffer that the host would have to fetch, a compact copy.
 NDArray forHost(const char* op, const NDArray& x);
 
-/// A new compact array whose elements `write(data)` computes on the host. They must be the same in
-/// each pass of a loop, since a replay does not call it.
+/// A new compact array whose elements `write(data)` computes on the host.
 template <class Write>
 NDArray constantOn(const char* op, const Shape& shape, DType dtype, Device device,
                    const Write& write) {
-    // A recording may use the bytes of a workspace for something else first.
-    if (activeCapture != nullptr && device != Device::cpu()) {
-        const NDArray kept = allocateOnHeap(op, shape, dtype, device);
-        write(bufferOf(op, kept).mirror().onHost(op, Access::Overwrite));
-        return compactCopy(op, kept, dtype);
-    }
     NDArray result = allocate(op, shape, dtype, device);
     write(hostData(op, result, Access::Overwrite));
     return result;

@@ -14,10 +14,7 @@ namespace nd::detail {
 class Freezable : public Record {
 public:
     bool isFrozen() const noexcept { return isFrozen_.load(std::memory_order_relaxed); }
-    void setFrozen(bool frozen) noexcept;
-
-    /// A hash of which nodes are frozen. That decides what ops record, and so what a replay does.
-    static std::uint64_t frozenSet() noexcept;
+    void setFrozen(bool frozen) noexcept { isFrozen_.store(frozen, std::memory_order_relaxed); }
 
 protected:
     explicit Freezable(bool frozen) noexcept : isFrozen_(frozen) {}

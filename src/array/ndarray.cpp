@@ -25,8 +25,7 @@ void* NDArray::rawData(DType expected, bool forWriting) const {
             "asContiguous first",
             shape_, strides_);
     }
-    bufferOf("data", *this).expose();
-    void* const data = hostData("data", *this, forWriting ? Access::Write : Access::Read);
+    void* const data = lendElements("data", *this, forWriting ? Access::Write : Access::Read);
     if (activeTracer != nullptr) [[unlikely]] {
         activeTracer->noteLent(*this);
     }

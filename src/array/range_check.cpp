@@ -1,55 +1,56 @@
 #include "array/range_check.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "array/access.hpp"
 
 namespace nd::detail {
 namespace {
 
-/// Looks at two words: the least and the greatest.
-class RangeCheck final : public Follower {
-public:
-    RangeCheck(std::size_t first, IndexRange range, std::function<void(std::int64_t)> complain)
-        : first_(first), range_(range), complain_(std::move(complain)) {}
-
-    void check(std::span<const std::int64_t> results) const override {
-        for (const std::int64_t value : results.subspan(first_, 2)) {
-            if (!range_.contains(value)) {
-                complain_(value);
-            }
-        }
+/// The least and the greatest, if the host has the integers too, as it does after a copy from it.
+std::optional<std::array<std::int64_t, 2>> extremesOnHost(const char* op, Compact integers,
+                                                          std::int64_t count) {
+    Buffer& buffer = Backlog::ofThisThread()->bufferAt(integers.data);
+    if (buffer.holds() >= Record::writerWeight || !buffer.mirror().isOnHost()) {
+        return std::nullopt;
     }
+    const Compact known{buffer.onHost(op, Access::Read) + StandIns::offsetOf(integers.data),
+                        integers.dtype};
+    std::array<std::int64_t, 2> extremes{};
+    OpScratch scratch{op, Device::cpu()};
+    cpuBackend.reduce(ReduceOp::Min, DType::Int64, {1, count}, known, &extremes.front(), scratch);
+    cpuBackend.reduce(ReduceOp::Max, DType::Int64, {1, count}, known, &extremes.back(), scratch);
+    return extremes;
+}
 
-private:
-    std::size_t first_;
-    IndexRange range_;
-    std::function<void(std::int64_t)> complain_;
-};
+std::array<std::int64_t, 2> extremesOnGpu(const char* op, Device device, Compact integers,
+                                          std::int64_t count) {
+    integers.data = realAddress(op, integers.data, Access::Read);
+    const NDArray found = allocate(op, {2}, DType::Int64, device);
+    OpScratch scratch{op, device};
+    Gpu::of(device).queue().stream.findRange(
+        integers, count, reinterpret_cast<std::int64_t*>(writeData(op, found)), scratch);
+    const auto* const extremes = found.data<const std::int64_t>();
+    return {extremes[0], extremes[1]};
+}
 
 }  // namespace
 
-void checkRangeOnGpu(const char* op, Device device, Compact integers, std::int64_t count,
-                     IndexRange range, std::function<void(std::int64_t)> complain) {
+std::optional<std::int64_t> findOutsideOnGpu(const char* op, Device device, Compact integers,
+                                             std::int64_t count, IndexRange range) {
     if (count == 0) {
-        return;
+        return std::nullopt;
     }
-    const Stream& stream = Gpu::of(device).queue().stream;
-    // A capture makes it too, since it has to follow the plan that an eager call taught.
-    const NDArray extremes = allocate(op, {2}, DType::Int64, device);
-    OpScratch scratch{op, device};
-    if (const Capture::Words words =
-            activeCapture != nullptr ? activeCapture->addResults(2) : Capture::Words{};
-        words.data != nullptr) {
-        stream.findRange(integers, count, reinterpret_cast<std::int64_t*>(words.data), scratch);
-        // Taking scratch can end a capture.
-        if (activeCapture != nullptr) {
-            activeCapture->add(
-                std::make_unique<RangeCheck>(words.first, range, std::move(complain)));
-            return;
+    const Suspension suspended;
+    const auto known =
+        StandIns::isOne(integers.data) ? extremesOnHost(op, integers, count) : std::nullopt;
+    for (const std::int64_t value : known ? *known : extremesOnGpu(op, device, integers, count)) {
+        if (!range.contains(value)) {
+            return value;
         }
     }
-    stream.findRange(integers, count, reinterpret_cast<std::int64_t*>(writeData(op, extremes)),
-                     scratch);
-    RangeCheck{0, range, std::move(complain)}.check({extremes.data<const std::int64_t>(), 2});
+    return std::nullopt;
 }
 
 }  // namespace nd::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <optional>
 
 #include "backend/backend.hpp"
 
@@ -15,10 +15,9 @@ struct IndexRange {
     constexpr bool contains(std::int64_t value) const { return value >= low && value < high; }
 };
 
-/// Calls `complain`, which throws, with a value outside the range, if one of these integers on a
-/// GPU is. It waits for the device; in a capture, it instead has each launch checked when that is
-/// done.
-void checkRangeOnGpu(const char* op, Device device, Compact integers, std::int64_t count,
-                     IndexRange range, std::function<void(std::int64_t)> complain);
+/// One of these integers on a GPU that is outside the range, if there is any. It waits for the
+/// device, unless a compiled function has got them from the host.
+std::optional<std::int64_t> findOutsideOnGpu(const char* op, Device device, Compact integers,
+                                             std::int64_t count, IndexRange range);
 
 }  // namespace nd::detail

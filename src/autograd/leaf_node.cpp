@@ -11,35 +11,6 @@ namespace nd {
 
 using namespace detail;
 
-/// A recording that overwrites a gradient is wrong for one that has something to add to.
-class LeafNode::Replayed final : public Follower {
-public:
-    explicit Replayed(LeafNode& leaf) : leaf_(leaf), held_(&leaf), before_(leaf.contents()) {
-        retain(leaf);
-    }
-
-    const char* finish() override {
-        after_ = leaf_.contents();
-        return nullptr;
-    }
-
-    bool allowsReplay() const override { return leaf_.contents() == before_; }
-
-    void advance() override {
-        leaf_.isIncomplete_ = after_.isIncomplete;
-        if (!after_.isWritten && leaf_.gradient_.defined()) {
-            leaf_.emptyVersion_ = bufferOf("grad", leaf_.gradient_).version();
-            leaf_.zeroed_ = after_.isZeroed;
-        }
-    }
-
-private:
-    LeafNode& leaf_;
-    Ref held_;
-    Contents before_;
-    Contents after_;
-};
-
 LeafNode::LeafNode(const NDArray& array, Role role) noexcept
     : TapeNode(array, true, role == Role::Statistic),
       buffer_(ArrayAccess::buffer(array).get()),
@@ -109,20 +80,18 @@ bool detail::isStatistic(const NDArray& array) noexcept {
     return leaf != nullptr && leaf->role() == LeafNode::Role::Statistic;
 }
 
-LeafNode::Contents LeafNode::contents() const noexcept {
+// A compiled function that fails leaves writes undone that have been counted here.
+bool LeafNode::hasGradient() noexcept {
     if (!gradient_.defined()) {
-        return {.isFrozen = isFrozen()};
+        return false;
     }
-    const Buffer& buffer = asBuffer(ArrayAccess::buffer(gradient_));
+    Buffer& buffer = asBuffer(ArrayAccess::buffer(gradient_));
     const bool isWritten = buffer.version() != emptyVersion_;
-    return {isWritten, zeroed_ && !isWritten, buffer.isShared(), isFrozen(), isIncomplete_};
-}
-
-bool LeafNode::hasGradient() {
-    if (activeCapture != nullptr) {
-        activeCapture->follow<Replayed>(this, *this);
+    if (buffer.takeMissedWrite()) [[unlikely]] {
+        isIncomplete_ = isWritten;
+        zeroed_ = false;
     }
-    return contents().isWritten;
+    return isWritten;
 }
 
 void LeafNode::moveTo(Device device) {

@@ -73,7 +73,7 @@ void LeafWriter::lock(LeafNode& leaf) {
 
 void LeafWriter::undo(LeafNode& leaf) const noexcept {
     const std::scoped_lock lock{leaf.mutex_};
-    leaf.isIncomplete_ = leaf.contents().isWritten;
+    leaf.isIncomplete_ = leaf.hasGradient();
     if (leaf.lastPass_ == pass_ && leaf.hasOneWriter_) {
         try {
             leaf.clear();

@@ -89,7 +89,7 @@ public:
     const NDArray& runningSum() override;
 
     /// Whether anything was written to the gradient since `clear`.
-    bool hasGradient();
+    bool hasGradient() noexcept;
 
     /// The gradient's array, with arbitrary elements unless `hasGradient()`.
     const NDArray& storage();
@@ -100,7 +100,7 @@ public:
     void clear();
 
     /// Whether a pass failed after adding to what others had left. `clear` ends that.
-    bool isIncomplete() const noexcept { return isIncomplete_; }
+    bool isIncomplete() noexcept { return hasGradient() && isIncomplete_; }
 
     /// Follows its array to another device.
     void moveTo(Device device);
@@ -124,20 +124,7 @@ public:
 private:
     friend class nd::NDArray;
     friend class LeafWriter;
-    class Replayed;
 
-    /// All that decides which kernels the gradient gets.
-    struct Contents {
-        bool isWritten = false;
-        bool isZeroed = false;
-        bool isShared = false;
-        bool isFrozen = false;
-        bool isIncomplete = false;
-
-        friend bool operator==(const Contents&, const Contents&) = default;
-    };
-
-    Contents contents() const noexcept;
     void dispose() noexcept override;
 
     const Record* buffer_;  // only compared

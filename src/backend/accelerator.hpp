@@ -118,6 +118,6 @@ struct AcceleratorPlugin {
 };
 
 /// The name of the plug-in's `AcceleratorPlugin`. Its number changes whenever these interfaces do.
-inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin3";
+inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin4";
 
 }  // namespace nd::detail

@@ -8,45 +8,21 @@
 #include <nd/dtype.hpp>
 #include <nd/system_info.hpp>
 
+#include "backend/chain_call.hpp"
 #include "backend/channel_call.hpp"
 #include "backend/map_op.hpp"
 #include "backend/network_calls.hpp"
 #include "backend/operands.hpp"
+#include "backend/reducer.hpp"
 
 namespace nd::detail {
 
-/// Min and Max give NaN if there is one. ArgMin and ArgMax give the first NaN, or else the first
-/// extreme. Squares is the sum of the squares, and Norm its root; both are for floats.
-enum class ReduceOp : std::uint8_t { Sum, Prod, Squares, Norm, Min, Max, ArgMin, ArgMax };
-
-constexpr bool givesPositions(ReduceOp op) noexcept {
-    return op == ReduceOp::ArgMin || op == ReduceOp::ArgMax;
-}
-
-constexpr bool sumsSquares(ReduceOp op) noexcept {
-    return op == ReduceOp::Squares || op == ReduceOp::Norm;
-}
-
-/// Whether the result is made from all elements, and is not one of them or its position.
-constexpr bool givesTotal(ReduceOp op) noexcept {
-    return op != ReduceOp::Min && op != ReduceOp::Max && !givesPositions(op);
-}
-
-struct Reducer {
-    constexpr Reducer(ReduceOp kind, double by = 1) noexcept : op(kind), divisor(by) {}
-
-    ReduceOp op;
-    double divisor;  ///< of a floating Sum, of Squares, and of the sum under Norm's root
-};
-
 enum class SortOrder : std::uint8_t { Ascending, Descending };
 enum class ScatterMode : std::uint8_t { Assign, Add };
-enum class SoftmaxKind : std::uint8_t { Plain, Log };
 
 /// The side of a gather or scatter that is addressed through indices. The element for position p
 /// is at `dot(p, array.strides) + index[p] * axisStride`. An index is int64, lies in
-/// [-axisLength, axisLength), and counts from the end if it is negative. A GPU takes any other
-/// index for 0, since a replay checks them only afterwards.
+/// [-axisLength, axisLength), and counts from the end if it is negative.
 struct Indexed {
     Strided array;
     Strided index;
@@ -147,7 +123,8 @@ struct AdamPart {
 struct AdamCall {
     DType dtype = DType::Float32;
     std::span<const AdamPart> parts;     ///< no two overlap
-    const double* rateFactor = nullptr;  ///< null, or what each rate is multiplied by
+    double factor = 1;                   ///< what each rate is multiplied by
+    const double* rateFactor = nullptr;  ///< null, or the factor that takes its place
     double beta1 = 0;
     double beta2 = 0;
     double epsilon = 0;
@@ -172,6 +149,8 @@ public:
     /// result to the dtype of `out`, all as `copy` would.
     virtual void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
                      const Strided& out) const = 0;
+
+    virtual void chain(const ChainCall& call, Scratch& scratch) const = 0;
 
     /// Converts `in` to `compute` (float32, float64, int64, or bool for Min and Max) and reduces it
     /// to (outer, inner). `out` has the compute type, or int64 for positions. The error of a sum
@@ -242,8 +221,35 @@ void describeCpu(SystemInfo& info);
 /// used.
 const Backend& loadBackend(Device device);
 
-inline const Backend& backendFor(Device device) {
+/// The one that runs kernels at once.
+inline const Backend& directBackendFor(Device device) {
     return device == Device::cpu() ? cpuBackend : loadBackend(device);
+}
+
+/// Takes a thread's kernels for one device, and has them run later.
+class StandInBackend : public Backend {
+public:
+    /// Runs those that it has. The cause is a literal.
+    virtual void flush(const char* cause) = 0;
+
+    Device device;
+    Device otherDevice;  ///< the last other one that was asked for, or else the same
+
+protected:
+    ~StandInBackend() = default;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local StandInBackend* activeStandIn =
+    nullptr;
+
+inline const Backend& backendFor(Device device) {
+    if (StandInBackend* const standIn = activeStandIn) [[unlikely]] {
+        if (standIn->device == device) {
+            return *standIn;
+        }
+        standIn->otherDevice = device;
+    }
+    return directBackendFor(device);
 }
 
 }  // namespace nd::detail

@@ -113,7 +113,19 @@ const Backend& detail::loadBackend(Device device) {
     return Gpu::of(device).queue().stream;
 }
 
+void synchronize(Device device) {
+    if (activeStandIn != nullptr && activeStandIn->device == device) {
+        activeStandIn->flush("it waits for the device");
+    }
+    if (device != Device::cpu()) {
+        Gpu::of(device).queue().stream.synchronize();
+    }
+}
+
 void setTf32Allowed(bool allowed) {
+    if (activeStandIn != nullptr && allowed != tf32Allowed) {
+        activeStandIn->flush("it changes the precision");
+    }
     tf32Allowed = allowed;
     if (Gpus::anyIsOpen) {
         Gpus::get().passOnTf32();

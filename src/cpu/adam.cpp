@@ -69,7 +69,7 @@ template <class T>
 void updateAs(const AdamCall& call, const AdamPart& part, std::int64_t begin, std::int64_t end) {
     const double smallestSquare = std::numeric_limits<T>::min() / (1 - call.beta2);
     const auto t = static_cast<double>(*part.steps);
-    const double rate = part.rate * (call.rateFactor != nullptr ? *call.rateFactor : 1);
+    const double rate = part.rate * (call.rateFactor != nullptr ? *call.rateFactor : call.factor);
     const AdamStep<T> step{
         .beta1 = static_cast<T>(call.beta1),
         .beta2 = static_cast<T>(call.beta2),

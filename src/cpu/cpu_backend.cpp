@@ -14,6 +14,10 @@ public:
         cpu::map(op, compute, shape, in, out);
     }
 
+    void chain(const ChainCall& call, Scratch& scratch) const override {
+        cpu::chain(call, scratch);
+    }
+
     void reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in, void* out,
                 Scratch& scratch) const override {
         cpu::reduce(reducer, compute, lanes, in, out, scratch);

@@ -7,6 +7,7 @@ namespace nd::detail::cpu {
 
 void copy(Extents shape, Strided in, Strided out);
 void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, const Strided& out);
+void chain(const ChainCall& call, Scratch& scratch);
 void reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in, void* out,
             Scratch& scratch);
 void scan(Lanes lanes, Compact in, void* out, Scratch& scratch);

@@ -66,6 +66,7 @@ public:
     void copy(Extents shape, Strided in, Strided out) const final;
     void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
              const Strided& out) const final;
+    void chain(const ChainCall& call, Scratch& scratch) const final;
     void reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in, void* out,
                 Scratch& scratch) const final;
     void scan(Lanes lanes, Compact in, void* out, Scratch& scratch) const final;

@@ -136,8 +136,7 @@ Managed* lend(const char* op, const NDArray& array) {
             "toDLPackVersioned, or lend a dup()",
             op, repeats ? "a broadcast view" : "read-only");
     }
-    Buffer& buffer = bufferOf(op, lent);
-    std::byte* const data = (readOnly ? buffer.read(op) : buffer.write(op)) + byteOffset(lent);
+    std::byte* const data = hostData(op, lent, readOnly ? Access::Read : Access::Write);
     auto* const loan = new (std::nothrow) Loan<Managed>{lent, data, extentOf(op, lent)};
     if (loan == nullptr) {
         throwOutOfMemory(op, sizeof(Loan<Managed>));

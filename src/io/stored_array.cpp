@@ -50,7 +50,8 @@ void checkFitInt64(const std::byte* data, std::size_t count) {
 void readElements(const char* op, ByteSource& source, const StoredArray& stored,
                   const NDArray& target) {
     const auto count = static_cast<std::size_t>(target.size());
-    const std::span<std::byte> bytes{writeData(op, target), count * stored.type.size};
+    const std::span<std::byte> bytes{hostData(op, target, Access::Overwrite),
+                                     count * stored.type.size};
     source.read("the data", bytes);
     if (stored.byteOrder != std::endian::native) {
         swapByteOrder(bytes, stored.type.size);

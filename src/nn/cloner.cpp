@@ -165,7 +165,6 @@ Graph Cloner::cloneOf(const Graph& graph) {
     to.inputs = from.inputs;
     to.outputs = from.outputs;
     to.outputsAreChosen = from.outputsAreChosen;
-    to.isReplayable = from.isReplayable;
     to.hasOnlyBuiltInLayers = from.hasOnlyBuiltInLayers;
     to.device = from.device;
     if (from.model != nullptr) {

@@ -126,7 +126,6 @@ Graph& Graph::addLayer(const std::string& name, std::shared_ptr<Layer> layer,
         graph.layers.pop_back();
         throw;
     }
-    graph.isReplayable = graph.isReplayable && LayerAccess::isReplayable(added);
     graph.hasOnlyBuiltInLayers =
         graph.hasOnlyBuiltInLayers && dynamic_cast<const BuiltInLayer*>(&added) != nullptr;
     if (!graph.outputsAreChosen) {

@@ -8,9 +8,10 @@
 
 #include "array/copy.hpp"
 #include "array/relocation.hpp"
-#include "array/replayer.hpp"
 #include "array/tracer.hpp"
 #include "array/value_table.hpp"
+#include "compile/compiled_call.hpp"
+#include "compile/compiler.hpp"
 #include "core/fail.hpp"
 #include "nn/callers_place.hpp"
 #include "nn/graph_state.hpp"
@@ -24,7 +25,6 @@ using namespace detail;
 namespace {
 
 constexpr const char* op = "feedForward";
-constexpr const char* unreplayable = "a layer is not replayable";
 
 /// Calls a layer, and sees to it that the same scopes are open afterwards, however it ends.
 template <class Compute>
@@ -94,13 +94,6 @@ void checkInScope(const Graph& graph, ArrayList inputs) {
     }
 }
 
-void placeOutputs(std::span<const std::size_t> numbers, std::span<NDArray> results,
-                  std::span<NDArray> values) {
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-        values[numbers[i]] = std::move(results[i]);
-    }
-}
-
 bool isAllOnHost(Device device, ArrayList inputs) {
     return device == Device::cpu() && std::ranges::all_of(inputs, [](const NDArray& x) {
                return x.device() == Device::cpu();
@@ -109,15 +102,15 @@ bool isAllOnHost(Device device, ArrayList inputs) {
 
 }  // namespace
 
-void Graph::runLayers(ArrayList inputs, std::span<NDArray> values, bool training) const {
+void Graph::runLayers(ArrayList inputs, std::span<NDArray> outputs, bool training) const {
     const State& graph = state();
+    ValueTable table{graph.values.size()};
+    const std::span<NDArray> values = table.values();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
         values[graph.inputs[i]] =
             graph.device == Device::cpu() ? inputs[i] : inputs[i].to(graph.device);
     }
-    if (!graph.isReplayable) {
-        interruptCapture(unreplayable);
-    }
+
     const LayerWorkspaceManager& manager =
         training || activeTracer != nullptr ? callersPlace() : graph.workspaces.manager();
     ScopeStack& scopes = ThreadState::get().scopes();
@@ -142,9 +135,28 @@ void Graph::runLayers(ArrayList inputs, std::span<NDArray> values, bool training
         std::ranges::for_each(value.inputs, dropIfDone);
         dropIfDone(number);
     }
+    std::ranges::transform(graph.outputs, outputs.begin(),
+                           [&](std::size_t output) { return values[output]; });
 }
 
-/// Calls `deliver(values)` while the values are still valid.
+void Graph::inferOnHost(ArrayList inputs, std::span<NDArray> outputs) const {
+    State& graph = state();
+    if (graph.layers.empty() || !isAllOnHost(graph.device, inputs) ||
+        !allowsPrograms(graph.workspaces.configuration())) {
+        runLayers(inputs, outputs, false);
+        return;
+    }
+    const Suspension suspended{"a graph runs its own program"};
+    const auto body = [&](std::span<NDArray> results) { runLayers(inputs, results, false); };
+    ProgramCache::Job job{.workspace = *graph.workspaces.forThisThread(),
+                          .body = std::cref(body),
+                          .stamp = graph.revision,
+                          .isPure = graph.hasOnlyBuiltInLayers && graph.model == nullptr};
+    surveyLayers(graph.layers, job);
+    graph.programs.run(job, inputs, outputs);
+}
+
+/// Calls `deliver(outputs)` while those are still valid.
 template <class Deliver>
 void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
                 const Deliver& deliver) const try {
@@ -156,54 +168,24 @@ void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
     checkInScope(*this, inputs);
     const bool noneOpen = !getWorkspaceManager().anyWorkspaceActiveForCurrentThread();
     if (training || activeTracer != nullptr) {  // a trace must not teach the workspace its needs
-        ValueTable table{graph.values.size()};
-        runLayers(inputs, table.values(), training);
-        deliver(table.values());
+        ValueTable outputs{outputCount};
+        runLayers(inputs, outputs.values(), training);
+        deliver(outputs.values());
     } else if (WorkspaceCore* const own = graph.workspaces.forThisThread();
-               own != nullptr && graph.device != Device::cpu() && graph.isReplayable) {
+               own != nullptr && graph.device != Device::cpu()) {
         const NoGrad noGrad;
-        const auto body = [&](ArrayList copies, std::vector<NDArray>& results) {
-            ValueTable table{graph.values.size()};
-            runLayers(copies, table.values(), false);
-            for (const std::size_t output : graph.outputs) {
-                results.push_back(table.values()[output]);
-            }
+        const auto body = [&](ArrayList copies, std::vector<NDArray>& outputs) {
+            outputs.resize(outputCount);
+            runLayers(copies, outputs, false);
         };
-        const auto handOver = [&](std::span<NDArray> results) {
-            ValueTable table{graph.values.size()};
-            for (std::size_t i = 0; i < results.size(); ++i) {
-                table.values()[graph.outputs[i]] = results[i];
-            }
-            deliver(table.values());
-        };
-        Replayer::of(*own)->run(
-            {graph.device, *own, graph.revision, std::cref(body), std::cref(handOver)}, inputs);
+        CompiledCall{*own, graph.device, std::cref(body), std::cref(deliver)}(inputs);
     } else {
         const NoGrad noGrad;
         const WorkspaceScope scope =
             graph.workspaces.manager().notifyScopeEntered(ArrayType::Activations);
-        ValueTable table{graph.values.size()};
-        const auto body = [&](std::span<NDArray> results) {
-            ValueTable values{graph.values.size()};
-            runLayers(inputs, values.values(), false);
-            for (std::size_t i = 0; i < results.size(); ++i) {
-                results[i] = values.values()[graph.outputs[i]];
-            }
-        };
-        if (graph.layers.empty() || !isAllOnHost(graph.device, inputs) ||
-            !allowsPrograms(graph.workspaces.configuration())) {
-            runLayers(inputs, table.values(), false);
-        } else {
-            ProgramCache::Job job{.workspace = *own,
-                                  .body = std::cref(body),
-                                  .stamp = graph.revision,
-                                  .isPure = graph.hasOnlyBuiltInLayers && graph.model == nullptr};
-            surveyLayers(graph.layers, job);
-            ValueTable results{graph.outputs.size()};
-            graph.programs.run(job, inputs, results.values());
-            placeOutputs(graph.outputs, results.values(), table.values());
-        }
-        deliver(table.values());
+        ValueTable outputs{outputCount};
+        inferOnHost(inputs, outputs.values());
+        deliver(outputs.values());
     }
     if (noneOpen) {
         assertNoWorkspacesOpen("after feedForward");
@@ -216,8 +198,7 @@ void Graph::feedForward(ArrayList inputs, std::span<NDArray> outputs, bool train
     WorkspaceCore* const callers = currentWorkspace();
     run(inputs, outputs.size(), training, [&](std::span<const NDArray> values) {
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            const NDArray& value = values[state().outputs[i]];
-            outputs[i] = training ? value : copyTo(op, value, callers);
+            outputs[i] = training ? values[i] : copyTo(op, values[i], callers);
         }
     });
 }
@@ -225,7 +206,7 @@ void Graph::feedForward(ArrayList inputs, std::span<NDArray> outputs, bool train
 void Graph::feedForwardInto(ArrayList inputs, ArrayList outputs) const {
     run(inputs, outputs.size(), false, [&](std::span<NDArray> values) {
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            NDArray& value = values[state().outputs[i]];
+            NDArray& value = values[i];
             checkUsable(op, outputs[i]);
             if (value.shape() != outputs[i].shape() || value.dtype() != outputs[i].dtype()) {
                 fail("{}: output \"{}\" is {} of shape {}, but its array is {} of shape {}", op,
@@ -241,7 +222,7 @@ void Graph::feedForwardInto(ArrayList inputs, ArrayList outputs) const {
             }
         }
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            copyInto(op, values[state().outputs[i]], outputs[i]);
+            copyInto(op, values[i], outputs[i]);
         }
     });
 }
@@ -289,10 +270,8 @@ Workspace& Graph::workspace() const {
 
 ReplayStats Graph::replayStats() const {
     WorkspaceCore* const own = state().workspaces.forThisThread();
-    if (own == nullptr || !state().isReplayable) {
-        return {.obstacle = own == nullptr ? "the graph has no workspace" : unreplayable};
-    }
-    return Replayer::of(*own)->stats();
+    return own != nullptr ? Compiler::of(*own)->stats()
+                          : ReplayStats{.obstacle = "the graph has no workspace"};
 }
 
 }  // namespace nd

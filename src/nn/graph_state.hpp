@@ -45,7 +45,6 @@ struct [[gnu::visibility("hidden")]] Graph::State {
     detail::DistinctStreams streams;
 
     bool outputsAreChosen = false;
-    bool isReplayable = true;
     bool hasOnlyBuiltInLayers = true;
     std::uint64_t revision = 0;  ///< rises with each change of the above
     Device device;
@@ -65,8 +64,6 @@ struct detail::GraphAccess {
     static std::map<std::string, Generator*> generatorsOf(const Graph& graph);
 
     /// Whether all its layers are.
-    static bool isReplayable(const Graph& graph) { return graph.state().isReplayable; }
-    static std::uint64_t revisionOf(const Graph& graph) { return graph.state().revision; }
 };
 
 }  // namespace nd

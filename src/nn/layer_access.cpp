@@ -10,12 +10,6 @@ NDArray LayerAccess::compute(Layer& layer, const LayerCall& call) {
     return layer.compute(call);
 }
 
-bool LayerAccess::isReplayable(const Layer& layer) noexcept {
-    return layer.isReplayable() && std::ranges::all_of(layer.sublayers_, [](const auto& entry) {
-               return isReplayable(*entry.second);
-           });
-}
-
 void LayerAccess::listGenerators(Layer& layer, const std::string& name,
                                  std::map<std::string, Generator*>& all) {
     if (Generator* const own = layer.generator();

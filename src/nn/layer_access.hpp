@@ -30,8 +30,6 @@ struct LayerAccess {
 
     static const auto& sublayers(const Layer& layer) noexcept { return layer.sublayers_; }
 
-    static bool isReplayable(const Layer& layer) noexcept;
-
     /// Adds its generator under `name`, and those of its sublayers as "<name>.<sublayer>".
     static void listGenerators(Layer& layer, const std::string& name,
                                std::map<std::string, Generator*>& all);

@@ -40,7 +40,7 @@ public:
 
 private:
     NDArray compute(const LayerCall& /*call*/) override { return {}; }
-    bool isReplayable() const noexcept override { return true; }
+
     std::shared_ptr<Layer> cloneWith(Cloner& cloner) const override { return cloner.copy(*this); }
 };
 
@@ -141,6 +141,12 @@ void LoadedModel::run(std::span<NDArray> values) {
             deliver(i, std::move(results.values()[i]));
         }
         return;
+    }
+    // The host's runner keeps addresses from one run to the next.
+    std::optional<Suspension> suspended;
+    if (Backlog::active() != nullptr && Backlog::active()->device == Device::cpu()) {
+        Backlog::active()->otherDevice = device();
+        suspended.emplace();
     }
     std::unique_ptr<WorkspaceRunner> runner = takeRunner();
     runner->run(inputs, deliver);

@@ -66,10 +66,14 @@ std::uint64_t hashOf(std::string_view text) {
 }  // namespace
 
 RealtimeInput::RealtimeInput(const NDArray& array)
-    : data(readData(op, checkedContiguous(array))), dtype(array.dtype()), shape(array.shape()) {}
+    : data(lendElements(op, checkedContiguous(array), Access::Read)),
+      dtype(array.dtype()),
+      shape(array.shape()) {}
 
 RealtimeOutput::RealtimeOutput(const NDArray& array)
-    : data(writeData(op, checkedContiguous(array))), dtype(array.dtype()), capacity(array.size()) {}
+    : data(lendElements(op, checkedContiguous(array), Access::Write)),
+      dtype(array.dtype()),
+      capacity(array.size()) {}
 
 /// The block holds the activations, and then three copies of the state: the first one, and two that
 /// take turns, so that a run which fails leaves the last one whole.
@@ -346,6 +350,7 @@ private:
 
 RealtimeGraph::RealtimeGraph(const Graph& graph, ArrayList largest,
                              const RealtimeOptions& options) {
+    const Suspension suspended{"it prepares a model"};
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const NoGrad noGrad;
     if (graph.device() != Device::cpu()) {
@@ -379,6 +384,7 @@ RealtimeGraph::State& RealtimeGraph::state() const {
 
 RunStatus RealtimeGraph::run(std::span<const RealtimeInput> inputs,
                              std::span<const RealtimeOutput> outputs) noexcept {
+    const Suspension suspended;
     return state_ != nullptr ? state_->run(inputs, outputs) : RunStatus::WrongArguments;
 }
 

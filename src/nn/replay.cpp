@@ -3,7 +3,9 @@
 
 #include "array/copy.hpp"
 #include "array/grad_mode.hpp"
-#include "array/replayer.hpp"
+#include "array/value_table.hpp"
+#include "compile/compiled_call.hpp"
+#include "compile/compiler.hpp"
 #include "core/fail.hpp"
 #include "nn/graph_workspaces.hpp"
 #include "workspace/workspace_core.hpp"
@@ -13,21 +15,31 @@ namespace nd {
 using namespace detail;
 
 struct [[gnu::visibility("hidden")]] Replay::State {
-    State(Device where, Function body) : device(where), function(std::move(body)) {}
+    State(const char* op, std::optional<Device> where, Function body,
+          WorkspaceConfiguration configuration)
+        : device(where), function(std::move(body)), workspaces(std::move(configuration)) {
+        if (!function) {
+            fail("{}: the function is empty", op);
+        }
+    }
 
-    Device device;
+    std::optional<Device> device;
     Function function;
-    GraphWorkspaces workspaces{WorkspaceConfiguration::planned()};
+    GraphWorkspaces workspaces;
 };
 
-Replay::Replay(Device device, Function function)
-    : state_(std::make_unique<State>(device, std::move(function))) {
-    backendFor(device);
-    if (!state_->function) {
-        fail("Replay: the function is empty");
-    }
+Replay::Replay(Device device, Function function, WorkspaceConfiguration configuration)
+    : state_(std::make_unique<State>("Replay", device, std::move(function),
+                                     std::move(configuration))) {
+    directBackendFor(device);
 }
 
+Replay compile(Replay::Function function, WorkspaceConfiguration configuration) {
+    return Replay{std::make_unique<Replay::State>("compile", std::nullopt, std::move(function),
+                                                  std::move(configuration))};
+}
+
+Replay::Replay(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Replay::Replay(Replay&& other) noexcept = default;
 Replay& Replay::operator=(Replay&& other) noexcept = default;
 Replay::~Replay() = default;
@@ -40,36 +52,49 @@ Replay::State& Replay::state() const {
 }
 
 std::vector<NDArray> Replay::operator()(std::initializer_list<Operand> arguments) const {
-    constexpr const char* op = "Replay";
-    std::vector<NDArray> arrays;
-    arrays.reserve(arguments.size());
+    // A number goes where the arrays are, unless it is copied there anyway.
+    Device place;
     for (const Operand& argument : arguments) {
         const NDArray* const array = ArrayAccess::array(argument);
-        // Within a capture, a number on the host would end it.
-        const Device place = activeCapture != nullptr ? state().device : Device::cpu();
-        arrays.push_back(array != nullptr ? *array : full({}, ArrayAccess::value(argument), place));
-        checkUsable(op, arrays.back());
-        if (tracks(arrays.back())) {
+        if (array != nullptr && !state().device && place == Device::cpu()) {
+            place = bufferOf("Replay", *array).device();
+        }
+    }
+    ValueTable arrays{0};
+    for (const Operand& argument : arguments) {
+        const NDArray* const array = ArrayAccess::array(argument);
+        arrays.values().push_back(array != nullptr ? *array
+                                                   : full({}, ArrayAccess::value(argument), place));
+    }
+    return (*this)(arrays.values());
+}
+
+std::vector<NDArray> Replay::operator()(ArrayList arguments) const {
+    constexpr const char* op = "Replay";
+    for (std::size_t i = 0; i < arguments.size() && state().device; ++i) {
+        if (tracks(arguments[i])) {
             fail(
                 "{}: argument {} requires a gradient, which cannot pass through. Let the function "
                 "refer to that array instead",
-                op, arrays.size() - 1);
+                op, i);
         }
     }
     std::vector<NDArray> copies;
-    WorkspaceCore& own = WorkspaceCore::of(workspace());
-    Replayer::of(own)->run(
-        {.device = state().device,
-         .workspace = own,
-         .body = [this](ArrayList given,
-                        std::vector<NDArray>& results) { results = state().function(given); },
-         .deliver =
-             [&](std::span<NDArray> results) {
-                 for (const NDArray& result : results) {
-                     copies.push_back(compactCopy(op, result, result.dtype()));
-                 }
-             }},
-        arrays);
+    CompiledCall{.workspace = WorkspaceCore::of(workspace()),
+                 .device = state().device,
+                 .body =
+                     [this](ArrayList given, std::vector<NDArray>& results) {
+                         for (NDArray& result : state().function(given)) {
+                             results.push_back(std::move(result));
+                         }
+                     },
+                 .deliver =
+                     [&](std::span<NDArray> results) {
+                         copies.reserve(results.size());
+                         for (const NDArray& result : results) {
+                             copies.push_back(compactCopy(op, result, result.dtype()));
+                         }
+                     }}(arguments);
     return copies;
 }
 
@@ -78,7 +103,7 @@ Workspace& Replay::workspace() const {
 }
 
 ReplayStats Replay::stats() const {
-    return Replayer::of(WorkspaceCore::of(workspace()))->stats();
+    return Compiler::of(WorkspaceCore::of(workspace()))->stats();
 }
 
 }  // namespace nd

@@ -52,7 +52,7 @@ NDArray categorical(const NDArray& logits, const NDArray& draws) {
     const NDArray ends = ifPositive(weights, cumsum(weights, -1), 0);
     const NDArray picks = argmax(ends > max(ends, -1, KeepDims::Yes) * places, -1, KeepDims::Yes);
 
-    // Faults are told as positions out of range, which a replay on a GPU checks too.
+    // Faults are told as positions out of range, so that one check finds them all.
     constexpr std::int64_t badRow = -1;
     constexpr std::int64_t badDraw = -2;
     const NDArray checked =

@@ -16,9 +16,13 @@ void checkIndexRange(const char* op, const NDArray& integers, IndexRange range,
                      const Complain& complain) {
     if (integers.device() != Device::cpu()) {
         const NDArray compact = compactAs(op, integers, integers.dtype());
-        checkRangeOnGpu(op, compact.device(), {readData(op, compact), compact.dtype()},
-                        compact.size(), range, complain);
+        if (const auto outside =
+                findOutsideOnGpu(op, compact.device(), {readData(op, compact), compact.dtype()},
+                                 compact.size(), range)) {
+            complain(*outside);
+        }
     } else if (const Reduction whole{op, integers, {}, KeepDims::No}; integers.size() > 0) {
+        const Suspension suspended;  // so that integers which are there already need no flush
         for (const ReduceOp kernel : {ReduceOp::Min, ReduceOp::Max}) {
             const auto value = whole.run(kernel, integers, DType::Int64).item<std::int64_t>();
             if (!range.contains(value)) {

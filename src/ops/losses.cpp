@@ -64,15 +64,18 @@ NDArray crossEntropy(const NDArray& logits, const NDArray& labels,
     const DType compute = computeType(dtype);
 
     // What belongs to one example keeps an axis of length 1 in the place of the classes.
-    NDArray picks =
-        reshapeAs(op, convert(op, labels, DType::Int64), withLength(logits.shape(), axis, 1));
+    NDArray picks = labels;
     NDArray counts;  // 1 or 0, unless all examples count
     if (options.ignoredLabel) {
+        const Suspension suspended;  // so that the check need not flush a compiled forward pass
+        picks = convert(op, labels, DType::Int64);
         const NDArray isKept = picks != *options.ignoredLabel;
         picks = where(isKept, picks, 0);
-        counts = convert(op, isKept, compute).to(device);
+        counts = reshapeAs(op, convert(op, isKept, compute).to(device),
+                           withLength(logits.shape(), axis, 1));
     }
     checkLabels(op, picks, logits.shape()[axis]);
+    picks = reshapeAs(op, convert(op, picks, DType::Int64), withLength(logits.shape(), axis, 1));
     picks = picks.to(device);
 
     NDArray classWeights;

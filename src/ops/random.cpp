@@ -18,64 +18,20 @@ namespace nd {
 using namespace detail;
 
 struct detail::GeneratorAccess {
-    static void skip(Generator& generator, std::uint64_t count) noexcept {
-        generator.position_ += count;
-    }
-
-    static std::weak_ptr<const void> lifeline(Generator& generator) {
-        if (generator.lifeline_ == nullptr) {
+    /// The backlog takes it back if the kernel that it is for does not run after all.
+    static void skip(Generator& generator, std::uint64_t count, Backlog* backlog) {
+        if (backlog != nullptr && generator.lifeline_ == nullptr) {
             generator.lifeline_ = std::make_shared<char>();
         }
-        return generator.lifeline_;
+        const std::uint64_t before =
+            std::exchange(generator.position_, generator.position_ + count);
+        if (backlog != nullptr) {
+            backlog->noteAdvance(generator.lifeline_, generator.position_, before);
+        }
     }
 };
 
 namespace {
-
-/// Gives each replay the state that the generator has by then, and moves it on.
-class GeneratorFollower final : public Follower {
-public:
-    explicit GeneratorFollower(Generator& generator)
-        : generator_(generator),
-          alive_(GeneratorAccess::lifeline(generator)),
-          start_(generator.position()),
-          words_(activeCapture->addInputs(std::array{generator.seed(), start_})) {}
-
-    /// Makes the call relative to the state, unless the capture has just ended.
-    void refer(RandomCall& call) const noexcept {
-        if (words_.data != nullptr) {
-            call.key = 0;
-            call.counter -= start_;
-            call.state = reinterpret_cast<const std::uint64_t*>(words_.data);
-        }
-    }
-
-    bool isAlive() const noexcept { return !alive_.expired(); }
-
-    const char* finish() override {
-        if (!isAlive()) {
-            return "it draws from a generator that ends with the call";
-        }
-        drawn_ = generator_.position() - start_;
-        return nullptr;
-    }
-
-    bool allowsReplay() const override { return isAlive(); }
-
-    void prepare(std::span<std::uint64_t> inputs) override {
-        inputs[words_.first] = generator_.seed();
-        inputs[words_.first + 1] = generator_.position();
-    }
-
-    void advance() override { GeneratorAccess::skip(generator_, drawn_); }
-
-private:
-    Generator& generator_;
-    std::weak_ptr<const void> alive_;
-    std::uint64_t start_;
-    std::uint64_t drawn_ = 0;
-    Capture::Words words_;
-};
 
 /// Runs the call on the next part of the stream. An element takes one counter, whatever its type.
 void draw(Generator& generator, const Backend& backend, RandomCall call) {
@@ -86,17 +42,9 @@ void draw(Generator& generator, const Backend& backend, RandomCall call) {
     const bool isRepeated = Footprint::Run::repeatDraw(part);
     call.key = part.seed;
     call.counter = part.position;
-    if (part.seed != generator.seed()) {
-        interruptCapture("it sets a generator");
-    }
-    if (activeCapture != nullptr) {
-        const auto& follower = activeCapture->follow<GeneratorFollower>(&generator, generator);
-        if (follower.isAlive()) {
-            follower.refer(call);
-        }
-    }
     backend.random(call);
-    GeneratorAccess::skip(generator, isRepeated ? 0 : static_cast<std::uint64_t>(call.count));
+    GeneratorAccess::skip(generator, isRepeated ? 0 : static_cast<std::uint64_t>(call.count),
+                          &backend == Backlog::active() ? Backlog::active() : nullptr);
 }
 
 void drawInto(const char* op, Generator& generator, const NDArray& target, RandomCall call) {
@@ -175,7 +123,6 @@ NDArray detail::randomizedRelu(const char* op, Generator& generator, const NDArr
 
 Generator& Generator::operator=(const Generator& other) noexcept {
     if (this != &other) {
-        interruptCapture("it sets a generator");
         seed_ = other.seed_;
         position_ = other.position_;
     }
@@ -183,7 +130,6 @@ Generator& Generator::operator=(const Generator& other) noexcept {
 }
 
 Generator Generator::split() {
-    interruptCapture("it splits a generator");
     std::int64_t key = 0;
     RandomCall call = anyInt64;
     call.count = 1;

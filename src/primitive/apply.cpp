@@ -24,7 +24,7 @@ Application::Application(const Invocation& invocation, Traits traits)
     std::byte* table = table_.data();
     if (count > mostInline) [[unlikely]] {
         largeTable_ = newHostBuffer(op(), (count + 1) * (sizeof(Tensor) + sizeof(ValueId)));
-        table = alignUp(asBuffer(largeTable_).read(op()), alignof(Tensor));
+        table = alignUp(asBuffer(largeTable_).address(), alignof(Tensor));
     }
     values_ = reinterpret_cast<Tensor*>(table);
     ids_ = reinterpret_cast<ValueId*>(table + count * sizeof(Tensor));
@@ -68,7 +68,7 @@ void Application::bind(ValueId input, Traits traits) {
     std::byte* data = nullptr;
     if (traits.isView && input == 0) {
         buffer.check(op());
-        data = buffer.address();
+        data = buffer.unreadAddress(op());
     } else {
         const Assigned paused{activeTracer, nullptr};
         data = buffer.read(op());
@@ -105,6 +105,7 @@ std::byte* Application::take(std::size_t bytes) {
 }
 
 std::byte* Application::takeOnHost(std::size_t bytes) {
+    const Suspension suspended;
     return keep(newHostBuffer(op(), bytes + defaultAlignment));
 }
 

@@ -76,10 +76,8 @@ bool conflicts(const char* op, Operands operands, const NDArray& out) {
         if (x == nullptr) {
             return false;
         }
-        const bool same = bufferOf(op, *x).address() + byteOffset(*x) ==
-                              bufferOf(op, out).address() + byteOffset(out) &&
-                          x->dtype() == out.dtype() && x->shape() == out.shape() &&
-                          x->strides() == out.strides();
+        const bool same = startAlike(op, *x, out) && x->dtype() == out.dtype() &&
+                          x->shape() == out.shape() && x->strides() == out.strides();
         return !same && mayOverlap(op, *x, out);
     });
 }

@@ -57,8 +57,8 @@ NDArray multiplyAdd(const ArrayOperand& x, const Operand& factor, const Operand&
 /// Whether a result may take over the buffer of a compact array whose last use this is.
 inline bool canHoldResult(const NDArray& x) noexcept {
     const Buffer& buffer = asBuffer(ArrayAccess::buffer(x));
-    // A small view must not keep a large buffer alive.
-    return !buffer.isShared() && !buffer.isLeaf() && buffer.isWhereNewOnesGo() &&
+    // A small view must not keep a large buffer alive. What a backlog holds, its passes see to.
+    return buffer.references() == 1 && !buffer.isLeaf() && buffer.isWhereNewOnesGo() &&
            ArrayAccess::offset(x) == 0 && buffer.size() < byteCount(x) + defaultAlignment;
 }
 

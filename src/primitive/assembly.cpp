@@ -98,8 +98,8 @@ std::array<Shape, 2> widthsOf(const Context& context) {
     return widths;
 }
 
-/// These are constants, so they need not end a capture as `data` would.
 std::span<std::int64_t> numbersIn(const NDArray& x) {
+    const Suspension suspended;
     return {reinterpret_cast<std::int64_t*>(readData("concatenate", x)),
             static_cast<std::size_t>(x.size())};
 }

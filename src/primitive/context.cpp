@@ -128,7 +128,10 @@ Tensor Context::onHost(std::size_t input, DType dtype) const {
     }
     if (runner_.isOnHost()) {
         const Assigned really{runner_.isDry, false};
-        return arranged(in(input), dtype);
+        const Suspension suspended;
+        Tensor x = in(input);
+        x.data = realAddress(runner_.op(), x.data, Access::Read);
+        return arranged(x, dtype);
     }
     const Tensor* const known = runner_.knownOnHost(inputs_[input]);
     if (known != nullptr && known->dtype == dtype && known->arrangement == Arrangement::RowMajor) {
@@ -152,26 +155,32 @@ std::int64_t Context::checkedIndex(std::int64_t index, std::int64_t length) cons
 }
 
 Tensor Context::indices(std::size_t input, std::optional<IndexRange> range) const {
-    const Tensor values = range && runner_.isOnHost() ? onHost(input, DType::Int64)
-                                                      : arranged(in(input), DType::Int64);
+    const Tensor& given = in(input);
+    const bool isOneCopy = range && runner_.isOnHost() && Backlog::active() == nullptr;
+    const Tensor values = isOneCopy ? onHost(input, DType::Int64) : arranged(given, DType::Int64);
+    std::optional<std::int64_t> outside;
     if (range && !isKnown(input)) {
-        runner_.checkIndices(label_, values, *range);
+        const Tensor& checked = isArranged(given, Arrangement::RowMajor) ? given : values;
+        outside = findOutsideOnGpu(runner_.op(), runner_.device(), checked.flat(), checked.size(),
+                                   *range);
     } else if (range) {
-        const Tensor known = runner_.isOnHost() ? values : onHost(input, DType::Int64);
+        const Tensor known = isOneCopy ? values : onHost(input, DType::Int64);
         const std::span all{known.as<std::int64_t>(), static_cast<std::size_t>(known.size())};
         if (!areAllWithin(all, *range)) {
-            const auto isRight = [&](std::int64_t index) { return range->contains(index); };
-            fail("index {} is out of range for an axis of length {}",
-                 *std::ranges::find_if_not(all, isRight), range->high);
+            outside = *std::ranges::find_if_not(
+                all, [&](std::int64_t index) { return range->contains(index); });
         }
+    }
+    if (outside) {
+        fail("index {} is out of range for an axis of length {}", *outside, range->high);
     }
     return values;
 }
 
 Extents Context::integers(std::size_t input) const {
-    if (const Tensor& x = in(input); runner_.isOnHost() && x.dtype == DType::Int64 &&
-                                     x.arrangement == Arrangement::RowMajor && hasElements(input) &&
-                                     !hasFailed()) {
+    if (const Tensor& x = in(input);
+        runner_.isOnHost() && x.dtype == DType::Int64 && x.arrangement == Arrangement::RowMajor &&
+        !StandIns::isOne(x.data) && hasElements(input) && !hasFailed()) {
         return {x.as<const std::int64_t>(), static_cast<std::size_t>(x.size())};
     }
     const Tensor values = onHost(input, DType::Int64);
@@ -209,8 +218,9 @@ double Context::number(std::size_t input) const {
         return 0;
     }
     double value = 0;
-    cpuBackend.copy({}, (runner_.isOnHost() ? x : onHost(input, x.dtype)).strided(),
-                    {&value, DType::Float64});
+    cpuBackend.copy(
+        {}, (runner_.isOnHost() && !StandIns::isOne(x.data) ? x : onHost(input, x.dtype)).strided(),
+        {&value, DType::Float64});
     return value;
 }
 

@@ -148,7 +148,9 @@ public:
             return;
         }
         if (runner_.isOnHost()) {
-            write(out);
+            Tensor real = out;
+            real.data = realAddress(runner_.op(), out.data, Access::Write);
+            write(real);
             return;
         }
         const NDArray staged =

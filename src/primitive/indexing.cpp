@@ -197,7 +197,7 @@ void scatterSlabs(const Context& context, std::optional<MapOp> reduction, const 
             const Tensor update = Tensor::compact(updates.data + i * bytes, compute, {size});
             if (reduction) {
                 context.map(*reduction, {slab, update}, slab);
-            } else if (context.runner().isOnHost()) {
+            } else if (context.runner().isOnHost() && Backlog::active() == nullptr) {
                 std::copy_n(update.data, bytes, slab.data);
             } else {
                 context.copy(update, slab);

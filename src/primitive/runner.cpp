@@ -47,16 +47,4 @@ void Runner::upload(const Tensor& from, const Tensor& to) const {
     backend().copy(to.shape, Tensor::of(copy).strided(), to.strided());
 }
 
-void Runner::checkIndices(std::string_view label, const Tensor& indices, IndexRange range) const {
-    const auto checkAs = [&](const auto& name) {
-        checkRangeOnGpu(op_, device_, indices.flat(), indices.size(), range,
-                        [name, length = range.high](std::int64_t index) {
-                            detail::fail("{}: index {} is out of range for an axis of length {}",
-                                         name, index, length);
-                        });
-    };
-    // A replay complains later, and only a literal is sure to last until then.
-    label.data() == op_ ? checkAs(op_) : checkAs(std::string{label});
-}
-
 }  // namespace nd::detail

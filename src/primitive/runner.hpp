@@ -106,7 +106,7 @@ public:
 
     virtual std::byte* takeOnHost(std::size_t bytes) { return take(bytes); }
 
-    // These four are called only for a step that is not on the host.
+    // These three are called only for a step that is not on the host.
 
     /// The value's elements on the host, if they are there too.
     virtual const Tensor* knownOnHost(ValueId /*value*/) const { return nullptr; }
@@ -114,9 +114,6 @@ public:
     /// The tensor on the host is compact.
     void download(const Tensor& from, const Tensor& to) const;
     void upload(const Tensor& from, const Tensor& to) const;
-
-    /// Fails, now or at the end of a replay, unless these compact indices lie in the range.
-    void checkIndices(std::string_view label, const Tensor& indices, IndexRange range) const;
 
     /// Throws or returns, as the runner reports failures. Only the first of a run counts.
     template <class... Args>

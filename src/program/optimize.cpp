@@ -46,6 +46,7 @@ void moveConstants(Program& program) {
 }  // namespace
 
 Program optimize(Draft&& draft, Device device) {
+    const Suspension suspended{"it prepares a model"};
     backendFor(device);
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const NoGrad noGrad;

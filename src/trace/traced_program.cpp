@@ -95,6 +95,7 @@ Program programFrom(const Findings& findings, const Signature& signature, ArrayL
 
 Program traceProgram(const TracedFunction& function, const Signature& signature, ArrayList examples,
                      ProbeRange range) {
+    const Suspension suspended{"it traces a model"};
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const NoGrad noGrad;
     std::vector<NDArray> onHost;

@@ -11,8 +11,8 @@
 
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
+#include "compile/compiler.hpp"
 #include "core/fail.hpp"
-#include "train/data_access.hpp"
 #include "train/evaluation.hpp"
 #include "train/run/checkpoint.hpp"
 #include "train/shuffle.hpp"
@@ -68,10 +68,6 @@ Device deviceOf(const NamedArrays& parameters) {
         ->second.device();
 }
 
-bool sharesStatistics(const train::TrainerOptions& options) {
-    return options.sharedStatistics && train::worldSize() > 1;
-}
-
 }  // namespace
 
 Learner::Learner(const train::Task& task, train::DataSource data,
@@ -82,19 +78,10 @@ Learner::Learner(const train::Task& task, train::DataSource data,
       optimizer_(parameters_, options.optimizer),
       device_(deviceOf(parameters_)),
       feed_(std::move(data), options, device_),
-      exchange_(collectingOf(parameters_)),
-      replays_(device_ != Device::cpu() && task.isReplayable && !sharesStatistics(options)) {
+      exchange_(collectingOf(parameters_)) {
     if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
              options.learningRateDecay);
-    }
-    if (replays_) {
-        const DeviceMemory pinned{&Gpu::of(device_), true};
-        replayedLoss_ =
-            ArrayAccess::compact(heapBuffer("Trainer", sizeof(double), pinned), DType::Float64, {});
-        const train::Dataset& arrays = DataAccess::arraysOf(feed_.data());
-        loadsInReplay_ = options.workers == 0 && arrays.features.defined() &&
-                         arrays.features.device() == device_ && arrays.labels.device() == device_;
     }
     for (const auto& [name, parameter] : parameters_) {
         wasCollecting_.push_back(parameter.requiresGrad());
@@ -150,13 +137,8 @@ std::map<std::string, NamedArrays> Learner::state() const {
 
 /// The last array is the weight of the loss.
 NDArray Learner::lossAndGradients(ArrayList batch) {
-    if (loadsInReplay_) {
-        Generator unused{0};
-        feed_.data().load()(batch.front(), unused, onDevice_);
-    } else {
-        for (const NDArray& array : batch.first(batch.size() - 1)) {
-            onDevice_.push_back(device_ == Device::cpu() ? array : array.to(device_));
-        }
+    for (const NDArray& array : batch.first(batch.size() - 1)) {
+        onDevice_.push_back(device_ == Device::cpu() ? array : array.to(device_));
     }
     NDArray loss = oneNumber("loss", task_.loss(onDevice_));
     onDevice_.clear();
@@ -166,30 +148,16 @@ NDArray Learner::lossAndGradients(ArrayList batch) {
 
 /// Returns the batch's weighted loss, so that the sum over all batches and ranks is the mean.
 double Learner::addGradients(std::int64_t step, std::int64_t part) {
-    if (loadsInReplay_) {
-        batch_.insert(batch_.end(), 2, feed_.examples(step, part));
-    } else {
-        feed_.fetch(step, part, batch_);
-    }
+    feed_.fetch(step, part, batch_);
     const double weight = feed_.weightOf(step, batch_.back().size());
     batch_.back() = full({}, weight);
-    double loss = 0;
-    if (replays_) {
-        // The first batch writes the gradients, and the others add to them, with other kernels.
-        const std::uint64_t revision =
-            2 * (task_.revision ? task_.revision() : 0) + (part > 0 ? 1 : 0);
-        forGradients_.run({device_, WorkspaceCore::of(train::Trainer::workspace()), revision,
-                           [this](ArrayList batch, std::vector<NDArray>& /*results*/) {
-                               copyInto("Trainer", lossAndGradients(batch), replayedLoss_);
-                           },
-                           [](std::span<NDArray> /*results*/) {}},
-                          batch_);
-        loss = *replayedLoss_.data<const double>();
-    } else {
-        loss = lossAndGradients(batch_).item<double>();
-    }
-    batch_.clear();
-    return loss * weight;
+    NDArray loss;
+    const auto body = [&] {
+        loss = stopGradient(lossAndGradients(batch_));
+        batch_.clear();
+    };
+    runCompiled(std::cref(body));
+    return loss.item<double>() * weight;
 }
 
 /// The ranks sum the gradients of what is not frozen, so they must all freeze and thaw alike.
@@ -202,24 +170,9 @@ void Learner::followFreezing() {
     }
 }
 
-void Learner::update(double factor) {
-    if (!replays_) {
-        optimizer_.step(factor);
-        return;
-    }
-    forUpdate_.run(
-        {device_,
-         WorkspaceCore::of(getWorkspaceManager().getWorkspaceForCurrentThread("nd.train.update")),
-         0,
-         [this](ArrayList given, std::vector<NDArray>& /*results*/) { optimizer_.step(given[0]); },
-         [](std::span<NDArray> /*results*/) {}},
-        {full({}, factor)});
-}
-
-// A CUDA graph needs its workspace to itself.
-WorkspaceScope Learner::enterBatch() const {
-    return replays_ ? WorkspaceScope{"nd.train.batch"}
-                    : train::Trainer::workspace().notifyScopeEntered();
+void Learner::runCompiled(const std::function<void()>& body) const {
+    WorkspaceCore& workspace = WorkspaceCore::of(train::Trainer::workspace());
+    Compiler::of(workspace)->run({workspace, device_}, body);
 }
 
 StepNews Learner::learn(std::int64_t step, StepNews news) try {
@@ -234,10 +187,10 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
     }
     const std::int64_t last = feed_.batchesIn(step) - 1;
     for (std::int64_t part = 0; part < last; ++part) {
-        const WorkspaceScope scope = enterBatch();
+        const WorkspaceScope scope = train::Trainer::workspace().notifyScopeEntered();
         news.loss += addGradients(step, part);
     }
-    const WorkspaceScope scope = enterBatch();
+    const WorkspaceScope scope = train::Trainer::workspace().notifyScopeEntered();
     news.loss += addGradients(step, last);
     followFreezing();
     news = exchange_.exchange(news);
@@ -247,7 +200,7 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
             "new run, in a new folder",
             step + 1, news.loss);
     }
-    update(factor);
+    runCompiled([&] { optimizer_.step(factor); });
     return news;
 } catch (...) {
     // The same step can then be tried again.

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <nd/train/trainer.hpp>
 
-#include "array/replayer.hpp"
 #include "io/stored_array.hpp"
 #include "train/batch_feed.hpp"
 #include "train/ranks.hpp"
@@ -44,11 +44,10 @@ public:
 
 private:
     void addNoise(const std::string& prefix, const train::State& part);
-    WorkspaceScope enterBatch() const;
+    void runCompiled(const std::function<void()>& body) const;
     NDArray lossAndGradients(ArrayList batch);
     double addGradients(std::int64_t step, std::int64_t part);
     void followFreezing();
-    void update(double factor);
 
     const train::Task& task_;
     const train::TrainerOptions& options_;
@@ -60,16 +59,6 @@ private:
     std::vector<bool> wasCollecting_;  // of each parameter, when the exchange was made
     train::Batch batch_;               // as fetched, and then the weight of its loss
     train::Batch onDevice_;            // as the task gets it
-
-    // On a GPU a step is two graphs, since the loss is checked between them.
-    bool replays_;
-    Replayer forGradients_;
-    Replayer forUpdate_;
-    NDArray replayedLoss_;  // pinned, so that the step's one wait is all that reading it takes
-
-    /// Whether the data is a `Dataset` on the GPU, so that the first graph can pick the batch too.
-    /// Its argument is then the numbers of the examples.
-    bool loadsInReplay_ = false;
 
     /// Each parameter that the forward pass may change, and its value before this step.
     std::vector<std::pair<NDArray, NDArray>> statistics_;

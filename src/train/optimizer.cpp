@@ -171,7 +171,7 @@ void Optimizer::admitWaiting() {
     if (std::ranges::none_of(waiting_, isDue)) {
         return;
     }
-    interruptCapture("an optimizer takes on a parameter");
+
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     std::vector<Slot> candidates = slots_;
     std::ranges::copy_if(waiting_, std::back_inserter(candidates), isDue);
@@ -223,7 +223,7 @@ void Optimizer::zeroGrad() const {
 
 void Optimizer::checkComplete() const {
     for (const Slot& slot : slots_) {
-        if (const LeafNode* const leaf = leafToUpdate(slot.parameter);
+        if (LeafNode* const leaf = leafToUpdate(slot.parameter);
             leaf != nullptr && leaf->isIncomplete()) {
             fail(
                 "{}: a backward failed after it had added to the gradient of \"{}\", which is so "
@@ -308,12 +308,13 @@ void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
                     .mean = writeData(op, next->mean),
                     .variance = writeData(op, next->variance),
                     .steps = reinterpret_cast<std::int64_t*>(writeData(op, next->steps)),
-                    .rate = rateOf(*next) * factor,
+                    .rate = rateOf(*next),
                     .weightDecay = decayOf(*next)};
             }
         }
         backendOf(first).adam({.dtype = first.dtype(),
                                .parts = std::span{parts}.first(count),
+                               .factor = factor,
                                .rateFactor = there.defined()
                                                  ? reinterpret_cast<double*>(readData(op, there))
                                                  : nullptr,

@@ -245,6 +245,7 @@ StepNews GradientExchange::exchange(StepNews news) const {
     }
     tail_.assign(news_);
     if (staysOnGpu_) {
+        const Suspension suspended;
         Gpu::of(buffer_.device())
             .queue()
             .stream.sumOverRanks({writeData(op, buffer_), buffer_.dtype()}, buffer_.size());

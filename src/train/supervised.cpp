@@ -62,10 +62,7 @@ train::Task taskOf(const SharedGraph& graph, train::State model,
     const Figures figures = figuresOf(options);
     train::Task task{.model = std::move(model),
                      .loss = [graph, runner = BatchRunner{*graph}, loss = figures.at("loss")](
-                                 ArrayList batch) mutable { return lossOf(runner, batch, loss); },
-                     .isReplayable = GraphAccess::isReplayable(*graph) &&
-                                     (!options.loss || options.lossIsReplayable),
-                     .revision = [graph] { return GraphAccess::revisionOf(*graph); }};
+                                 ArrayList batch) mutable { return lossOf(runner, batch, loss); }};
     if (options.validation) {
         task.validate = [graph, figures, data = *options.validation, shard = shardOf(options)] {
             return meansOver(data, *graph, figures, shard);

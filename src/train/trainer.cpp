@@ -282,8 +282,7 @@ Trainer::Trainer(Layer& layer, DataSource data, TrainerOptions options) {
 }
 
 Trainer::Trainer(Task task, DataSource data, TrainerOptions options) {
-    if (options.loss || options.lossIsReplayable || options.validation ||
-        !options.metrics.empty()) {
+    if (options.loss || options.validation || !options.metrics.empty()) {
         fail(
             "Trainer: the options' loss, metrics and validation are for a graph or a layer. Set "
             "the task's loss and validate");

@@ -87,7 +87,7 @@ void WorkspaceCore::enter(ThreadId thread, std::source_location where) {
         opened_ = where;
         cycle_.store(cycle() + 1, std::memory_order_relaxed);
         tracer_ = nextTracer_.lock();
-        capture_ = activeCapture;
+
         // A report shows one block, and that of a GPU matters more.
         const Arena* const traced = deviceArenas_.empty() ? &arena_ : &deviceArenas_.front().arena;
         forEachArena([&](Arena& arena) {
@@ -140,11 +140,15 @@ void WorkspaceCore::endCycle() noexcept {
 
 bool WorkspaceCore::expire(Buffer& buffer) noexcept {
     using State = Buffer::State;
+    bool survives = configuration_.policyEscape == EscapePolicy::Detach;
+    if (Backlog* const backlog = buffer.holds() != 0 ? Backlog::ofThisThread() : nullptr) {
+        backlog->prepareExpiry(buffer, survives);
+    }
+    survives = survives && !buffer.isLost_;
     // Either another thread's check came first, or it waits for the outcome.
     const bool visited =
         buffer.state_.exchange(State::Ending, std::memory_order_acquire) == State::Visited;
     const bool pinned = buffer.pins_.load(std::memory_order_acquire) > 0;
-    bool survives = configuration_.policyEscape == EscapePolicy::Detach;
     if (!visited && !pinned) {
         survives =
             buffer.mirror_ ? expireOnDevice(buffer, survives) : expireOnHost(buffer, survives);
@@ -186,6 +190,15 @@ void WorkspaceCore::keepOnlyLentBytes(Buffer& buffer) noexcept {
         buffer.data_ = kept.data();
         buffer.size_ = kept.size();
     }
+}
+
+std::size_t WorkspaceCore::roomOn(Device device) {
+    if (configuration_.memoryLimit == 0) {
+        return SIZE_MAX;
+    }
+    const Arena& arena = device == Device::cpu() ? arena_ : partOn(Gpu::of(device)).arena;
+    return configuration_.memoryLimit -
+           std::min(configuration_.memoryLimit, arena.stats().liveBytes);
 }
 
 std::byte* WorkspaceCore::noBytes() noexcept {

@@ -83,16 +83,29 @@ public:
     Ref allocate(const char* op, std::size_t bytes) {
         Buffer& buffer = makeBuffer(op, bytes);
         Ref ref{&buffer};
-        buffer.data_ = usesBlock_ && bytes > 0 ? arena_.placeQuickly(buffer.size_) : nullptr;
-        if (buffer.data_ != nullptr) [[likely]] {
-            buffer.lease_ = Buffer::Lease::Block;
-        } else {
-            leaseSlowly(op, buffer);
-        }
+        leaseOnHost(op, buffer);
         return ref;
     }
 
     Ref allocateOn(const char* op, std::size_t bytes, Gpu& gpu);
+
+    /// The two halves of a request, for a lazy buffer. They are called in one cycle.
+    Ref makeWithoutBytes(const char* op, std::size_t bytes, Device device) {
+        Ref buffer{&makeBuffer(op, bytes)};
+        if (device != Device::cpu()) {
+            addMirror(asBuffer(buffer), bytes, device);
+        }
+        return buffer;
+    }
+    void lease(const char* op, Buffer& buffer) {
+        buffer.mirror_ ? leaseOnDevice(op, buffer) : leaseOnHost(op, buffer);
+    }
+
+    /// What `memoryLimit` still allows on a device. It is `SIZE_MAX` if there is none.
+    std::size_t roomOn(Device device);
+
+    /// Null unless the open cycle is being recorded.
+    CycleTracer* tracer() const noexcept { return tracer_.get(); }
 
     /// For a request that the arena has just refused to place.
     Ref allocateRefused(const char* op, std::size_t bytes);
@@ -117,9 +130,6 @@ public:
     std::source_location openedAt() const noexcept { return opened_; }
     std::size_t alignment() const noexcept { return configuration_.alignment; }
     Arena& arena() noexcept { return arena_; }
-
-    /// Whether the open cycle began within the capture that is active.
-    bool isCaptured() const noexcept { return capture_ != nullptr && capture_ == activeCapture; }
 
     /// Something of the owner's that rests on the blocks, and goes when they are given back.
     std::shared_ptr<void>& companion() noexcept { return companion_; }
@@ -159,6 +169,15 @@ private:
         return buffer;
     }
 
+    void leaseOnHost(const char* op, Buffer& buffer) {
+        buffer.data_ = usesBlock_ && buffer.size_ > 0 ? arena_.placeQuickly(buffer.size_) : nullptr;
+        if (buffer.data_ != nullptr) [[likely]] {
+            buffer.lease_ = Buffer::Lease::Block;
+        } else {
+            leaseSlowly(op, buffer);
+        }
+    }
+
     void leaseSlowly(const char* op, Buffer& buffer);
     void endSpill(Arena& arena, const Buffer& buffer, Drop drop) noexcept;
     static void leaseSpill(Buffer& buffer, Spill spill) noexcept;
@@ -171,6 +190,8 @@ private:
 
     // In device/device_buffer.cpp.
     DeviceArena& partOn(Gpu& gpu);
+    void addMirror(Buffer& buffer, std::size_t bytes, Device device);
+    void leaseOnDevice(const char* op, Buffer& buffer);
     void endDeviceLease(const Buffer& buffer, Buffer::Lease lease, Drop drop) noexcept;
     bool expireOnDevice(Buffer& buffer, bool survives) noexcept;
 
@@ -182,7 +203,7 @@ private:
     bool bypassed_ = false;
     Arena arena_;
     std::list<DeviceArena> deviceArenas_;
-    const Capture* capture_ = nullptr;  // only compared
+
     std::shared_ptr<void> companion_;
 
     std::atomic<ThreadId> owner_;

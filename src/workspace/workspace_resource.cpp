@@ -98,7 +98,7 @@ void* WorkspaceResource::lend(std::size_t bytes, std::size_t alignment, bool ref
     } else {
         buffer = heapBuffer(op, bytes, alignment);
     }
-    std::byte* const data = alignUp(asBuffer(buffer).read(op), alignment);
+    std::byte* const data = alignUp(asBuffer(buffer).address(), alignment);
     asBuffer(buffer).pin({data, bytes});
     const std::scoped_lock lock{mutex_};
     loans_.emplace(data, Loan{workspace_.shared_from_this(), std::move(buffer)});

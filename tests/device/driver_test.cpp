@@ -64,14 +64,14 @@ TEST_F(Simulated, EachGpuRunsAllLibrariesAndLeavesNoContextCurrent) {
 
 /// Returns the number of replays.
 std::uint64_t useLibrariesWithPinnedScratch(Device device) {
-    Workspace& workspace =
-        create(with(Config::planned(), &Config::policyMirroring, MirroringPolicy::HostOnly));
     const NDArray result = zeros({}, device);
-    const Replay replayed{device, [&](ArrayList given) {
-                              const WorkspaceScope scope = workspace.notifyScopeEntered();
-                              result.assign(useAllLibraries(given[0]));
-                              return std::vector<NDArray>{};
-                          }};
+    const Replay replayed{
+        device,
+        [&](ArrayList given) {
+            result.assign(useAllLibraries(given[0]));
+            return std::vector<NDArray>{};
+        },
+        with(Config::planned(), &Config::policyMirroring, MirroringPolicy::HostOnly)};
     for (int i = 0; i < 5; ++i) {
         replayed({i});
         EXPECT_VALUES(result, 108'000.0 * i);

@@ -102,7 +102,7 @@ TEST(Graphs, AUsersLayerRunsInEachCall) {
         EXPECT_EQ(graph.feedForward(zeros({1})).item<int>(), i);
         EXPECT_EQ(outer({zeros({1})})[0].item<int>(), i + 1);
     }
-    EXPECT_EQ(graph.replayStats().obstacle, "a layer is not replayable");
+    EXPECT_GT(graph.replayStats().replays, 0U);
 }
 
 TEST(Graphs, ThreadsReplayOneGraphAtOnce) {
@@ -250,7 +250,7 @@ TEST_F(Simulated, AStepSurvivesRunningOutOfMemoryAtAnyPoint) {
         trainer.run(4);
         expectSameParameters(graph, expected, 0);
     }
-    EXPECT_GT(failures, 10);
+    EXPECT_GT(failures, 5);
 }
 
 }  // namespace

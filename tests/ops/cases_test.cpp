@@ -13,6 +13,7 @@
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/reduction.hpp>
+#include <nd/replay.hpp>
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
@@ -283,6 +284,35 @@ protected:
         }
     }
 
+    void checkEachGradient() const {
+        const Storage exact{{Float64, Float64}};
+        for (const Inputs& inputs : row.variants) {
+            const Trial trial{inputs, exact};
+            if (inputs.empty() || !resultType(row.traits, trial.arguments)) {
+                continue;
+            }
+            Sampler sampler;
+            const Tensor weights = reference::tabulate(row.expected(trial.tensors).shape, [&](At) {
+                return sampler.next(belowOne, Float64);
+            });
+            std::vector<std::optional<Tensor>> all(inputs.size());
+            for (std::size_t i = 0; i < inputs.size(); ++i) {
+                if (trial.arguments[i].dtype() == Float64) {
+                    // An op saves less if only one input needs a gradient.
+                    std::vector<std::optional<Tensor>> one(inputs.size());
+                    one[i] = all[i] = centralDifferences(row, trial.tensors, i, weights.values);
+                    checkGradients(inputs, exact, weights, one);
+                }
+            }
+            for (const Storage& storage :
+                 {Storage{{Float64, Float64}, {Layout::Transposed, Layout::Strided}},
+                  Storage{{Float32, Float32}, {Layout::Reversed, Layout::Transposed}},
+                  Storage{{Float32, Float64}}, Storage{{DType::Float16, DType::Float16}}}) {
+                checkGradients(inputs, storage, weights, all);
+            }
+        }
+    }
+
     const Case& row = table()[GetParam()];
 };
 
@@ -327,31 +357,17 @@ TEST_P(EveryOp, WritesIntoOutIfItTakesOne) {
 }
 
 TEST_P(EveryOp, HasTheGradientOfItsReference) {
-    const Storage exact{{Float64, Float64}};
-    for (const Inputs& inputs : row.variants) {
-        const Trial trial{inputs, exact};
-        if (inputs.empty() || !resultType(row.traits, trial.arguments)) {
-            continue;
-        }
-        Sampler sampler;
-        const Tensor weights = reference::tabulate(
-            row.expected(trial.tensors).shape, [&](At) { return sampler.next(belowOne, Float64); });
-        std::vector<std::optional<Tensor>> all(inputs.size());
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            if (trial.arguments[i].dtype() == Float64) {
-                // An op saves less if only one input needs a gradient.
-                std::vector<std::optional<Tensor>> one(inputs.size());
-                one[i] = all[i] = centralDifferences(row, trial.tensors, i, weights.values);
-                checkGradients(inputs, exact, weights, one);
-            }
-        }
-        for (const Storage& storage :
-             {Storage{{Float64, Float64}, {Layout::Transposed, Layout::Strided}},
-              Storage{{Float32, Float32}, {Layout::Reversed, Layout::Transposed}},
-              Storage{{Float32, Float64}}, Storage{{DType::Float16, DType::Float16}}}) {
-            checkGradients(inputs, storage, weights, all);
-        }
-    }
+    checkEachGradient();
+}
+
+TEST_P(EveryOp, MatchesItsReferenceWithinACompiledFunction) {
+    Replay{device(), [&](ArrayList) {
+               for (const DType dtype : {Int32, DType::Float16, Float32}) {
+                   checkValues({{dtype, dtype}, {Layout::Compact, Layout::Reversed}});
+               }
+               checkEachGradient();
+               return std::vector<NDArray>{};
+           }}();
 }
 
 TEST_P(EveryOp, RefusesAStaleInputUnderItsOwnName) {

@@ -18,7 +18,6 @@ private:
     NDArray compute(const LayerCall& call) override {
         return call.input() + drop_(call, norm_(call, dense_(call, call.input())));
     }
-    bool isReplayable() const noexcept override { return true; }
     std::shared_ptr<Layer> cloneWith(Cloner& cloner) const override {
         return cloner.copy(*this, &Residual::dense_, &Residual::norm_, &Residual::drop_);
     }
@@ -41,7 +40,6 @@ private:
     NDArray compute(const LayerCall& call) override {
         return blocks_[1](call, blocks_[0](call, call.input()));
     }
-    bool isReplayable() const noexcept override { return true; }
     std::shared_ptr<Layer> cloneWith(Cloner& cloner) const override {
         return cloner.copy(*this, &Tower::blocks_);
     }
@@ -58,7 +56,6 @@ private:
     NDArray compute(const LayerCall& call) override {
         return matmul(call.input(), transpose(weight_));
     }
-    bool isReplayable() const noexcept override { return true; }
     std::shared_ptr<Layer> cloneWith(Cloner& cloner) const override {
         return cloner.copy(*this, &Head::weight_);
     }

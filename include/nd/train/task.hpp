@@ -44,11 +44,6 @@ struct Task {
     /// Whatever else fixes the result. It joins args.json, and must be the same on all ranks and in
     /// a resumed run.
     Settings settings{};
-
-    /// Whether a CUDA graph may stand in for `loss`, under the rules of `Replay`. One is recorded
-    /// for each value of `revision`, if the loss has several forms.
-    bool isReplayable = false;
-    std::function<std::uint64_t()> revision{};
 };
 
 }  // namespace nd::train

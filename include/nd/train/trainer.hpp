@@ -64,7 +64,6 @@ struct TrainerOptions {
 
     /// If it is empty, cross-entropy, with "accuracy" among the metrics.
     BatchMean loss{};
-    bool lossIsReplayable = false;  ///< as `Layer::isReplayable`, for a loss of your own
 
     /// Validation gives the means of the metrics over this data, and that of "loss".
     std::optional<DataSource> validation{};

@@ -27,16 +27,13 @@ struct Call {
     std::span<const Strided> in;
     const Strided& out;
 
-    DType inputType(std::size_t k) const { return k == 0 ? kernel.firstInput : compute; }
+    DType inputType(std::size_t k) const { return kernel.inputType(k, compute); }
 
     bool readsDirectly(std::size_t k, const Plane& plane) const {
-        return in[k].dtype == inputType(k) && (plane.columnStride == bytesOf(in[k].dtype) ||
-                                               (plane.columnStride == 0 && kernel.broadcasts));
+        return kernel.reads(k, compute, in[k].dtype, plane);
     }
 
-    bool writesDirectly(const Plane& plane) const {
-        return out.dtype == kernel.result && plane.columnStride == bytesOf(out.dtype);
-    }
+    bool writesDirectly(const Plane& plane) const { return kernel.writes(out.dtype, plane); }
 
     bool isDirect(const Block& block) const {
         for (std::size_t k = 0; k < in.size(); ++k) {
@@ -189,11 +186,6 @@ bool runAsRow(const Call& call, Extents shape) {
     }
     call.kernel.run(block);
     return true;
-}
-
-const MapKernel& findMap(MapOp op, DType compute) {
-    const MapKernel* kernel = isFloating(compute) ? findVectorMap(op, compute) : nullptr;
-    return kernel != nullptr ? *kernel : *findPlainMap(op, compute);
 }
 
 }  // namespace

@@ -22,6 +22,18 @@ struct MapKernel {
 
     /// Null, or as `run` for an op that memory bounds. It does not fetch the lines that it writes.
     void (*runPastCaches)(const Block& block) = nullptr;
+
+    DType inputType(std::size_t k, DType compute) const { return k == 0 ? firstInput : compute; }
+
+    /// Whether it can take input `k` as it is.
+    bool reads(std::size_t k, DType compute, DType dtype, const Plane& plane) const {
+        return dtype == inputType(k, compute) &&
+               (plane.columnStride == bytesOf(dtype) || (plane.columnStride == 0 && broadcasts));
+    }
+
+    bool writes(DType dtype, const Plane& plane) const {
+        return dtype == result && plane.columnStride == bytesOf(dtype);
+    }
 };
 
 /// The kernel for float32 or float64, or null if the op has no vector form.
@@ -29,5 +41,10 @@ const MapKernel* findVectorMap(MapOp op, DType compute);
 
 /// The kernel for an integer type or bool, or for a floating op that has no vector form.
 const MapKernel* findPlainMap(MapOp op, DType compute);
+
+inline const MapKernel& findMap(MapOp op, DType compute) {
+    const MapKernel* kernel = isFloating(compute) ? findVectorMap(op, compute) : nullptr;
+    return kernel != nullptr ? *kernel : *findPlainMap(op, compute);
+}
 
 }  // namespace nd::detail::cpu

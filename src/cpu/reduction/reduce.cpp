@@ -21,6 +21,7 @@ constexpr std::int64_t stripBytes = pageBytes;
 
 /// The longest row that is a leaf.
 constexpr std::int64_t leafBytes = 4 * pageBytes;
+static_assert(leafBytes == TermSource::mostBytes);
 
 /// Up to this many elements, setting up the tree would cost more than the arithmetic.
 constexpr std::int64_t tinyInput = 1024;
@@ -81,7 +82,7 @@ public:
 
 private:
     std::int64_t longestLeaf() const {
-        return input_.converts() ? ReduceInput::bufferBytes : leafBytes;
+        return input_.converts() && !input_.isComputed() ? ReduceInput::bufferBytes : leafBytes;
     }
     bool isLeaf(std::int64_t length) const { return length * itemBytes_ <= longestLeaf(); }
 
@@ -180,6 +181,26 @@ void reduceSegments(ReduceLeaves leaves, DType compute, const Lanes& lanes, std:
     });
 }
 
+/// `first(segments, to)` reduces the input to (outer, segments, inner). Returns whether it got its
+/// scratch.
+template <class First>
+bool reduceInSegments(ReduceLeaves leaves, DType compute, const Lanes& lanes, void* out,
+                      Scratch& scratch, const First& first) {
+    const std::int64_t segments = segmentsFor(lanes);
+    if (segments == 1) {
+        first(1, out);
+        return true;
+    }
+    const auto count = static_cast<std::size_t>(lanes.outer * segments * lanes.inner);
+    void* const partials = scratch.take(count * itemSize(compute));
+    if (partials != nullptr) {
+        first(segments, partials);
+        reduceSegments(leaves, compute, {lanes.outer, segments, lanes.inner}, 1,
+                       {partials, compute}, false, out);
+    }
+    return partials != nullptr;
+}
+
 /// Returns whether it got its scratch.
 bool reducePlainly(ReduceOp op, DType compute, Lanes lanes, const Sequence& in, void* out,
                    Scratch& scratch) {
@@ -190,19 +211,10 @@ bool reducePlainly(ReduceOp op, DType compute, Lanes lanes, const Sequence& in, 
         leaves.rows(in.data, lanes.outer, lanes.length, out);
         return true;
     }
-    const std::int64_t segments = segmentsFor(lanes);
-    if (segments == 1) {
-        reduceSegments(leaves, compute, lanes, 1, in, squares, out);
-        return true;
-    }
-    const auto count = static_cast<std::size_t>(lanes.outer * segments * lanes.inner);
-    void* const partials = scratch.take(count * itemSize(compute));
-    if (partials != nullptr) {
-        reduceSegments(leaves, compute, lanes, segments, in, squares, partials);
-        reduceSegments(leaves, compute, {lanes.outer, segments, lanes.inner}, 1,
-                       {partials, compute}, false, out);
-    }
-    return partials != nullptr;
+    return reduceInSegments(leaves, compute, lanes, out, scratch,
+                            [&](std::int64_t segments, void* to) {
+                                reduceSegments(leaves, compute, lanes, segments, in, squares, to);
+                            });
 }
 
 }  // namespace
@@ -217,6 +229,22 @@ Interval findNonzeros(const Lanes& lanes, const Sequence& in, std::int64_t lane,
     Tree{findReduceLeaves(ReduceOp::Max, DType::Bool), {in, DType::Bool, buffer}}.reduceSlab(
         piece.slab(lanes, index), reinterpret_cast<std::byte*>(found.data()));
     return {index * lanes.inner + first, index * lanes.inner + piece.columns.end};
+}
+
+void reduceFrom(Reducer reducer, DType compute, Lanes lanes, const TermSource& source, void* out,
+                Scratch& scratch) {
+    const ReduceLeaves leaves = findReduceLeaves(reducer.op, compute);
+    const auto first = [&](std::int64_t segments, void* to) {
+        forEachPiece(lanes, segments, [&](const Piece& piece) {
+            alignas(64) std::array<std::byte, TermSource::mostBytes> buffer;
+            Tree{leaves, {source, compute, buffer.data()}}.reducePiece(lanes, piece, segments,
+                                                                       static_cast<std::byte*>(to));
+        });
+    };
+    if (reduceInSegments(leaves, compute, lanes, out, scratch, first) && givesTotal(reducer.op) &&
+        isFloating(compute)) {
+        finishTotals(reducer, lanes, {nullptr, compute}, {out, compute}, &source);
+    }
 }
 
 void reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in, void* out,

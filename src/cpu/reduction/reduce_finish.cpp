@@ -15,7 +15,7 @@ namespace nd::detail::cpu {
 namespace {
 
 template <class Total>
-Total totalOf(const Lanes& lanes, const Sequence& in, std::int64_t lane) {
+Total totalOf(const Lanes& lanes, const Sequence& in, const TermSource* source, std::int64_t lane) {
     const auto load = visitType(in.dtype, []<class T>(std::type_identity<T>) {
         return +[](const void* data, std::int64_t offset) {
             return convertElement<double>(static_cast<const T*>(data)[offset]);
@@ -23,8 +23,14 @@ Total totalOf(const Lanes& lanes, const Sequence& in, std::int64_t lane) {
     });
     const std::int64_t first = lane / lanes.inner * lanes.length * lanes.inner + lane % lanes.inner;
     Total total = Total::identity();
+    constexpr std::int64_t atOnce = 256;
+    alignas(64) std::array<std::byte, atOnce * sizeof(double)> computed;
     for (std::int64_t i = 0; i < lanes.length; ++i) {
-        const double x = load(in.data, in.offsetOf(first + i * lanes.inner));
+        if (source != nullptr && i % atOnce == 0) {
+            source->fill(first + i, std::min(atOnce, lanes.length - i), computed.data());
+        }
+        const double x = source != nullptr ? load(computed.data(), i % atOnce)
+                                           : load(in.data, in.offsetOf(first + i * lanes.inner));
         if (std::isnan(x)) {
             return Total::of(x);
         }
@@ -33,14 +39,15 @@ Total totalOf(const Lanes& lanes, const Sequence& in, std::int64_t lane) {
     return total;
 }
 
-double reduceCarefully(Reducer reducer, const Lanes& lanes, const Sequence& in, std::int64_t lane) {
+double reduceCarefully(Reducer reducer, const Lanes& lanes, const Sequence& in,
+                       const TermSource* source, std::int64_t lane) {
     switch (reducer.op) {
         case ReduceOp::Sum:
-            return totalOf<GuardedSum<double>>(lanes, in, lane).over(reducer.divisor);
+            return totalOf<GuardedSum<double>>(lanes, in, source, lane).over(reducer.divisor);
         case ReduceOp::Prod:
-            return totalOf<GuardedProduct>(lanes, in, lane).value();
+            return totalOf<GuardedProduct>(lanes, in, source, lane).value();
         default:
-            return totalOf<GuardedSquares<double>>(lanes, in, lane)
+            return totalOf<GuardedSquares<double>>(lanes, in, source, lane)
                 .over(reducer.divisor, reducer.op == ReduceOp::Norm);
     }
 }
@@ -48,8 +55,9 @@ double reduceCarefully(Reducer reducer, const Lanes& lanes, const Sequence& in, 
 template <class T>
 class Finisher {
 public:
-    Finisher(Reducer reducer, const Lanes& lanes, const Sequence& in, void* out)
-        : reducer_(reducer), lanes_(lanes), in_(in), out_(static_cast<T*>(out)) {}
+    Finisher(Reducer reducer, const Lanes& lanes, const Sequence& in, const TermSource* source,
+             void* out)
+        : reducer_(reducer), lanes_(lanes), in_(in), source_(source), out_(static_cast<T*>(out)) {}
 
     void finish(Interval all) const {
         for (std::int64_t begin = all.begin; begin < all.end; begin += lanesTogether) {
@@ -93,7 +101,7 @@ private:
             if (isInRange(out_[lane]) != 0 || (mayBeZeros && !hasNonzero[lane - known.begin])) {
                 finishPlainly({lane, lane + 1});
             } else {
-                out_[lane] = static_cast<T>(reduceCarefully(reducer_, lanes_, in_, lane));
+                out_[lane] = static_cast<T>(reduceCarefully(reducer_, lanes_, in_, source_, lane));
             }
         }
     }
@@ -101,6 +109,7 @@ private:
     Reducer reducer_;
     Lanes lanes_;
     Sequence in_;
+    const TermSource* source_;
     T* out_;
     bool ofSquares_ = sumsSquares(reducer_.op);
     T least_ = ofSquares_ ? GuardedSquares<T>::leastPlain
@@ -110,12 +119,13 @@ private:
 
 }  // namespace
 
-void finishTotals(Reducer reducer, const Lanes& lanes, const Sequence& in, Compact out) {
+void finishTotals(Reducer reducer, const Lanes& lanes, const Sequence& in, Compact out,
+                  const TermSource* source) {
     parallelFor(lanes.outer * lanes.inner, reduceGrain, [&](std::int64_t begin, std::int64_t end) {
         if (out.dtype == DType::Float32) {
-            Finisher<float>{reducer, lanes, in, out.data}.finish({begin, end});
+            Finisher<float>{reducer, lanes, in, source, out.data}.finish({begin, end});
         } else {
-            Finisher<double>{reducer, lanes, in, out.data}.finish({begin, end});
+            Finisher<double>{reducer, lanes, in, source, out.data}.finish({begin, end});
         }
     });
 }

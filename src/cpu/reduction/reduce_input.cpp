@@ -6,7 +6,7 @@
 namespace nd::detail::cpu {
 
 void ReduceInput::fillBuffer(const Slab& slab) const {
-    std::byte* const to = buffer_->bytes.data();
+    std::byte* const to = buffer_;
     if (in_.isAdjacent()) {
         convertBox({slab.rows, slab.width}, std::array<std::int64_t, 2>{slab.stride, 1}.data(),
                    slab.offset, to);

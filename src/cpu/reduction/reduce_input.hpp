@@ -24,6 +24,24 @@ struct Slab {
     }
 };
 
+/// Computes the terms of a reduction as they are needed. Threads may ask at once.
+class TermSource {
+public:
+    /// The most bytes that are asked for at a time.
+    static constexpr std::int64_t mostBytes = 16 << 10;
+
+    /// Writes neighbours, in the compute type.
+    virtual void fill(std::int64_t offset, std::int64_t count, std::byte* to) const = 0;
+
+protected:
+    ~TermSource() = default;
+};
+
+/// As `reduce`, with its bits, for rows of more than `TermSource::mostBytes`. The op is none that
+/// sums squares or gives positions.
+void reduceFrom(Reducer reducer, DType compute, Lanes lanes, const TermSource& source, void* out,
+                Scratch& scratch);
+
 /// Gives one thread the terms of a reduction: side by side, and in the compute type.
 class ReduceInput {
 public:
@@ -45,7 +63,18 @@ public:
           compute_(compute),
           squares_(squares),
           converts_(squares || in.dtype != compute || !in.isAdjacent()),
-          buffer_(&buffer) {}
+          buffer_(buffer.bytes.data()) {}
+
+    /// For single rows. The buffer has `TermSource::mostBytes`.
+    ReduceInput(const TermSource& source, DType compute, std::byte* buffer)
+        : in_(nullptr, compute),
+          compute_(compute),
+          squares_(false),
+          converts_(true),
+          buffer_(buffer),
+          source_(&source) {}
+
+    bool isComputed() const { return source_ != nullptr; }
 
     /// Whether the terms go through the buffer.
     bool converts() const { return converts_; }
@@ -53,7 +82,10 @@ public:
 
     /// Some neighbours as an input that needs no conversion. It lasts until the next read.
     ReduceInput converted(std::int64_t offset, std::int64_t count) const {
-        return {{read({offset, 1, count, count}).data, compute_}, compute_, *buffer_};
+        ReduceInput near = *this;
+        near.in_ = {read({offset, 1, count, count}).data, compute_};
+        near.squares_ = near.converts_ = false;
+        return near;
     }
 
     /// The slab where it is or, if it is converted, in a buffer that the next call reuses.
@@ -61,8 +93,8 @@ public:
         if (!converts_) {
             return {elementAt(slab.offset), slab.stride};
         }
-        fillBuffer(slab);
-        return {buffer_->bytes.data(), slab.width};
+        source_ != nullptr ? source_->fill(slab.offset, slab.width, buffer_) : fillBuffer(slab);
+        return {buffer_, slab.width};
     }
 
 private:
@@ -80,7 +112,8 @@ private:
     DType compute_;
     bool squares_;
     bool converts_;
-    Buffer* buffer_;
+    std::byte* buffer_;
+    const TermSource* source_ = nullptr;
 };
 
 }  // namespace nd::detail::cpu

@@ -95,7 +95,9 @@ void reduceToPositions(ReduceOp op, DType compute, Lanes lanes, const Sequence& 
 Interval findNonzeros(const Lanes& lanes, const Sequence& in, std::int64_t lane,
                       std::span<bool> found);
 
-/// Turns the plain floating sums or products of `in`, which `out` holds, into the results.
-void finishTotals(Reducer reducer, const Lanes& lanes, const Sequence& in, Compact out);
+/// Turns the plain floating sums or products of `in`, which `out` holds, into the results. With a
+/// source, `in` has only the dtype.
+void finishTotals(Reducer reducer, const Lanes& lanes, const Sequence& in, Compact out,
+                  const TermSource* source = nullptr);
 
 }  // namespace nd::detail::cpu

@@ -62,7 +62,8 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
         Pack<T> variance = place.read(part.variance);
         const auto t = static_cast<T>(load<std::int64_t>(part.steps, 0));
         const double rate =
-            part.rate * (call.rateFactor != nullptr ? load<double>(call.rateFactor, 0) : 1);
+            part.rate *
+            (call.rateFactor != nullptr ? load<double>(call.rateFactor, 0) : call.factor);
         const T stepSize = static_cast<T>(rate) / -std::expm1(t * logOfBeta1);
         const T deviationScale = 1 / std::sqrt(-std::expm1(t * logOfBeta2));
         const auto kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1);

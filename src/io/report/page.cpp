@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <fmt/ranges.h>
+
 #include "core/byte_text.hpp"
 #include "io/report/chart.hpp"
 #include "io/report/html_text.hpp"
@@ -53,6 +55,11 @@ ul { display: grid; grid-template-columns: repeat(auto-fill, minmax(200px, 1fr))
 li { position: relative; padding-left: 20px; font-weight: 500; overflow-wrap: anywhere }
 li::before { content: ""; position: absolute; left: 0; top: 4px; width: 12px; height: 12px;
   border-radius: 3px; background: var(--colour) }
+h2 { margin: 28px 0 0; font-size: 16px; font-weight: 600 }
+table { width: 100%; margin-top: 8px; border-collapse: collapse }
+th, td { padding: 4px 8px; border-bottom: 1px solid var(--rule); text-align: left }
+th { color: var(--faint); font-weight: 500 }
+tr > :nth-child(n + 4) { text-align: right; white-space: nowrap }
 )css";
 
 /// Each colour's class, and a rule that fades the others while its entry in the legend is hovered.
@@ -118,6 +125,37 @@ std::string legend(const CycleSummary& summary) {
     return html;
 }
 
+std::string stepRow(const TracedStep& step, std::size_t number, double allSeconds) {
+    std::string note = step.ops.size() > 1 ? counted(step.ops.size(), "kernel") + " fused" : "";
+    if (step.isRepeated) {
+        note += note.empty() ? "computed again" : ", computed again";
+    }
+    return fmt::format("<tr><td>{}<td>{}<td>{}<td>{:.1f} &micro;s<td>{:.1f}%\n", number,
+                       escapeHtml(fmt::to_string(fmt::join(step.ops, " + "))), note,
+                       step.seconds * 1e6, allSeconds > 0 ? 100 * step.seconds / allSeconds : 0);
+}
+
+/// Empty unless a compiled function ran in the cycle.
+std::string stepTable(const std::vector<TracedStep>& steps) {
+    if (steps.empty()) {
+        return "";
+    }
+    double seconds = 0;
+    std::size_t kernels = 0;
+    for (const TracedStep& step : steps) {
+        seconds += step.seconds;
+        kernels += step.ops.size();
+    }
+    std::string html = fmt::format(
+        "<h2>Compiled steps</h2>\n<p>{} ran as {}, in {:.3f} ms.</p>\n<table>\n"
+        "<tr><th>Step<th>Ops<th>Note<th>Time<th>Share\n",
+        counted(kernels, "kernel"), counted(steps.size(), "step"), seconds * 1e3);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+        html += stepRow(steps[i], i + 1, seconds);
+    }
+    return html + "</table>\n";
+}
+
 }  // namespace
 
 std::string reportPage(const CycleTrace& trace) {
@@ -140,14 +178,15 @@ std::string reportPage(const CycleTrace& trace) {
 {figures}</dl>
 {chart}<ul>
 {legend}</ul>
-</body>
+{steps}</body>
 </html>
 )html",
         fmt::arg("workspace", escapeHtml(trace.workspace)), fmt::arg("style", styleSheet),
         fmt::arg("colours", colourRules()), fmt::arg("cycle", withCommas(trace.cycle)),
         fmt::arg("arrays", counted(summary.all().count, "array")), fmt::arg("warning", warning),
         fmt::arg("figures", headlineFigures(trace, summary)),
-        fmt::arg("chart", drawChart(trace, summary)), fmt::arg("legend", legend(summary)));
+        fmt::arg("chart", drawChart(trace, summary)), fmt::arg("legend", legend(summary)),
+        fmt::arg("steps", stepTable(trace.steps)));
 }
 
 }  // namespace nd::detail

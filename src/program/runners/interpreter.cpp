@@ -6,7 +6,6 @@
 
 #include "array/grad_mode.hpp"
 #include "array/value_table.hpp"
-#include "core/assigned.hpp"
 #include "core/fail.hpp"
 #include "primitive/apply.hpp"
 #include "program/runners/frame.hpp"
@@ -25,7 +24,7 @@ public:
         std::byte* bytes = inline_.data();
         if (size * sizeof(T) > inline_.size()) {
             buffer_ = newHostBuffer(op, size * sizeof(T) + alignof(T));
-            bytes = alignUp(asBuffer(buffer_).read(op), alignof(T));
+            bytes = alignUp(asBuffer(buffer_).address(), alignof(T));
         }
         items_ = {reinterpret_cast<T*>(bytes), size};
         std::uninitialized_value_construct(items_.begin(), items_.end());
@@ -116,13 +115,8 @@ public:
         for (std::size_t i = 0; i < std::min(results.size(), bits); ++i) {
             request.unwanted |= i >= step.outputs.size() || step.outputs[i] == absent ? 1U << i : 0;
         }
-        if (onHost) {
-            request.device = Device::cpu();
-            const Assigned hidden{activeCapture, nullptr};  // a replay would find the same results
-            applyAny(step.primitive, request);
-        } else {
-            applyAny(step.primitive, request);
-        }
+        request.device = onHost ? Device::cpu() : device_;
+        applyAny(step.primitive, request);
         auto& table = onHost ? known_ : values_;
         for (std::size_t i = 0; i < step.outputs.size(); ++i) {
             if (step.outputs[i] != absent) {
@@ -195,6 +189,7 @@ private:
         if (!isKnown(id)) {
             return value = value.to(device_);
         }
+        const Suspension suspended;
         const Tensor source = Tensor::of(at(id));
         return value = constantOn(op, source.shape, source.dtype, device_, [&](std::byte* data) {
                    cpuBackend.copy(source.shape, source.strided(),

@@ -36,7 +36,7 @@ void WorkspaceRunner::runSteps(ArrayList inputs) {
 NDArray WorkspaceRunner::arrayFor(ValueId value) {
     const Tensor& tensor = frame()[value];
     if (const Ref& buffer = buffers_[value]) {
-        const std::int64_t offset = (tensor.data - asBuffer(buffer).address()) /
+        const std::int64_t offset = (tensor.data - asBuffer(buffer).unreadAddress(op())) /
                                     static_cast<std::int64_t>(itemSize(tensor.dtype));
         return ArrayAccess::view(buffer, tensor.dtype, {tensor.shape, tensor.strides, offset});
     }

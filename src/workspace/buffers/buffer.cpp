@@ -27,7 +27,7 @@ private:
 }  // namespace
 
 WorkspaceCore* Buffer::workspace() const noexcept {
-    return state() >= State::Attached ? &static_cast<WorkspaceCore&>(home()) : nullptr;
+    return state() >= State::Attached && !isLost_ ? &static_cast<WorkspaceCore&>(home()) : nullptr;
 }
 
 bool Buffer::isWhereNewOnesGo() const noexcept {
@@ -58,6 +58,32 @@ void Buffer::settle(Drop drop) noexcept {
     home().destroyExactly(*this);  // a workspace makes no derived buffer
 }
 
+std::byte* Buffer::addressFor(const char* op, Access access) {
+    if (Backlog* const backlog = Backlog::active();
+        backlog != nullptr && backlog->device == device_) {
+        return backlog->standInFor(op, *this, access);
+    }
+    if (holds() != 0) {
+        Backlog::clearWayTo(*this, access);
+        check(op);
+    }
+    return addressForRun(access);
+}
+
+std::byte* Buffer::onHost(const char* op, Access access) {
+    check(op);
+    if (access != Access::Read) {
+        raiseVersion(op);
+    } else {
+        tellWatches(op, false);
+    }
+    if (holds() != 0) [[unlikely]] {
+        Backlog::clearWayTo(*this, access);
+        check(op);
+    }
+    return mirror_ ? mirror().onHost(op, access) : data_;
+}
+
 void Buffer::pin(std::span<const std::byte> bytes) noexcept {
     // A buffer that another thread pins has been visited, and so stays whole.
     if (state() == State::Attached) {
@@ -85,6 +111,11 @@ void Buffer::visit(const char* op) const {
     }
     if (seen != State::Stale) {
         return;
+    }
+    if (isLost_) {
+        fail<StaleArrayError>(
+            "{}: the array has no elements, since the compiled function that made it has failed",
+            op);
     }
     fail<StaleArrayError>(
         "{}: the array was made in {}.\n"

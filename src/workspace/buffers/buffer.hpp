@@ -9,11 +9,12 @@
 
 #include <nd/device.hpp>
 
+#include "workspace/backlog/backlog.hpp"
 #include "workspace/buffers/buffer_watch.hpp"
 #include "workspace/buffers/home.hpp"
 #include "workspace/buffers/leaf_list.hpp"
 #include "workspace/buffers/record.hpp"
-#include "workspace/device/capture.hpp"
+#include "workspace/device/mirror.hpp"
 #include "workspace/memory/heap_bytes.hpp"
 #include "workspace/placement/placement.hpp"
 
@@ -49,28 +50,36 @@ public:
 
     // These three give the bytes, and each calls `check`.
 
-    /// The address for a kernel of the buffer's device that this thread calls next.
+    /// The address for a kernel of the buffer's device that this thread calls next. It may be the
+    /// stand-in of a `Backlog`, so no other code may follow it.
     std::byte* read(const char* op) {
         check(op);
         tellWatches(op, false);
-        return mirror_ ? onDevice(Access::Read) : data_;
+        return isPlain() ? data_ : addressFor(op, Access::Read);
     }
 
     /// As `read`, and raises the version. Throws `Error` if the bytes are read-only.
     std::byte* write(const char* op) {
         check(op);
         raiseVersion(op);
-        if (mirror_) [[unlikely]] {
-            return onDevice(Access::Write);
-        }
-        interruptCapture("it writes to an array on the host");
-        return data_;
+        return isPlain() ? data_ : addressFor(op, Access::Write);
     }
 
     /// The address for the host's own code, on whichever device the buffer is.
     std::byte* onHost(const char* op, Access access);
 
-    /// What `read` would return, for comparisons after a `check`.
+    /// What `read` would return, for a view that may never be read. It follows a `check`.
+    std::byte* unreadAddress(const char* op) {
+        Backlog* const backlog = Backlog::active();
+        return (backlog != nullptr && backlog->device == device_) || holds() != 0
+                   ? addressFor(op, Access::Read)
+                   : data_;
+    }
+
+    /// The end of `read` and `write`, without their checks.
+    std::byte* addressFor(const char* op, Access access);
+
+    /// Where its bytes are, for comparisons after a `check`. A lazy buffer has none.
     std::byte* address() const noexcept { return data_; }
 
     /// For a buffer on a GPU that is not stale.
@@ -79,12 +88,31 @@ public:
     /// Moves a buffer on the heap, and so all its views. No other thread may be using it.
     void moveTo(const char* op, Device device);
 
-    // The references of captures keep the bytes alive, but do not count as users.
+    bool isShared() const noexcept { return owners() > 1; }
 
-    void addCapture() noexcept { ++captures_; }
-    void removeCapture() noexcept { --captures_; }
-    bool hasOwner() const noexcept { return references() > captures_; }
-    bool isShared() const noexcept { return references() > 1U + captures_; }
+    // For the run of a backlog.
+
+    /// Gives a lazy buffer its bytes. Any other thread than its own takes them from the heap.
+    void place(const char* op, bool isOwnThread);
+
+    /// The bytes that a lazy buffer is going to get.
+    std::size_t lazyCapacity() const noexcept {
+        return state() == State::Heap && !mirror_ ? roundUp(size_, defaultAlignment) : size_;
+    }
+
+    /// As `addressFor`, for the backlog that holds it.
+    std::byte* addressForRun(Access access) { return mirror_ ? mirror().onDevice(access) : data_; }
+
+    bool isInDeviceBlock() const noexcept { return lease_ == Lease::DeviceBlock; }
+
+    /// Says that the kernels which were to fill a lazy buffer have failed. It is then stale.
+    void lose() noexcept;
+
+    /// Says that a write has raised the version, and has then not happened.
+    void noteMissedWrite() noexcept { hasMissedWrite_ = true; }
+    bool takeMissedWrite() noexcept {
+        return hasMissedWrite_ && std::exchange(hasMissedWrite_, false);
+    }
 
     State state() const noexcept { return state_.load(std::memory_order_acquire); }
     std::uint64_t version() const noexcept { return version_.load(std::memory_order_relaxed); }
@@ -124,10 +152,13 @@ public:
     }
 
     /// Whether the user has ever got a pointer to it, through which no use is seen.
-    bool isExposed() const noexcept { return isExposed_.load(std::memory_order_relaxed); }
-    void expose() noexcept {
-        if (!isExposed()) {
-            isExposed_.store(true, std::memory_order_relaxed);
+    bool isExposed() const noexcept { return exposure_.load(std::memory_order_relaxed) != 0; }
+    bool isExposedToWrites() const noexcept {
+        return exposure_.load(std::memory_order_relaxed) > 1;
+    }
+    void expose(bool toWrites) noexcept {
+        if (!(toWrites ? isExposedToWrites() : isExposed())) {
+            exposure_.fetch_or(toWrites ? 2 : 1, std::memory_order_relaxed);
         }
     }
 
@@ -149,7 +180,7 @@ private:
     friend class WorkspaceCore;
     friend Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment);
     friend Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory);
-    friend Ref aliasOf(const Buffer& original);
+    friend Ref lazyBuffer(const char* op, std::size_t bytes, Backlog& backlog);
     friend Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner);
 
     static constexpr std::uint64_t unsealed = UINT64_MAX;
@@ -169,10 +200,12 @@ private:
         version_.store(version() + 1, std::memory_order_relaxed);
     }
 
-    std::byte* onDevice(Access access);
+    bool isPlain() const noexcept { return activeStandIn == nullptr && holds() == 0 && !mirror_; }
+
     void visit(const char* op) const;
     [[noreturn]] static void throwReadOnly(const char* op);
 
+    std::atomic<std::uint32_t> pins_{0};
     std::byte* data_ = nullptr;
     HeapBytes owned_;  // unless the bytes are foreign or in a block
     Ref mirror_;       // on a GPU
@@ -182,12 +215,13 @@ private:
     std::uint64_t sealedVersion_ = unsealed;
     std::uint64_t bornIn_ = watchNumber;
     Device device_;
-    std::atomic<std::uint32_t> pins_{0};
-    std::atomic<std::uint32_t> captures_{0};
+
     mutable std::atomic<State> state_{State::Heap};
     bool readOnly_ = false;
     bool isLeaf_ = false;
-    std::atomic<bool> isExposed_{false};
+    bool isLost_ = false;
+    bool hasMissedWrite_ = false;
+    std::atomic<std::uint8_t> exposure_{0};
 
     // Set for a buffer from a workspace, and changed only by that workspace's holder.
     enum class Lease : std::uint8_t { None, Block, Spill, DeviceBlock, DeviceSpill };
@@ -203,21 +237,26 @@ inline Buffer& asBuffer(const Ref& ref) noexcept {
     return static_cast<Buffer&>(*ref.get());
 }
 
-/// A buffer in the thread's current workspace, or on the heap if there is none. This is the one
-/// allocation path of results, temporaries and kernel scratch.
+// These two have their bytes at once, whatever a backlog does.
 Ref newHostBuffer(const char* op, std::size_t bytes);
 Ref newDeviceBuffer(const char* op, std::size_t bytes, Device device);
 
+/// One on the backlog's device. It is lazy if its workspace can give it bytes later.
+Ref lazyBuffer(const char* op, std::size_t bytes, Backlog& backlog);
+
+/// A buffer in the thread's current workspace, or on the heap if there is none. This is the one
+/// allocation path of results, temporaries and kernel scratch.
 inline Ref newBuffer(const char* op, std::size_t bytes, Device device) {
+    if (Backlog* const backlog = Backlog::active(); backlog != nullptr && backlog->device == device)
+        [[unlikely]] {
+        return lazyBuffer(op, bytes, *backlog);
+    }
     return device == Device::cpu() ? newHostBuffer(op, bytes) : newDeviceBuffer(op, bytes, device);
 }
 
 Ref heapBuffer(const char* op, std::size_t bytes, std::size_t alignment = defaultAlignment);
 Ref heapBuffer(const char* op, std::size_t bytes, Device device);
 Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory);
-
-/// A buffer on the device bytes of another, which it does not keep alive. It is for kernels alone.
-Ref aliasOf(const Buffer& original);
 
 /// A buffer on the caller's bytes. It holds `owner` until its last reference goes.
 Ref foreignBuffer(void* data, bool writable, std::shared_ptr<const void> owner);

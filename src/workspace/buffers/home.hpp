@@ -118,7 +118,7 @@ private:
 
     // A buffer record fits the smallest chunk, and a tape node with a few saved arrays the larger
     // ones.
-    static constexpr std::size_t smallestChunk = 176;
+    static constexpr std::size_t smallestChunk = 192;
 
     void* takeChunk(std::uint32_t sizeClass, std::size_t bytes);
     void* takeChunkSlowly(std::uint32_t sizeClass, std::size_t bytes);

@@ -5,24 +5,28 @@
 namespace nd::detail {
 
 void retain(Record& record) noexcept {
-    record.references_.fetch_add(1, std::memory_order_relaxed);
+    record.counts_.fetch_add(1, std::memory_order_relaxed);
 }
 
 void release(Record& record) noexcept {
+    record.drop(1);
+}
+
+void Record::drop(std::uint64_t counts) noexcept {
     // Only the home's holder can take a reference without having one, so its last needs no lock.
-    if (record.references() == 1 && record.home_->isOpenHere()) {
-        record.references_.store(0, std::memory_order_relaxed);
-        record.dispose();
-    } else if (record.references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-        record.dispose();
+    if (this->counts() == counts && home_->isOpenHere()) {
+        counts_.store(0, std::memory_order_relaxed);
+        dispose();
+    } else if (counts_.fetch_sub(counts, std::memory_order_acq_rel) == counts) {
+        dispose();
     }
 }
 
 Ref Record::tryRetain() noexcept {
     // Seeing 0 lets the caller reuse the bytes, so it must follow their last use on other threads.
-    std::uint32_t count = references_.load(std::memory_order_acquire);
+    std::uint64_t count = counts();
     while (count != 0) {
-        if (references_.compare_exchange_weak(count, count + 1, std::memory_order_acquire)) {
+        if (counts_.compare_exchange_weak(count, count + 1, std::memory_order_acquire)) {
             return Ref{this};
         }
     }

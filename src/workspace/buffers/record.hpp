@@ -71,9 +71,33 @@ class Record : public Returned, public Link {
 public:
     Home& home() const noexcept { return *home_; }
 
-    std::uint32_t references() const noexcept {
-        return references_.load(std::memory_order_acquire);
+    std::uint32_t references() const noexcept { return static_cast<std::uint32_t>(counts()); }
+
+    // A *hold* is the reference of a `Backlog`, whose kernels are still to use a buffer. It keeps
+    // the record alive, but does not count as an owner. Its weight tells whether they write.
+
+    static constexpr std::uint64_t holdWeight = std::uint64_t{1} << 32;
+    static constexpr std::uint64_t writerWeight = std::uint64_t{1} << 48;
+
+    /// The sum of their weights.
+    std::uint64_t holds() const noexcept { return counts() / holdWeight * holdWeight; }
+
+    std::uint32_t owners() const noexcept {
+        const std::uint64_t all = counts();
+        return static_cast<std::uint32_t>(all) - static_cast<std::uint16_t>(all / holdWeight);
     }
+
+    /// Begins a hold, or adds to the weight of one.
+    void hold(std::uint64_t weight, bool begins) noexcept {
+        counts_.fetch_add(weight + (begins ? 1 : 0), std::memory_order_relaxed);
+    }
+
+    /// Begins a hold on a record that has one reference, which no other thread has seen.
+    void holdNew(std::uint64_t weight) noexcept {
+        counts_.store(weight + 2, std::memory_order_relaxed);
+    }
+
+    void releaseHold(std::uint64_t weight) noexcept { drop(weight + 1); }
 
     /// A new reference, or none if the last is gone and the record is on its way home.
     Ref tryRetain() noexcept;
@@ -96,9 +120,12 @@ private:
     friend void retain(Record& record) noexcept;
     friend void release(Record& record) noexcept;
 
-    std::atomic<std::uint32_t> references_{1};
-    std::uint32_t sizeClass_ = 0;
+    std::uint64_t counts() const noexcept { return counts_.load(std::memory_order_acquire); }
+    void drop(std::uint64_t counts) noexcept;
+
+    std::atomic<std::uint64_t> counts_{1};  // the references, plus the weights of the holds
     Home* home_ = nullptr;
+    std::uint32_t sizeClass_ = 0;
 };
 
 }  // namespace nd::detail

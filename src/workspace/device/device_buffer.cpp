@@ -7,41 +7,6 @@
 #include "workspace/scopes/thread_state.hpp"
 
 namespace nd::detail {
-namespace {
-
-Ref newMirror(Home& home, DeviceMemory memory) {
-    return Ref{&home.make<Mirror>(0, memory)};
-}
-
-/// A mirror on the heap, with bytes of its own.
-Ref ownedMirror(const char* op, DeviceMemory memory, std::size_t bytes) {
-    Ref mirror = newMirror(ThreadState::get().heapHome(), memory);
-    DeviceBytes owned{op, memory, std::max<std::size_t>(bytes, 1), deviceAlignment};
-    std::byte* const data = owned.data();
-    static_cast<Mirror*>(mirror.get())->attach(memory.gpu->queue(), data, bytes, std::move(owned));
-    return mirror;
-}
-
-}  // namespace
-
-std::byte* Buffer::onDevice(Access access) {
-    if (activeCapture != nullptr) {
-        activeCapture->noteUse(*this, access);
-    }
-    return mirror().onDevice(access);
-}
-
-std::byte* Buffer::onHost(const char* op, Access access) {
-    check(op);
-    interruptCapture("the host reads or writes an array");
-    if (access != Access::Read) {
-        raiseVersion(op);
-    } else {
-        tellWatches(op, false);
-    }
-    return mirror_ ? mirror().onHost(op, access) : data_;
-}
-
 void Buffer::moveTo(const char* op, Device device) {
     if (device == device_) {
         return;
@@ -49,6 +14,7 @@ void Buffer::moveTo(const char* op, Device device) {
     if (state() != State::Heap || isPinned() || lease_ != Lease::None) {
         fail("{}: the array cannot move, since its memory is lent or is not nd's own", op);
     }
+    Backlog::clearWayTo(*this, Access::Write);
     size_ = mirror_ ? mirror().size() : size_;
     const Ref moved = heapBuffer(op, size_, device);
     Buffer& other = asBuffer(moved);
@@ -68,30 +34,13 @@ Ref heapBuffer(const char* op, std::size_t bytes, Device device) {
 }
 
 Ref heapBuffer(const char* op, std::size_t bytes, DeviceMemory memory) {
-    Ref mirror = ownedMirror(op, memory, bytes);
-    auto& buffer = ThreadState::get().heapHome().make<Buffer>(0);
-    Ref ref{&buffer};
-    buffer.mirror_ = std::move(mirror);
-    buffer.data_ = buffer.mirror().address();
-    buffer.size_ = bytes;
-    buffer.device_ = memory.gpu->device();
-    if (activeCapture != nullptr) {
-        activeCapture->noteHeapBuffer(buffer);
-    }
-    return ref;
-}
-
-Ref aliasOf(const Buffer& original) {
     Home& home = ThreadState::get().heapHome();
-    Ref mirror = newMirror(home, original.mirror().memory());
     auto& buffer = home.make<Buffer>(0);
     Ref ref{&buffer};
-    buffer.mirror_ = std::move(mirror);
-    buffer.mirror().attach(buffer.mirror().gpu().queue(), original.data_, original.mirror().size());
-    buffer.data_ = original.data_;
-    buffer.size_ = original.size_;
-    buffer.device_ = original.device_;
-    buffer.state_.store(Buffer::State::Foreign, std::memory_order_relaxed);
+    buffer.mirror_ = Ref{&home.make<Mirror>(0, memory, bytes)};
+    buffer.data_ = buffer.mirror().attachOwn(op);
+    buffer.size_ = bytes;
+    buffer.device_ = memory.gpu->device();
     return ref;
 }
 
@@ -122,24 +71,28 @@ DeviceArena& WorkspaceCore::partOn(Gpu& gpu) {
 }
 
 Ref WorkspaceCore::allocateOn(const char* op, std::size_t bytes, Gpu& gpu) {
-    DeviceArena& part = partOn(gpu);
-    const Queue& queue = gpu.queue();
-    Buffer& buffer = makeBuffer(op, bytes);
-    Ref ref{&buffer};
-    buffer.device_ = gpu.device();
-    buffer.mirror_ = newMirror(*this, part.memory);
+    Ref buffer = makeWithoutBytes(op, bytes, gpu.device());
+    leaseOnDevice(op, asBuffer(buffer));
+    return buffer;
+}
+
+void WorkspaceCore::addMirror(Buffer& buffer, std::size_t bytes, Device device) {
+    buffer.mirror_ = Ref{&make<Mirror>(0, partOn(Gpu::of(device)).memory, bytes)};
+    buffer.device_ = device;
+}
+
+void WorkspaceCore::leaseOnDevice(const char* op, Buffer& buffer) {
+    DeviceArena& part = partOn(buffer.mirror().gpu());
+    const Queue& queue = buffer.mirror().gpu().queue();
     DeviceBytes owned;
-    if (bytes == 0) {
+    if (buffer.size_ == 0) {
         buffer.data_ = noBytes();
     } else if (buffer.data_ = usesBlock_ ? part.arena.place(op, buffer.size_) : nullptr;
                buffer.data_ != nullptr) {
         buffer.lease_ = Buffer::Lease::DeviceBlock;
-        if (activeCapture != nullptr) {
-            activeCapture->noteBlock(*this, part);
-        }
+
         part.uses.write(queue);
     } else {
-        interruptCapture("its workspace has not settled");
         Spill spill = usesBlock_ ? part.arena.overflow(op, buffer.size_)
                                  : part.arena.divert(op, buffer.size_);
         buffer.data_ = spill.data;
@@ -147,8 +100,7 @@ Ref WorkspaceCore::allocateOn(const char* op, std::size_t bytes, Gpu& gpu) {
         buffer.lease_ = Buffer::Lease::DeviceSpill;
         owned = std::move(spill.onDevice);
     }
-    buffer.mirror().attach(queue, buffer.data_, bytes, std::move(owned));
-    return ref;
+    buffer.mirror().attach(queue, buffer.data_, std::move(owned));
 }
 
 void WorkspaceCore::endDeviceLease(const Buffer& buffer, Buffer::Lease lease, Drop drop) noexcept {
@@ -165,7 +117,6 @@ void WorkspaceCore::endDeviceLease(const Buffer& buffer, Buffer::Lease lease, Dr
 bool WorkspaceCore::expireOnDevice(Buffer& buffer, bool survives) noexcept {
     std::byte* data = buffer.data_;
     if (survives) {
-        interruptCapture("it makes an array that outlives the call");
         try {
             data = buffer.lease_ == Buffer::Lease::DeviceBlock
                        ? buffer.mirror().moveOut(alignment())

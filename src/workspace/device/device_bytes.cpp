@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "workspace/device/capture.hpp"
 #include "workspace/memory/heap_bytes.hpp"
 
 namespace nd::detail {
@@ -52,7 +51,7 @@ void DeviceBytes::release(StreamSet users) noexcept {
     if (gpu == nullptr) {
         return;
     }
-    interruptCapture("it gave device memory back");
+
     try {
         const Queue& queue = gpu->anyOf(users);
         gpu->order(queue, users);

@@ -1,14 +1,21 @@
 #include "workspace/device/mirror.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace nd::detail {
 
-void Mirror::attach(const Queue& queue, std::byte* data, std::size_t bytes, DeviceBytes owned) {
+void Mirror::attach(const Queue& queue, std::byte* data, DeviceBytes owned) {
     data_ = data;
-    bytes_ = bytes;
     owned_ = std::move(owned);
     uses_.write(queue);
+}
+
+std::byte* Mirror::attachOwn(const char* op) {
+    DeviceBytes owned{op, memory_, std::max<std::size_t>(bytes_, 1), deviceAlignment};
+    std::byte* const data = owned.data();
+    attach(gpu().queue(), data, std::move(owned));
+    return data;
 }
 
 std::byte* Mirror::onDevice(Access access) {

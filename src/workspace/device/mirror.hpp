@@ -19,10 +19,13 @@ enum class Access : std::uint8_t {
 /// `DeviceMemory` is both sides at once. Any thread may use it.
 class Mirror final : public Record {
 public:
-    explicit Mirror(DeviceMemory memory) noexcept : memory_(memory) {}
+    Mirror(DeviceMemory memory, std::size_t bytes) noexcept : memory_(memory), bytes_(bytes) {}
 
     /// Takes bytes that are ready in the order of `queue`, and owns them if `owned` does.
-    void attach(const Queue& queue, std::byte* data, std::size_t bytes, DeviceBytes owned = {});
+    void attach(const Queue& queue, std::byte* data, DeviceBytes owned = {});
+
+    /// Takes bytes from the heap, and returns them.
+    std::byte* attachOwn(const char* op);
 
     /// The address for work that the calling thread's stream gets next.
     std::byte* onDevice(Access access);
@@ -55,7 +58,7 @@ private:
 
     DeviceMemory memory_;
     std::byte* data_ = nullptr;
-    std::size_t bytes_ = 0;
+    std::size_t bytes_;
     DeviceBytes owned_;
 
     std::mutex mutex_;

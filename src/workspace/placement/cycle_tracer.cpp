@@ -32,6 +32,15 @@ void CycleTracer::noteDeath(const std::byte* data) noexcept {
     }
 }
 
+void CycleTracer::noteStep(std::span<const char* const> ops, double seconds,
+                           bool isRepeated) noexcept {
+    try {
+        current_.steps.push_back({{ops.begin(), ops.end()}, seconds, isRepeated});
+    } catch (const std::bad_alloc&) {
+        current_.complete = false;
+    }
+}
+
 void CycleTracer::end(const std::string& workspace) noexcept {
     for (const auto& [data, index] : liveRequests_) {
         current_.requests[index].death = current_.duration;

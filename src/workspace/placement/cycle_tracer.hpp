@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +20,13 @@ struct TracedRequest {
     std::size_t death = 0;
 };
 
+/// One step of a compiled program.
+struct TracedStep {
+    std::vector<std::string> ops;  ///< several if they were fused
+    double seconds = 0;
+    bool isRepeated = false;  ///< to compute again what was dropped for lack of room
+};
+
 struct CycleTrace {
     std::string workspace;
     std::uint64_t cycle = 0;   ///< counted from 1
@@ -27,16 +35,18 @@ struct CycleTrace {
     std::size_t duration = 0;             ///< a request that outlives the cycle dies at this time
     bool complete = true;                 ///< false if requests are missing, for lack of memory
     std::vector<TracedRequest> requests;  ///< in order of birth
+    std::vector<TracedStep> steps;
 };
 
 /// Records a workspace's cycles, and keeps the latest of those with the highest peak.
 class CycleTracer {
 public:
-    // These four are called by the thread that has the workspace open.
+    // These five are called by the thread that has the workspace open.
     void begin(std::uint64_t cycle, std::size_t capacity) noexcept;
     void noteBirth(const char* op, const std::byte* data, std::size_t bytes,
                    std::optional<std::size_t> offset) noexcept;
     void noteDeath(const std::byte* data) noexcept;
+    void noteStep(std::span<const char* const> ops, double seconds, bool isRepeated) noexcept;
     void end(const std::string& workspace) noexcept;
 
     /// The trace that was kept, if a cycle has ended. Any thread may call this.

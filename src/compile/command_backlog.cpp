@@ -1,0 +1,173 @@
+#include "compile/command_backlog.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "compile/command_writer.hpp"
+#include "workspace/buffers/buffer.hpp"
+
+namespace nd::detail {
+namespace {
+
+SlotFacts factsOf(const Backlog::Slot& slot) noexcept {
+    const Buffer* const buffer = slot.buffer;
+    if (slot.isLazy) {
+        return {slot.bytes, slot.capacity, true, !slot.isGone && buffer->owners() > 0};
+    }
+    if (buffer == nullptr || !slot.isWritten) {
+        return {.isKept = true};
+    }
+    const std::size_t bytes = slot.base == 0 ? buffer->size() : 0;
+    return {bytes, bytes, false, buffer->owners() > 0 || buffer->state() == Buffer::State::Foreign};
+}
+
+}  // namespace
+
+struct CommandBacklog::Naming {
+    Entry& entry;
+    const Word* firstNumber;
+    Word* nextNumber;
+    bool isOnHost;
+
+    Word place(const void* address, bool writes) noexcept {
+        const auto [slot, offset] = entry.refer(address, writes);
+        return operand::at(slot, offset);
+    }
+
+    Word number(const void* bytes, std::size_t size) noexcept {
+        *nextNumber = 0;
+        size == sizeof(float) ? std::memcpy(nextNumber, bytes, sizeof(float))
+                              : std::memcpy(nextNumber, bytes, size);
+        return operand::number(static_cast<std::size_t>(nextNumber++ - firstNumber));
+    }
+
+    /// A primitive does not mark the numbers that it gets from its caller.
+    bool isNumber(const Strided& term, Extents strides) const noexcept {
+        return !StandIns::isOne(term.data) &&
+               (term.isNumber || (isOnHost && term.data != nullptr &&
+                                  std::ranges::count(strides, 0) == std::ssize(strides)));
+    }
+};
+
+template <class C>
+[[gnu::flatten]] void CommandBacklog::record(C command) const {
+    using Writer = CommandWriter<Naming>;
+    auto& self = const_cast<CommandBacklog&>(*this);  // the kernels of a `Backend` are const
+    Entry entry{self};
+    entry.makeRoom(Writer::mostOperands);
+    Word* const numbers = self.numbers_.extend(Writer::mostOperands);
+    Naming naming{entry, numbers_.all().data(), numbers, device == Device::cpu()};
+    Writer writer{self.words_, naming};
+    self.ops_.push_back(entry.op());
+    writer.add(command);
+    self.numbers_.endAt(naming.nextNumber);
+    entry.close();
+}
+
+void CommandBacklog::run(std::span<Slot> slots, Flush& flush) {
+    const auto forget = [this] {
+        words_.clear();
+        numbers_.clear();
+        ops_.clear();
+    };
+    try {
+        const std::size_t commandWords = words_.all().size();
+        Word* next = words_.extend(2 * slots.size() + 2);
+        facts_.resize(slots.size());
+        for (std::size_t i = 0; i < slots.size(); ++i) {
+            const SlotFacts& facts = facts_[i] = factsOf(slots[i]);
+            *next++ = static_cast<Word>(4 * facts.bytes) + (facts.isLazy ? 2 : 0) +
+                      (facts.isKept ? 1 : 0);
+            *next++ = static_cast<Word>(facts.capacity);
+        }
+        *next++ = std::ssize(slots);
+        *next++ = device == Device::cpu() ? -1 : 2 * device.index + (isTf32Allowed() ? 1 : 0);
+        words_.endAt(next);
+        runRecorded({words_.all().first(commandWords), numbers_.all(), ops_, facts_, device},
+                    words_.all(), slots, flush);
+    } catch (...) {
+        forget();
+        throw;
+    }
+    forget();
+}
+
+void CommandBacklog::copy(Extents shape, Strided in, Strided out) const {
+    record(command::Copy{shape, in, out});
+}
+void CommandBacklog::map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
+                         const Strided& out) const {
+    record(command::Map{op, compute, shape, in, out});
+}
+void CommandBacklog::chain(const ChainCall& call, Scratch& /*scratch*/) const {
+    record(command::Chain{call});
+}
+void CommandBacklog::reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in,
+                            void* out, Scratch& /*scratch*/) const {
+    record(command::Reduce{reducer, compute, lanes, in, out});
+}
+void CommandBacklog::scan(Lanes lanes, Compact in, void* out, Scratch& /*scratch*/) const {
+    record(command::Scan{lanes, in, out});
+}
+void CommandBacklog::argsort(SortOrder order, Lanes lanes, std::int64_t count, const Sequence& in,
+                             std::int64_t* out, Scratch& /*scratch*/) const {
+    record(command::Argsort{order, lanes, count, in, out});
+}
+void CommandBacklog::gather(Extents shape, const Indexed& source, Strided out) const {
+    record(command::Gather{shape, source, out});
+}
+void CommandBacklog::scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
+                             Scratch& /*scratch*/) const {
+    record(command::Scatter{mode, shape, in, target});
+}
+void CommandBacklog::matmul(const MatmulCall& call, Scratch& /*scratch*/) const {
+    record(command::Matmul{call});
+}
+void CommandBacklog::softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const {
+    record(command::Softmax{kind, lanes, in, out});
+}
+void CommandBacklog::softmaxGradient(const SoftmaxGradientCall& call) const {
+    record(command::SoftmaxGradient{call});
+}
+void CommandBacklog::normalize(const NormCall& call) const {
+    record(command::Normalize{call});
+}
+void CommandBacklog::convolve(const ConvolutionCall& call, Scratch& /*scratch*/) const {
+    record(command::Convolve{call});
+}
+void CommandBacklog::pool(const PoolCall& call) const {
+    record(command::Pool{call});
+}
+void CommandBacklog::convolvePacked(const PackedCall& call, Scratch& /*scratch*/) const {
+    record(command::ConvolvePacked{call});
+}
+void CommandBacklog::recur(Directions directions, Scratch& /*scratch*/) const {
+    record(command::Recur{directions});
+}
+void CommandBacklog::attend(const AttentionCall& call, Scratch& /*scratch*/) const {
+    record(command::Attend{call});
+}
+void CommandBacklog::sumChannels(const ChannelCall& call, double* sums,
+                                 Scratch& /*scratch*/) const {
+    record(command::SumChannels{call, sums});
+}
+void CommandBacklog::mapChannels(const ChannelCall& call, const ChannelMap& map) const {
+    record(command::MapChannels{call, map});
+}
+void CommandBacklog::random(const RandomCall& call) const {
+    record(command::Random{call});
+}
+void CommandBacklog::adam(const AdamCall& call) const {
+    record(command::Adam{call});
+}
+
+std::int64_t CommandBacklog::packedSize(const ConvolutionShape& shape) const {
+    return directBackendFor(device).packedSize(shape);
+}
+
+void CommandBacklog::packWeights(const ConvolutionShape& shape, const float* weights,
+                                 float* packed) const {
+    directBackendFor(device).packWeights(shape, weights, packed);
+}
+
+}  // namespace nd::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+namespace nd::detail {
+
+/// For what one thread locks all the time and another hardly ever. It costs half of a mutex.
+class SpinLock {
+public:
+    void lock() noexcept {
+        while (isLocked_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+            std::this_thread::yield();
+        }
+    }
+    void unlock() noexcept { isLocked_.store(false, std::memory_order_release); }
+
+private:
+    std::atomic<bool> isLocked_{false};
+};
+
+}  // namespace nd::detail

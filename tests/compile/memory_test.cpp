@@ -1,0 +1,108 @@
+// Compiled functions under a `memoryLimit`.
+
+#include "compile/compile_test.hpp"
+
+namespace nd::test {
+namespace {
+
+WorkspaceConfiguration limitedTo(std::size_t bytes) {
+    WorkspaceConfiguration configuration = WorkspaceConfiguration::planned();
+    configuration.memoryLimit = bytes;
+    return configuration;
+}
+
+/// Twelve residual blocks with dropout, whose gradients are its results.
+class DeepStep {
+public:
+    Results operator()(ArrayList given) {
+        Generator generator{5};
+        NDArray h = given[0];
+        for (const NDArray& weight : weights_) {
+            const NDArray mask = generator.uniform(h.shape(), 0, 1, DType::Float32, device()) > 0.1;
+            h = h + tanh(gelu(matmul(h, weight))) * mask;
+        }
+        mean(square(h)).backward();
+        Results gradients;
+        for (const NDArray& weight : weights_) {
+            gradients.push_back(weight.grad().dup());
+            weight.zeroGrad();
+        }
+        return gradients;
+    }
+
+private:
+    static Results newWeights() {
+        Results weights;
+        for (std::uint64_t seed = 0; seed < 12; ++seed) {
+            weights.push_back((normals({8, 8}, seed) / 4).setRequiresGrad());
+        }
+        return weights;
+    }
+
+    Results weights_ = newWeights();
+};
+
+TEST(CompileUnderALimit, RecomputesToFitAndGivesTheSameGradients) {
+    DeepStep step;
+    const NDArray x = normals({512, 8});
+    const Results expected = step({x});
+    const Replay free = compile(std::ref(step));
+    free({x});
+    const std::size_t natural = free.workspace().stats().peakLiveBytes;
+    EXPECT_EQ(free.stats().kernelsRepeated, 0U);
+    for (const std::size_t limit : {natural * 3 / 4, natural / 2}) {
+        const Replay frugal = compile(std::ref(step), limitedTo(limit));
+        for (int call = 0; call < 4; ++call) {
+            EXPECT_TRUE(areIdentical(frugal({x}), expected));
+        }
+        EXPECT_LE(frugal.workspace().stats().peakLiveBytes, limit);
+        EXPECT_GT(frugal.stats().kernelsRepeated, 0U);
+        EXPECT_LT(frugal.stats().kernelsRun, 2 * 4 * free.stats().kernelsRun);
+    }
+}
+
+TEST(CompileUnderALimit, GoesByThatOfTheCallerToo) {
+    DeepStep step;
+    const NDArray x = normals({512, 8});
+    const Results expected = step({x});
+    const Replay compiled = compile(std::ref(step));
+    {
+        const WorkspaceScope scope =
+            getWorkspaceManager().getAndActivateWorkspace(limitedTo(20 * 512 * 8 * 4), "tight");
+        EXPECT_THROW(step({x}), WorkspaceFullError);
+        EXPECT_TRUE(areIdentical(compiled({x}), expected));
+    }
+    const std::uint64_t repeated = compiled.stats().kernelsRepeated;
+    EXPECT_GT(repeated, 0U);
+    compiled({x});
+    EXPECT_EQ(compiled.stats().kernelsRepeated, repeated);
+}
+
+TEST(CompileUnderALimit, WhatCannotFitFailsAsFarAsEagerCodeWouldHaveGot) {
+    const NDArray before = zeros({}, device());
+    const NDArray after = zeros({}, device());
+    const NDArray weight = ones({}, device()).setRequiresGrad();
+    NDArray lost;
+    Generator generator{1};
+    const Replay function = compile(
+        [&](ArrayList given) {
+            before += sum(generator.uniform({3}, 1, 1, DType::Float32, device()));
+            const NDArray large = sum(matmul(given[0], transpose(given[0])));
+            after += large + sum(generator.uniform({5}, 0, 0, DType::Float32, device()));
+            lost = (large * 2).detach();
+            (large * weight).backward();
+            return Results{};
+        },
+        limitedTo(16 << 10));
+    EXPECT_THROW(function({ones({100, 2}, device())}), WorkspaceFullError);
+    EXPECT_VALUES(stack({before, after}), 3, 0);
+    EXPECT_EQ(generator.position(), 3U);
+    EXPECT_ERROR(lost + 1, StaleArrayError, "the compiled function that made it has failed");
+    EXPECT_ERROR(weight.grad(), Error, "Call zeroGrad");
+    weight.zeroGrad();
+    function({ones({3, 2}, device())});
+    EXPECT_VALUES(stack({before, after, lost, weight.grad()}), 6, 18, 36, 18);
+}
+
+}  // namespace
+}  // namespace nd::test
