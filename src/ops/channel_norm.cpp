@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include <nd/assembly.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/normalization.hpp>
 #include <nd/views.hpp>
@@ -37,9 +38,10 @@ struct ChannelNorm {
     DType dtype;       ///< of the result
     double count = 0;  ///< of a set
     RankSum overRanks = nullptr;
+    std::int64_t groups = 1;
 
     ChannelSets setsOf(const NDArray& x) const {
-        return {op, compactAs(op, stopGradient(x), computeType(dtype)), layout};
+        return {op, compactAs(op, stopGradient(x), computeType(dtype)), layout, groups};
     }
 };
 
@@ -107,6 +109,37 @@ void channelNormBackward(const ChannelNorm& norm, const Backward& backward) {
                   sets.mapGradient(origin, slopes, -(means[0] + chain(slopes, mean)), g, factors));
 }
 
+/// By the statistics of `x` itself, which it writes to `moments`.
+NDArray normalizeSets(ChannelNorm norm, const NDArray& x, const NDArray& scale,
+                      const NDArray& shift, double epsilon, SetMoments& moments) {
+    Standardization standard;
+    NDArray y;
+    {
+        const NoGrad noGrad;
+        const ChannelSets sets = norm.setsOf(x);
+        moments = sets.moments(std::sqrt(epsilon), norm.overRanks);
+        norm.count = moments.count;
+        standard = standardizationBy(moments, epsilon);
+        const NDArray slopes =
+            scale.defined() ? standard.inverseDeviation * scale : standard.inverseDeviation;
+        const NDArray missed = chain(standard.mean, slopes);
+        y = sets.map(standard.origin, slopes, shift.defined() ? shift - missed : -missed);
+    }
+    y = withGradient(norm.op, std::move(y), {x, scale, shift},
+                     {x, scale, standard.origin.units, standard.origin.pivots, standard.mean,
+                      standard.inverseDeviation},
+                     [norm](const Backward& backward) { channelNormBackward(norm, backward); });
+    return convert(norm.op, y, norm.dtype);
+}
+
+/// The kernels of batch normalization take the channels where they are, and so save two transposes
+/// and, in backward, several passes. But they are no primitive, and need a launch for each example.
+bool suitsChannelKernels(const NDArray& x) {
+    constexpr std::int64_t leastOfExample = 1 << 12;  // below this, the launches cost more
+    return x.device() == Device::cpu() && activeTracer == nullptr && activeDeferral == nullptr &&
+           x.size() > 0 && x.size() / x.shape()[0] >= leastOfExample;
+}
+
 void checkRunningStatistic(const char* name, const NDArray& values, const NDArray& x,
                            std::size_t axis) {
     checkPerChannel("batchNorm", name, values, x, axis);
@@ -163,28 +196,11 @@ NDArray batchNorm(const NDArray& x, const NDArray& scale, const NDArray& shift, 
     }
     norm.overRanks = statisticsOverRanks;
     SetMoments batch;
-    Standardization standard;
-    NDArray y;
-    {
-        const NoGrad noGrad;
-        const ChannelSets sets = norm.setsOf(x);
-        batch = sets.moments(std::sqrt(epsilon), norm.overRanks);
-        if (batch.count < 2) {
-            fail("{}: training needs two values or more for each channel, but the shape is {}", op,
-                 x.shape());
-        }
-        norm.count = batch.count;
-        standard = standardizationBy(batch, epsilon);
-        const NDArray slopes =
-            scale.defined() ? standard.inverseDeviation * scale : standard.inverseDeviation;
-        const NDArray missed = chain(standard.mean, slopes);
-        y = sets.map(standard.origin, slopes, shift.defined() ? shift - missed : -missed);
+    NDArray y = normalizeSets(norm, x, scale, shift, epsilon, batch);
+    if (batch.count < 2) {
+        fail("{}: training needs two values or more for each channel, but the shape is {}", op,
+             x.shape());
     }
-    y = withGradient(op, std::move(y), {x, scale, shift},
-                     {x, scale, standard.origin.units, standard.origin.pivots, standard.mean,
-                      standard.inverseDeviation},
-                     [norm](const Backward& backward) { channelNormBackward(norm, backward); });
-    y = convert(op, y, norm.dtype);
     moveToward(batch, momentum, mean, variance);
     return y;
 }
@@ -201,7 +217,18 @@ NDArray instanceNorm(const NDArray& x, const NDArray& scale, const NDArray& shif
             "statistics over, but the shape is {} and the channels' axis {}",
             op, x.shape(), along);
     }
-    const DType dtype = channelNormOf(op, x, scale, shift, along).dtype;
+    ChannelNorm norm = channelNormOf(op, x, scale, shift, along);
+    const DType dtype = norm.dtype;
+    if (suitsChannelKernels(x)) {
+        const std::int64_t examples = x.shape()[0];
+        norm.layout.outer /= examples;
+        (along == 1 ? norm.layout.channels : norm.groups) *= examples;
+        const auto forEachSet = [&](const NDArray& values) {
+            return values.defined() ? tile(values, {examples}) : values;
+        };
+        SetMoments moments;
+        return normalizeSets(norm, x, forEachSet(scale), forEachSet(shift), epsilon, moments);
+    }
     const NDArray planes = moveAxis(convert(op, x, computeType(dtype)), along, 1);
     NDArray y = asContiguous(
         moveAxis(apply(op, prim::LayerNorm{2, epsilon}, {asContiguous(planes)}), 1, along));

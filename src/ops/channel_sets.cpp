@@ -28,16 +28,16 @@ NDArray pooled(const NDArray& mine, RankSum overRanks) {
     return all;
 }
 
-NDArray ChannelSets::asThreeAxes() const {
-    return reshape(x_, {layout_.outer, layout_.channels, layout_.inner});
+NDArray ChannelSets::asFourAxes() const {
+    return reshape(x_, {groups_, layout_.outer, layout_.channels, layout_.inner});
 }
 
 // With these, the squares of the largest distance and of the smallest both stay within 2^±950.
 NDArray ChannelSets::unitsFor(double least, RankSum overRanks) const {
     NDArray largest = full(shapeOfSets(), least, DType::Float64, x_.device());
     if (x_.size() > 0) {
-        const NDArray x = asThreeAxes();
-        largest = maximum(maximum(max(x, {0, 2}), -min(x, {0, 2})), least);
+        const NDArray x = asFourAxes();
+        largest = ravel(maximum(maximum(max(x, {1, 3}), -min(x, {1, 3})), least));
     }
     largest = pooled(largest, overRanks);
     return where(largest > 0x1p400, 0x1p-600, where(largest < 0x1p-400, 0x1p600, 1.0));
@@ -48,10 +48,10 @@ NDArray ChannelSets::unitsFor(double least, RankSum overRanks) const {
 SetMoments ChannelSets::moments(double least, RankSum overRanks) const {
     const bool isWidest = x_.dtype() == DType::Float64;
     SetOrigin origin{isWidest ? unitsFor(least, overRanks) : NDArray{}};
-    origin.pivots =
-        x_.size() == 0
-            ? zeros(shapeOfSets(), DType::Float64, x_.device())
-            : origin.scaled(compactCopy(op_, asThreeAxes()(0, Slice{}, 0), DType::Float64));
+    origin.pivots = x_.size() == 0
+                        ? zeros(shapeOfSets(), DType::Float64, x_.device())
+                        : origin.scaled(ravel(compactCopy(op_, asFourAxes()(Slice{}, 0, Slice{}, 0),
+                                                          DType::Float64)));
     auto count = static_cast<double>(layout_.setSize());
     if (overRanks != nullptr) {
         const NDArray mine = full({1}, count, DType::Float64, x_.device());
@@ -67,29 +67,42 @@ SetMoments ChannelSets::moments(double least, RankSum overRanks) const {
     return {origin, means[0], maximum(means[1] - square(means[0]), 0), count};
 }
 
-const double* ChannelSets::valuesIn(const NDArray& ofSets) const {
-    return ofSets.defined() ? reinterpret_cast<const double*>(readData(op_, ofSets)) : nullptr;
+const double* ChannelSets::valuesIn(const NDArray& ofSets, std::int64_t group) const {
+    return ofSets.defined()
+               ? reinterpret_cast<const double*>(readData(op_, ofSets)) + group * layout_.channels
+               : nullptr;
 }
 
-ChannelCall ChannelSets::callFor(const SetOrigin& origin, const NDArray& gradient) const {
-    return {.dtype = x_.dtype(),
-            .layout = layout_,
-            .in = readData(op_, x_),
-            .gradient = gradient.defined() ? readData(op_, gradient) : nullptr,
-            .units = valuesIn(origin.units),
-            .pivots = valuesIn(origin.pivots)};
+std::size_t ChannelSets::byteOffsetOf(std::int64_t group) const {
+    return static_cast<std::size_t>(group * layout_.channels * layout_.setSize()) *
+           itemSize(x_.dtype());
+}
+
+ChannelCall ChannelSets::callFor(const SetOrigin& origin, const NDArray& gradient,
+                                 std::int64_t group) const {
+    return {
+        .dtype = x_.dtype(),
+        .layout = layout_,
+        .in = readData(op_, x_) + byteOffsetOf(group),
+        .gradient = gradient.defined() ? readData(op_, gradient) + byteOffsetOf(group) : nullptr,
+        .units = valuesIn(origin.units, group),
+        .pivots = valuesIn(origin.pivots, group)};
 }
 
 NDArray ChannelSets::sums(const SetOrigin& origin, const NDArray& gradient) const {
-    NDArray result = allocate(op_, {2, layout_.channels}, DType::Float64, x_.device());
     if (x_.size() == 0) {
-        fill(op_, result, 0);
-    } else {
-        OpScratch scratch{op_, x_};
-        backendOf(x_).sumChannels(callFor(origin, gradient),
-                                  reinterpret_cast<double*>(writeData(op_, result)), scratch);
+        return zeros({2, shapeOfSets()[0]}, DType::Float64, x_.device());
     }
-    return result;
+    NDArray result = allocate(op_, {2 * groups_, layout_.channels}, DType::Float64, x_.device());
+    for (std::int64_t group = 0; group < groups_; ++group) {
+        OpScratch scratch{op_, x_};
+        backendOf(x_).sumChannels(
+            callFor(origin, gradient, group),
+            reinterpret_cast<double*>(writeData(op_, result)) + 2 * group * layout_.channels,
+            scratch);
+    }
+    return groups_ == 1 ? result
+                        : reshape(swapAxes(reshape(result, {groups_, 2, -1}), 0, 1), {2, -1});
 }
 
 NDArray ChannelSets::map(const SetOrigin& origin, const NDArray& slopes,
@@ -101,10 +114,11 @@ NDArray ChannelSets::mapGradient(const SetOrigin& origin, const NDArray& slopes,
                                  const NDArray& intercepts, const NDArray& gradient,
                                  const NDArray& factors) const {
     NDArray out = gradient.defined() && canHoldResult(gradient) ? gradient : allocateLike(op_, x_);
-    if (x_.size() > 0) {
+    for (std::int64_t group = 0; group < groups_ && x_.size() > 0; ++group) {
         backendOf(x_).mapChannels(
-            callFor(origin, gradient),
-            {valuesIn(slopes), valuesIn(intercepts), valuesIn(factors), writeData(op_, out)});
+            callFor(origin, gradient, group),
+            {valuesIn(slopes, group), valuesIn(intercepts, group), valuesIn(factors, group),
+             writeData(op_, out) + byteOffsetOf(group)});
     }
     return out;
 }

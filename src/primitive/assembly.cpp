@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include <nd/elementwise.hpp>
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
 #include "array/grad_mode.hpp"
 #include "array/value_table.hpp"
+#include "primitive/bare_views.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
@@ -47,6 +49,33 @@ void copyBorders(const Context& context, PadMode mode, const Tensor& box, std::s
             context.copy(source, line.sliced(axis, done, count));
             done += count;
         }
+    }
+}
+
+/// The gradient of `copyBorders` for the end of an axis: its copies become sums, in reverse order.
+/// The border starts at `first`.
+void addBorderBack(PadMode mode, const NDArray& line, std::size_t axis, std::int64_t first,
+                   std::int64_t length) {
+    const std::int64_t total = line.shape()[axis];
+    const auto part = [&](std::int64_t start, std::int64_t count) {
+        return bare::slice(line, axis, start, start + count);
+    };
+    if (total == first) {
+        return;
+    }
+    if (mode == PadMode::Edge || length == 1) {
+        const NDArray border = part(first, total - first);
+        part(first - 1, 1) += total - first == 1 ? border : sum(border, axis, KeepDims::Yes);
+        return;
+    }
+    const std::int64_t period = mode == PadMode::Reflect ? length - 1 : length;
+    for (std::int64_t done = first + (total - first - 1) / period * period; done >= first;
+         done -= period) {
+        const std::int64_t count = std::min(period, total - done);
+        const NDArray source = mode == PadMode::Wrap
+                                   ? part(done - length, count)
+                                   : bare::flipped(part(done - 1 - count, count), axis);
+        source += part(done, count);
     }
 }
 
@@ -245,18 +274,29 @@ void prim::Pad::record(Application& applied) const {
     const auto cuts = [](const Shape& widths) {
         return std::ranges::any_of(widths, [](std::int64_t width) { return width < 0; });
     };
-    if (mode != PadMode::Constant || cuts(before) || cuts(after) || tracks(applied.array(2))) {
+    if (cuts(before) || cuts(after) || tracks(applied.array(2))) {
         recordMoves(*this, applied, 2);
         return;
     }
     const NDArray& x = applied.array(0);
-    applied.differentiate({x}, {}, [start = before, inner = x.shape()](const Backward& backward) {
-        NDArray inside = backward.gradient();
-        for (std::size_t axis = 0; axis < inner.size(); ++axis) {
-            inside = slice(inside, {start[axis], start[axis] + inner[axis]}, axis);
-        }
-        backward.give(0, std::move(inside));
-    });
+    applied.differentiate(
+        {x}, {},
+        [op = applied.op(), border = mode, start = before,
+         inner = x.shape()](const Backward& backward) {
+            const bool addsBorders = border != PadMode::Constant && elementCount(inner) > 0;
+            const NDArray& g = backward.gradient();
+            NDArray inside = addsBorders ? compactCopy(op, g, computeType(g.dtype())) : g;
+            for (std::size_t axis = 0; axis < inner.size(); ++axis) {
+                const std::int64_t end = start[axis] + inner[axis];
+                if (addsBorders) {
+                    addBorderBack(border, inside, axis, end, inner[axis]);
+                    addBorderBack(border, bare::flipped(inside, axis), axis,
+                                  inside.shape()[axis] - start[axis], inner[axis]);
+                }
+                inside = bare::slice(inside, axis, start[axis], end);
+            }
+            backward.give(0, std::move(inside));
+        });
 }
 
 }  // namespace nd::detail

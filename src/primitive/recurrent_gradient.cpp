@@ -11,11 +11,14 @@
 #include <nd/views.hpp>
 
 #include "autograd/tape.hpp"
+#include "primitive/bare_views.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
 namespace {
 
+using bare::at;
+using bare::swapped;
 using prim::Recurrence;
 
 /// One direction, with its steps in the order in which they were taken. Time is the first axis.
@@ -34,7 +37,7 @@ struct History {
 
     NDArray partOf(const NDArray& all, std::int64_t number) const {
         const std::int64_t width = weights.shape()[1];
-        return slice(all, {number * width, (number + 1) * width}, -1);
+        return bare::slice(all, all.ndim() - 1, number * width, (number + 1) * width);
     }
 };
 
@@ -49,39 +52,44 @@ NDArray sigmoidSlope(const NDArray& y) {
 }
 
 NDArray asRows(const NDArray& x) {
-    return reshape(x, {x.shape()[0] * x.shape()[1], x.shape()[2]});
+    return bare::reshaped(asContiguous(x), {x.shape()[0] * x.shape()[1], x.shape()[2]});
 }
 
 /// The value before each step, from the first one and those after each.
 NDArray delayed(const NDArray& first, const NDArray& after) {
-    return concatenate({expandDims(first, 0), after})[Slice{0, -1}];
+    const std::int64_t steps = after.shape()[0];
+    NDArray before = allocate("backward", after.shape(), after.dtype(), after.device());
+    if (steps > 0) {
+        copyInto("backward", first, at(before, 0));
+        copyInto("backward", bare::slice(after, 0, 0, steps - 1), bare::slice(before, 0, 1, steps));
+    }
+    return before;
 }
 
 GateGradients throughLstm(const History& history, const NDArray& firstCell, const NDArray& cells) {
-    const NDArray input = history.gate(0);
-    const NDArray output = history.gate(1);
     const NDArray forget = history.gate(2);
     const NDArray candidate = history.gate(3);
     const NDArray squashed = tanh(cells);
-    const NDArray toCell = output * (1 - square(squashed));
-    const NDArray toGates = concatenate(
-        {candidate * sigmoidSlope(input), squashed * sigmoidSlope(output),
-         delayed(firstCell, cells) * sigmoidSlope(forget), input * (1 - square(candidate))},
-        -1);
+    const NDArray toCell = history.gate(1) * (1 - square(squashed));
+    const NDArray toGates = sigmoidSlope(asContiguous(history.gates));
     const std::array parts{history.partOf(toGates, 0), history.partOf(toGates, 1),
                            history.partOf(toGates, 2), history.partOf(toGates, 3)};
+    parts[0] *= candidate;
+    parts[1] *= squashed;
+    parts[2] *= delayed(firstCell, cells);
+    multiply(history.gate(0), 1 - square(candidate), Out{parts[3]});
     for (std::int64_t step = cells.shape()[0]; step-- > 0;) {
-        history.ofHidden += history.ofOutputs[step];
-        history.ofCell += history.ofHidden * toCell[step];
+        history.ofHidden += at(history.ofOutputs, step);
+        history.ofCell += history.ofHidden * at(toCell, step);
         for (std::size_t gate = 0; gate < parts.size(); ++gate) {
-            parts[gate][step] *= gate == 1 ? history.ofHidden : history.ofCell;
+            at(parts[gate], step) *= gate == 1 ? history.ofHidden : history.ofCell;
         }
-        history.ofCell *= forget[step];
+        history.ofCell *= at(forget, step);
         if (history.isPadding.defined()) {
-            history.ofHidden *= history.isPadding[step];
-            history.ofHidden += matmul(toGates[step], history.weights);
+            history.ofHidden *= at(history.isPadding, step);
+            history.ofHidden += matmul(at(toGates, step), history.weights);
         } else {
-            matmul(toGates[step], history.weights, Out{history.ofHidden});
+            matmul(at(toGates, step), history.weights, Out{history.ofHidden});
         }
     }
     return {toGates, toGates};
@@ -96,20 +104,21 @@ GateGradients throughGru(const History& history, const NDArray& candidateBias) {
     const NDArray toUpdate = (history.before - candidate) * sigmoidSlope(update);
     const NDArray toReset =
         toCandidate *
-        linear(history.before, history.partOf(transpose(history.weights), 2), candidateBias) *
+        linear(history.before, history.partOf(swapped(history.weights), 2), candidateBias) *
         sigmoidSlope(reset);
     const NDArray toProducts = concatenate({toUpdate, toReset, toCandidate * reset}, -1);
-    const NDArray byGate = reshape(toProducts, {update.shape()[0], update.shape()[1], 3, width});
+    const NDArray byGate =
+        bare::reshaped(toProducts, {update.shape()[0], update.shape()[1], 3, width});
     const NDArray& ofHidden = history.ofHidden;
-    const NDArray forEachGate = expandDims(ofHidden, 1);
+    const NDArray forEachGate = swapped(bare::expanded(ofHidden));
     for (std::int64_t step = update.shape()[0]; step-- > 0;) {
-        ofHidden += history.ofOutputs[step];
-        byGate[step] *= forEachGate;
-        toCandidate[step] *= ofHidden;
-        ofHidden *= update[step];
-        ofHidden += matmul(toProducts[step], history.weights);
+        ofHidden += at(history.ofOutputs, step);
+        at(byGate, step) *= forEachGate;
+        at(toCandidate, step) *= ofHidden;
+        ofHidden *= at(update, step);
+        ofHidden += matmul(at(toProducts, step), history.weights);
     }
-    return {concatenate({slice(toProducts, {0, 2 * width}, -1), toCandidate}, -1), toProducts};
+    return {concatenate({bare::slice(toProducts, 2, 0, 2 * width), toCandidate}, -1), toProducts};
 }
 
 GateGradients throughResetFirstGru(const History& history) {
@@ -123,16 +132,16 @@ GateGradients throughResetFirstGru(const History& history) {
                     -1);
     const NDArray& ofHidden = history.ofHidden;
     for (std::int64_t step = update.shape()[0]; step-- > 0;) {
-        const NDArray ofGates = toGates[step];
-        ofHidden += history.ofOutputs[step];
+        const NDArray ofGates = at(toGates, step);
+        ofHidden += at(history.ofOutputs, step);
         history.partOf(ofGates, 0) *= ofHidden;
         history.partOf(ofGates, 2) *= ofHidden;
         const NDArray ofResetState =
             matmul(history.partOf(ofGates, 2), history.weights[Slice{2 * width}]);
         history.partOf(ofGates, 1) *= ofResetState;
-        ofHidden *= update[step];
-        ofHidden += ofResetState * reset[step] + matmul(slice(ofGates, {0, 2 * width}, -1),
-                                                        history.weights[Slice{0, 2 * width}]);
+        ofHidden *= at(update, step);
+        ofHidden += ofResetState * at(reset, step) + matmul(slice(ofGates, {0, 2 * width}, -1),
+                                                            history.weights[Slice{0, 2 * width}]);
     }
     return {toGates, toGates};
 }
@@ -140,7 +149,7 @@ GateGradients throughResetFirstGru(const History& history) {
 /// The gradient of R, from those of the products as rows.
 NDArray ofStateWeights(Cell cell, const History& history, const NDArray& products) {
     const auto between = [](const NDArray& states, const NDArray& gates) {
-        return transpose(matmul(transpose(asRows(states)), gates));
+        return swapped(matmul(swapped(asRows(states)), gates));
     };
     if (cell != Cell::GruResetFirst) {
         return between(history.before, products);
@@ -164,7 +173,7 @@ NDArray widened(const NDArray& x) {
 }
 
 NDArray flippedIf(bool isReverse, const NDArray& steps) {
-    return isReverse && steps.defined() ? flip(steps, 0) : steps;
+    return isReverse && steps.defined() ? bare::flipped(steps, 0) : steps;
 }
 
 /// `filler` gives what is to stand at the steps past the ends.
@@ -175,7 +184,7 @@ NDArray filled(const NDArray& steps, const NDArray& isPadding, const Filler& fil
 
 /// The gradient of one direction's weights, with zeros for those of the other.
 NDArray amongDirections(const NDArray& gradient, std::int64_t direction, std::int64_t directions) {
-    NDArray part = expandDims(gradient, 0);
+    NDArray part = bare::expanded(gradient);
     if (directions == 1) {
         return part;
     }
@@ -209,15 +218,15 @@ public:
         const NDArray r = saved(Recurrence::R);
         const NDArray bias = saved(Recurrence::Bias);
         const NDArray y = saved(outputs);
-        const NDArray g = astype(backward.gradient(), y.dtype());
+        const NDArray g = compactAs("backward", backward.gradient(), y.dtype());
         const std::int64_t directions = r.shape()[0];
         const std::int64_t width = r.shape()[2];
         const Shape state = isBatchFirst_ ? Shape{x.shape()[1], directions, width}
                                           : Shape{directions, x.shape()[1], width};
-        const NDArray ofStates = reshape(g[Slice{y.size()}].dup(), joined({2}, state));
+        const NDArray ofStates = bare::reshaped(g, joined({2}, state), y.size()).dup();
         const auto first = [&](Recurrence::Input input, std::int64_t d) {
             return backward.saved(input).defined()
-                       ? timeFirst(saved(input))[d]
+                       ? at(timeFirst(saved(input)), d)
                        : zeros({x.shape()[1], width}, y.dtype(), y.device());
         };
         for (std::int64_t d = 0; d < directions; ++d) {
@@ -225,20 +234,21 @@ public:
             const auto inOrder = [&](const NDArray& steps) { return flippedIf(isReverse, steps); };
             const NDArray firstHidden = first(Recurrence::Hidden, d);
             const History history{
-                inOrder(padded(saved(gates)[d], [&] { return idleGates(cell_, saved(gates)); })),
-                r[d],
+                inOrder(
+                    padded(at(saved(gates), d), [&] { return idleGates(cell_, saved(gates)); })),
+                at(r, d),
                 delayed(firstHidden,
                         inOrder(padded(stepsOf(y, d),
                                        [&]() -> const NDArray& { return firstHidden; }))),
-                inOrder(padded(stepsOf(reshape(g[Slice{0, y.size()}], y.shape()), d), zero)),
+                inOrder(padded(stepsOf(bare::reshaped(g, y.shape()), d), zero)),
                 inOrder(isPadding),
-                timeFirst(ofStates[0])[d],
-                timeFirst(ofStates[1])[d]};
+                at(timeFirst(at(ofStates, 0)), d),
+                at(timeFirst(at(ofStates, 1)), d)};
             GateGradients found;
             if (cell_ == Cell::Lstm) {
                 const NDArray firstCell = first(Recurrence::Cells, d);
                 found = throughLstm(history, firstCell,
-                                    inOrder(padded(saved(cells)[d],
+                                    inOrder(padded(at(saved(cells), d),
                                                    [&]() -> const NDArray& { return firstCell; })));
             } else if (cell_ == Cell::Gru) {
                 found = throughGru(history, bias.defined() ? bias(d, Slice{-width}) : bias);
@@ -252,18 +262,19 @@ public:
                     backward.give(input, amongDirections(gradient(), d, directions));
                 }
             };
-            give(Recurrence::W, [&] { return transpose(matmul(transpose(asRows(x)), terms)); });
+            give(Recurrence::W, [&] { return swapped(matmul(swapped(asRows(x)), terms)); });
             give(Recurrence::R, [&] { return ofStateWeights(cell_, history, products); });
             give(Recurrence::Bias, [&] {
                 const NDArray ofInputs = sum(terms, 0);
                 return concatenate({ofInputs, cell_ == Cell::Gru ? sum(products, 0) : ofInputs});
             });
             if (backward.needs(Recurrence::X)) {
-                backward.give(Recurrence::X, timeFirst(reshape(matmul(terms, w[d]), x.shape())));
+                backward.give(Recurrence::X,
+                              timeFirst(bare::reshaped(matmul(terms, at(w, d)), x.shape())));
             }
         }
-        backward.give(Recurrence::Hidden, ofStates[0]);
-        backward.give(Recurrence::Cells, ofStates[1]);
+        backward.give(Recurrence::Hidden, at(ofStates, 0));
+        backward.give(Recurrence::Cells, at(ofStates, 1));
     }
 
 private:
@@ -271,11 +282,10 @@ private:
     static constexpr std::size_t gates = outputs + 1;
     static constexpr std::size_t cells = gates + 1;
 
-    NDArray timeFirst(const NDArray& x) const { return isBatchFirst_ ? swapAxes(x, 0, 1) : x; }
+    NDArray timeFirst(const NDArray& x) const { return isBatchFirst_ ? swapped(x) : x; }
 
     NDArray stepsOf(const NDArray& all, std::int64_t direction) const {
-        return isBatchFirst_ ? swapAxes(all(Slice{}, Slice{}, direction), 0, 1)
-                             : all(Slice{}, direction);
+        return isBatchFirst_ ? swapped(at(all, direction, 2)) : at(all, direction, 1);
     }
 
     Cell cell_;
@@ -309,8 +319,7 @@ void Recurrence::record(Application& applied) const {
                                   [start = starts[number]](const Backward& backward) {
                                       const NDArray& g = backward.gradient();
                                       givePart(backward, [&](const NDArray& total) {
-                                          reshape(total[nd::Slice{start, start + g.size()}],
-                                                  g.shape()) += g;
+                                          bare::reshaped(total, g.shape(), start) += g;
                                       });
                                   });
         }

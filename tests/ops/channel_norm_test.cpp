@@ -106,6 +106,38 @@ TEST(ChannelNorms, HaveTheGradientsOfFiniteDifferences) {
     }
 }
 
+// Examples of this size take other kernels. The reference is the formula, written in ops.
+TEST(ChannelNorms, HaveTheFormulasValuesAndGradientsForLargeExamples) {
+    Generator random{6};
+    for (const auto& [dtype, tolerance] :
+         {std::pair{DType::Float64, 1e-11}, {DType::Float32, 1e-4}}) {
+        const NDArray x = random.normal({3, 17, 16, 19}, 5, 2, dtype).setRequiresGrad();
+        const NDArray weights = random.normal(x.shape(), 0, 1, dtype);
+        for (const int axis : {1, 2, 3}) {
+            const NDArray scale = random.normal({x.shape()[axis]}, 0, 1, dtype).setRequiresGrad();
+            const NDArray shift = random.normal({x.shape()[axis]}, 0, 1, dtype).setRequiresGrad();
+            const auto withGradients = [&](const NDArray& y) {
+                sum(y * weights).backward();
+                std::vector<NDArray> all{stopGradient(y)};
+                for (const NDArray& leaf : {x, scale, shift}) {
+                    all.push_back(leaf.grad().dup());
+                    leaf.zeroGrad();
+                }
+                return all;
+            };
+            const auto found = withGradients(instanceNorm(x, scale, shift, axis));
+            const NDArray last = moveAxis(x, axis, -1);
+            const NDArray centred = last - mean(last, {1, 2}, KeepDims::Yes);
+            const NDArray unit =
+                centred / sqrt(mean(square(centred), {1, 2}, KeepDims::Yes) + 1e-5);
+            const auto expected = withGradients(moveAxis(unit * scale + shift, -1, axis));
+            for (std::size_t i = 0; i < found.size(); ++i) {
+                EXPECT_TRUE(isClose(found[i], expected[i], tolerance)) << axis << ' ' << i;
+            }
+        }
+    }
+}
+
 TEST(ChannelNorms, LeaveAGradientThatOthersShareAsItIs) {
     const NDArray x = Generator{1}.normal({2, 2, 3}, 0, 1, DType::Float64).setRequiresGrad();
     test::expectRightGradients({x}, [&] { return square(x) + instanceNorm(x); });
