@@ -31,6 +31,38 @@ TEST(OnnxLoader, ListsAllThatIsUnsupportedInOneMessage) {
         "operator Resize; operator com.example.Relu; the dtype UINT64");
 }
 
+/// A part of [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]], which is split along its last axis.
+NDArray partAt(int position, const NDArray& split, int keepsAxis = 1) {
+    OnnxModel m;
+    std::vector inputs{m.input("x", {2, "n"})};
+    if (split.defined()) {
+        inputs.push_back(m.constant(split));
+    }
+    const std::string parts =
+        m.node("SplitToSequence", inputs, {{"axis", -1}, {"keepdims", keepsAxis}});
+    m.output(m.node("SequenceAt", {parts, m.constant(full({}, position))}));
+    return m.load().feedForward(reshape(arange(10.0F), {2, 5}));
+}
+
+TEST(OnnxLoader, TakesThePartsOfASplitToASequence) {
+    EXPECT_VALUES(partAt(1, full({}, 2)), 2, 3, 7, 8);
+    EXPECT_VALUES(partAt(-1, full({}, 2)), 4, 9);
+    EXPECT_VALUES(partAt(2, array({1, 0, 4})), 1, 2, 3, 4, 6, 7, 8, 9);
+    EXPECT_EQ(partAt(-2, array({1, 0, 4})).shape(), (Shape{2, 0}));
+    EXPECT_EQ(partAt(0, full({}, 1), 0).shape(), (Shape{2, 1}));
+    EXPECT_EQ(partAt(3, {}).shape(), (Shape{2, 1}));
+    EXPECT_EQ(partAt(3, {}, 0).shape(), (Shape{2}));
+    EXPECT_VALUES(partAt(3, {}, 0), 3, 8);
+
+    EXPECT_ERROR(partAt(3, full({}, 2)), Error, "index 3");
+    for (const NDArray& split : {array({2}), array({3, 3}), array({6, -1}), full({}, 0)}) {
+        EXPECT_ERROR(partAt(0, split), Error, "do not add up");
+    }
+    OnnxModel m;
+    m.output(m.node("SplitToSequence", {m.input("x", {2})}));
+    EXPECT_ERROR(m.load(), Error, "operator SplitToSequence");
+}
+
 TEST(OnnxLoader, RefusesAnOpsetThatItDoesNotKnow) {
     OnnxModel m{99};
     EXPECT_ERROR(m.output(m.input("x", {1})).load(), Error, "opset 99");

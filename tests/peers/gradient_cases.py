@@ -83,8 +83,6 @@ def main(root: Path) -> None:
         for dynamo, folds in itertools.product((False, True), repeat=2):
             if dynamo and isinstance(model, Recurrent) and not exports_recurrent:
                 continue
-            if dynamo and name == "gpt" and not folds:
-                continue  # `chunk` is then a sequence operator, which nd lacks
             folder = root / (name + "_dynamo" * dynamo + "_folded" * folds)
             write_case(folder, model.eval(), torch.randn(shape), dynamo, folds)
 

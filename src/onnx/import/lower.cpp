@@ -1,6 +1,7 @@
 // Matching a model's nodes with the operators that nd has, and its names with values.
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <unordered_map>
 
@@ -44,6 +45,34 @@ void checkCount(const char* what, const std::vector<std::string>& names, Operato
         fail("it has {} {}, but needs {} that have names, and takes {}", names.size(), what,
              std::max(needed, range.least), range.most == range.least ? "no more" : "some more");
     }
+}
+
+/// nd has no sequences, but a split whose parts are only taken one by one needs none. One that has
+/// any other use stays, and is refused.
+void dissolveSplits(ModelSpec& model) {
+    std::unordered_map<std::string, const NodeSpec*> splits;
+    for (const NodeSpec& node : model.nodes) {
+        if (node.type == "SplitToSequence" && !node.inputs.empty() && node.outputs.size() == 1) {
+            splits.emplace(node.outputs[0], &node);
+        }
+    }
+    std::set<std::string> read{model.outputs.begin(), model.outputs.end()};
+    for (NodeSpec& node : model.nodes) {
+        if (node.type == "SequenceAt" && node.inputs.size() == 2 &&
+            splits.contains(node.inputs[0])) {
+            const NodeSpec& split = *splits.at(node.inputs[0]);
+            node.type = partOfSplit;
+            node.inputs[0] = split.inputs[0];
+            node.inputs.insert(node.inputs.end(), split.inputs.begin() + 1, split.inputs.end());
+            node.attributes.insert(split.attributes.begin(), split.attributes.end());
+        }
+        std::ranges::copy_if(node.inputs, std::inserter(read, read.end()),
+                             [&](const std::string& name) { return splits.contains(name); });
+    }
+    std::erase_if(model.nodes, [&](const NodeSpec& node) {
+        return node.type == "SplitToSequence" && node.outputs.size() == 1 &&
+               !read.contains(node.outputs[0]);
+    });
 }
 
 /// It goes on after any fault, with stand-ins for the values, to find all that is unsupported.
@@ -207,6 +236,7 @@ private:
 }  // namespace
 
 void lower(ModelSpec model, Draft& draft) {
+    dissolveSplits(model);
     Lowering{model, draft}.run();
     draft.prune();
     draft.freeUnusedInputs();

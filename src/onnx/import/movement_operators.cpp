@@ -55,6 +55,45 @@ Value* split(OnnxNode& node) {
     return node.outputs()[0];
 }
 
+/// A split with no axis is one length, which repeats until it covers the axis. The rank of a value
+/// is known only in a run, so both forms are the same nodes.
+Value* splitPart(OnnxNode& node) {
+    constexpr DType integers = DType::Int64;
+    const auto inShape = [&](Value* x, const std::vector<std::int64_t>& shape) {
+        return node.add(prim::Reshape{}, {node.cast(x, integers), node.list(shape)});
+    };
+    const std::int64_t axis = node.integer("axis", 0);
+    Value* const x = node.in(0);
+    Value* const length = node.lengthOf(x, axis);
+    Value* const zero = node.scalar(0);
+    Value* const one = node.scalar(1);
+    Value* const split = node.in(2) != nullptr ? node.in(2, Integers) : one;
+    Value* const repeats =
+        node.map(MapOp::Equal, {node.lengthOf(node.shapeOf(split), 0), zero}, DType::Bool);
+    Value* const given = node.map(MapOp::Maximum, {inShape(split, {-1}), zero});
+    Value* const first = node.map(MapOp::Maximum, {node.add(prim::Take{}, {given, zero}), one});
+    Value* const count = node.map(
+        MapOp::Add,
+        {node.map(MapOp::FloorDivide, {node.map(MapOp::Subtract, {length, one}), first}), one});
+    Value* const lengths = node.add(
+        prim::Tile{}, {given, inShape(node.map(MapOp::Where, {repeats, count, one}), {1})});
+    Value* const ends = node.add(prim::Scan{integers}, {lengths, zero});
+    Value* const total = node.add(prim::Take{}, {ends, node.scalar(-1)});
+    Value* const covered =
+        node.map(MapOp::Where, {repeats, node.map(MapOp::Minimum, {total, length}), total});
+    Value* const position =
+        node.add(prim::Require{"the lengths of the parts do not add up to that of the axis"},
+                 {inShape(node.in(1, Integers), {1}),
+                  node.map(MapOp::Equal, {covered, length}, DType::Bool)});
+    Value* const stop = node.add(prim::Take{}, {ends, position});
+    Value* const start =
+        node.map(MapOp::Subtract, {stop, node.add(prim::Take{}, {lengths, position})});
+    Value* const part = node.add(prim::Slice{}, {x, start, stop, node.list({axis})});
+    return node.in(2) != nullptr || node.flag("keepdims", true)
+               ? part
+               : node.add(prim::Squeeze{}, {part, node.list({axis})});
+}
+
 Value* concat(OnnxNode& node) {
     std::vector<Value*> parts;
     while (parts.size() < node.inputCount()) {
@@ -134,6 +173,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"Expand", expand, {2, 2}},
     {"Slice", slice, {1, 5}, "starts ends axes"},
     {"Split", split, {1, 2}, "axis split num_outputs", {1, Operator::many}, 2},
+    {partOfSplit, splitPart, {2, 3}, "axis keepdims", {}, 11},
     {"Concat", concat, {1, Operator::many}, "axis"},
     {"Tile", tile, {2, 2}},
     {"Pad", pad, {1, 4}, "mode pads value"},

@@ -23,6 +23,10 @@ struct Operator {
     std::int64_t oldestOpset = 1;  ///< before which it had another meaning
 };
 
+/// What `lower` makes of a SequenceAt whose sequence is from a SplitToSequence. It has the split's
+/// attributes, and the inputs [x, position, split?].
+inline constexpr const char* partOfSplit = "SequenceAt of SplitToSequence";
+
 // One family to a file.
 std::span<const Operator> elementwiseOperators();
 std::span<const Operator> movementOperators();
