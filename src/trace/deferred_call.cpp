@@ -26,9 +26,16 @@ Buffer& bufferBehind(const NDArray& x) noexcept {
     return asBuffer(ArrayAccess::buffer(x));
 }
 
+/// Whether someone has a pointer to the elements. A write through that raises no version.
+bool mayChangeUnseen(const NDArray& x) noexcept {
+    const Buffer& buffer = bufferBehind(x);
+    return buffer.isExposed() || buffer.isPinned() || buffer.state() == Buffer::State::Foreign;
+}
+
 bool isParameter(const NDArray& x) noexcept {
     const Buffer& buffer = bufferBehind(x);
-    return buffer.isLeaf() && buffer.state() == Buffer::State::Heap && x.isContiguous();
+    return buffer.isLeaf() && buffer.state() == Buffer::State::Heap && x.isContiguous() &&
+           !mayChangeUnseen(x);
 }
 
 bool isFewNumbers(const NDArray& x) noexcept {
@@ -43,6 +50,9 @@ double workOf(const Primitive& primitive, const Invocation& invocation) {
         return 0;
     }
     const NDArray& weights = *invocation.inputs[1].array;
+    if (mayChangeUnseen(weights)) {
+        return 0;
+    }
     const std::int64_t depth = isConvolution ? weights.size() / weights.shape()[0]
                                              : invocation.inputs[0].array->shape()[-1];
     return static_cast<double>(weights.size()) +
@@ -55,7 +65,8 @@ constexpr double workOfSearch = 1 << 8;
 
 }  // namespace
 
-DeferredCall::Scope::Scope(DeferredCall& call, WorkspaceCore& workspace, ArrayList inputs)
+DeferredCall::Scope::Scope(DeferredCall& call, WorkspaceCore& workspace, ArrayList inputs,
+                           bool isPure)
     : call_(call) {
     const std::scoped_lock lock{call.mutex_};
     call.recording_.clear();
@@ -64,8 +75,12 @@ DeferredCall::Scope::Scope(DeferredCall& call, WorkspaceCore& workspace, ArrayLi
     call.gain_ = 0;
     call.heldBytes_ = 0;
     call.largestBytes_ = 0;
+    call.isPure_ = isPure;
     call.isSelfContained_ = true;
     for (const NDArray& input : inputs) {
+        if (call.needsCopy(input)) {
+            call.largestBytes_ = std::max(call.largestBytes_, byteCount(input));
+        }
         call.isSelfContained_ =
             call.isSelfContained_ && !bufferBehind(input).isLeaf() &&
             std::ranges::count(call.known_, &bufferBehind(input), &Known::buffer) == 0;
@@ -110,23 +125,29 @@ bool DeferredCall::hasGoneTooFar() const noexcept {
            heldBytes_ > mostHeldResults * largestBytes_ + spareHeldBytes;
 }
 
-// Any other array could be gone by the end of the call, or change with no watch hearing of it:
-// through a pointer, or on another thread. One on the heap that has been written to is likely such
-// a state.
+// Only a user's code can write through a pointer during the call.
+bool DeferredCall::needsCopy(const NDArray& x) const noexcept {
+    return !isPure_ && mayChangeUnseen(x);
+}
+
+// Any other array could be gone by the end of the call, or change on another thread, where no watch
+// hears of it. One on the heap that has been written to is likely such a state.
 bool DeferredCall::canTake(const NDArray& x) const {
     if (!x.defined() || x.device() != Device::cpu()) {
         return false;
     }
-    if (find(x) != absent) {
+    if (find(x) != absent && !needsCopy(x)) {
         return true;
     }
-    const Buffer& buffer = bufferBehind(x);
-    if (lacksElements(x) || buffer.isPinned() || !x.isInScope()) {
+    if (lacksElements(x) || !x.isInScope()) {
         return false;
     }
-    const bool staysAsItIs = buffer.workspace() == workspace_ ||
-                             (buffer.state() == Buffer::State::Heap && buffer.version() <= 1);
-    return isParameter(x) || isFewNumbers(x) || (staysAsItIs && !buffer.isExposed());
+    if (mayChangeUnseen(x)) {
+        return x.isContiguous();  // the copy of a broadcast view could be huge
+    }
+    const Buffer& buffer = bufferBehind(x);
+    return isParameter(x) || isFewNumbers(x) || buffer.workspace() == workspace_ ||
+           (buffer.state() == Buffer::State::Heap && buffer.version() <= 1);
 }
 
 bool DeferredCall::lacksElements(const NDArray& x) const noexcept {
@@ -176,14 +197,22 @@ ValueId DeferredCall::valueOf(const Input& input) {
         return input.isGiven() ? addNumbers(input.numbers, input.dtype, input.count) : absent;
     }
     const NDArray& x = *input.array;
-    if (const ValueId known = find(x); known != absent) {
+    const ValueId known = find(x);
+    if (known != absent && !needsCopy(x)) {
         return known;
     }
     isSelfContained_ = isSelfContained_ && isParameter(x);
     const Buffer& buffer = bufferBehind(x);
-    if (!isParameter(x) && isFewNumbers(x)) {
+    if (known == absent && !isParameter(x) && isFewNumbers(x)) {
         return addNumbers(buffer.address() + byteOffset(x), x.dtype(),
                           x.ndim() == 0 ? std::nullopt : std::optional{x.size()});
+    }
+    if (needsCopy(x)) {
+        const Assigned busy{isBusy_, true};
+        heldBytes_ += byteCount(x);
+        return addValue({.kind = RecordedKind::Array,
+                         .dtype = x.dtype(),
+                         .array = compactCopy("feedForward", x, x.dtype())});
     }
     const ValueId value =
         addValue({.kind = isParameter(x) ? RecordedKind::Parameter : RecordedKind::Array,
@@ -243,16 +272,23 @@ bool DeferredCall::defer(const Primitive& primitive, const Invocation& invocatio
     if (!isWorthIt || !applyDry(primitive, dry)) {
         return false;
     }
+    const NDArray* const source = invocation.inputs[0].array;
+    const auto isView = [&](const NDArray& result) {
+        return source != nullptr && result.defined() &&
+               &bufferBehind(result) == &bufferBehind(*source);
+    };
+    if (std::ranges::any_of(invocation.results, isView) && needsCopy(*source)) {
+        return true;  // each step that reads such a view gets a copy of its own
+    }
     addStep(invocation.op, primitive, invocation.inputs, invocation.results);
     gain_ += workOf(primitive, invocation);
-    const NDArray* const source = invocation.inputs[0].array;
     const std::span<const ValueId> ids = recording_.resultsOf(recording_.steps.back());
     for (std::size_t i = 0; i < ids.size(); ++i) {
         const NDArray& result = invocation.results[i];
         if (ids[i] == absent) {
             continue;
         }
-        if (source == nullptr || &bufferBehind(result) != &bufferBehind(*source)) {
+        if (!isView(result)) {
             placeholders_.push_back({result, ids[i]});
         } else if (find(*source) == absent) {
             continue;  // a view of numbers, whose buffer nothing holds
@@ -271,8 +307,8 @@ bool DeferredCall::deferCopy(const char* op, const NDArray& source, const NDArra
         return false;
     }
     const Buffer& buffer = bufferBehind(target);
-    if (buffer.workspace() != workspace_ || buffer.isPinned() || buffer.isExposed() ||
-        buffer.isLeaf() || ArrayAccess::offset(target) != 0) {
+    if (buffer.workspace() != workspace_ || mayChangeUnseen(target) || buffer.isLeaf() ||
+        ArrayAccess::offset(target) != 0) {
         return false;
     }
     // The rest of a buffer that is a placeholder, or that a step reads, may not be left out.

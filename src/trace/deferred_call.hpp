@@ -17,14 +17,17 @@ class WorkspaceCore;
 /// Each primitive still checks its inputs, and gives arrays of the right shapes: *placeholders*. If
 /// anything needs the elements of one, or is about to change an array that a step has read, the
 /// steps so far are run, and the code goes on with no recording. So it cannot tell the difference.
+/// An array to which someone has a pointer is never taken for a constant, and each step that reads
+/// it gets a copy.
 ///
 /// One object serves call after call, and makes no heap call once its lists have grown.
 class DeferredCall final : public Deferral {
 public:
     /// The thread's work is deferred while this lives. The workspace is open and current.
+    /// `isPure` says that only nd's own code runs.
     class Scope final : BufferWatch {
     public:
-        Scope(DeferredCall& call, WorkspaceCore& workspace, ArrayList inputs);
+        Scope(DeferredCall& call, WorkspaceCore& workspace, ArrayList inputs, bool isPure);
         ~Scope();
 
     private:
@@ -76,6 +79,7 @@ private:
 
     bool isOpenHere() const noexcept;
     bool hasGoneTooFar() const noexcept;
+    bool needsCopy(const NDArray& x) const noexcept;
     bool canTake(const NDArray& x) const;
 
     bool lacksElements(const NDArray& x) const noexcept;
@@ -93,6 +97,7 @@ private:
     bool isRecording_ = false;
     bool isBusy_ = false;
     bool holdsArrays_ = false;
+    bool isPure_ = false;
     bool isSelfContained_ = false;
     double gain_ = 0;               // of packing, less the cost of recording
     std::size_t heldBytes_ = 0;     // of the temporaries that steps are to read

@@ -198,7 +198,7 @@ bool ProgramCache::runIn(Session& session, const Job& job, ArrayList inputs,
     }
     session.pureStamp.reset();
     {
-        const DeferredCall::Scope deferred{session.call, job.workspace, inputs};
+        const DeferredCall::Scope deferred{session.call, job.workspace, inputs, job.isPure};
         try {
             job.body(outputs);
         } catch (...) {

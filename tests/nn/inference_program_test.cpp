@@ -149,7 +149,7 @@ TEST_F(InferenceProgram, FollowsEachKindOfChangeToAParameter) {
         }
         model->loadParameters(values);
         expectRight();
-        model->parameters().begin()->second.data<float>()[0] = 7;
+        stopGradient(model->parameters().begin()->second)[0].assign(7);
         expectRight();
         train::Optimizer optimizer{model->parameters(), {.learningRate = 0.1}};
         mean(square(model->feedForward(x, true))).backward();  // which also moves the statistics
@@ -157,6 +157,78 @@ TEST_F(InferenceProgram, FollowsEachKindOfChangeToAParameter) {
         expectRight();
         EXPECT_THAT(reportOf(*model, x), HasSubstr("Conv, packed"));
     }
+}
+
+TEST_F(InferenceProgram, SeesAWriteThroughAPointerToAParameter) {
+    for (const bool hasOwnLayer : {false, true}) {
+        for (const char* const name : {"wide.weight", "wide.bias", "last.weight", "last.bias"}) {
+            Graph model;
+            model.addInput("x")
+                .addLayer("wide", Dense{512, 512, random})
+                .addLayer("last", Dense{512, 1, random});
+            if (hasOwnLayer) {
+                model.addLayer("mine", [](const LayerCall& call) { return call.input() * 1; });
+            }
+            const auto all = model.parameters();
+            for (const auto& [key, parameter] : all) {
+                const NoGrad update;
+                parameter.assign(key.ends_with("weight") ? 1 : 0);
+            }
+            const NDArray in = ones({1, 512});
+            EXPECT_EQ(model.feedForward(in).item<float>(), 512 * 512);
+            float& first = *all.at(name).data<float>();
+            const float before = first;
+            const float slope = name == std::string{"last.weight"} ? 512 : 1;
+            for (int call = 0; call < 20; ++call) {
+                const auto change = static_cast<float>(call);
+                first = before + change;
+                ASSERT_EQ(model.feedForward(in).item<float>(), 512 * 512 + slope * change) << name;
+            }
+        }
+    }
+}
+
+TEST_F(InferenceProgram, SeesEachWriteThroughAPointerDuringTheCall) {
+    std::vector<float> numbers(40);
+    const NDArray input = zeros({40});
+    const NDArray parameter = zeros({40}).setRequiresGrad();
+    const NDArray wrapped = wrap(numbers.data(), {40});
+    for (const NDArray& changing : {input, parameter, wrapped}) {
+        auto* const data = changing.data<float>();
+        const Graph model = around([&](const NDArray& in) {
+            const NDArray view = reshape(changing, {1, 40});
+            data[0] = 1;
+            const NDArray first = in * 0 + changing;
+            data[0] = 10;
+            const NDArray second = first + view;
+            data[0] = 100;
+            return second;
+        });
+        for (const NDArray& given : {input, wrapped, input}) {
+            EXPECT_EQ(model.feedForward(given)(0, 0).item<float>(), 11);
+        }
+    }
+}
+
+TEST_F(InferenceProgram, SeesWhatARunInRealTimeWritesToAParameter) {
+    Graph model;
+    model.addInput("x").addLayer("y", Dense{2, 2, Bias::No, random});
+    Graph source;
+    source.addInput("x").addLayer("y", Activation{Activation::Relu});
+    RealtimeGraph writer{source, {zeros({4})}};
+    const RealtimeOutput weight{model.parameters().at("y.weight")};
+    for (const float value : {1.0F, 3.0F}) {
+        const NDArray values = full({4}, value);
+        ASSERT_EQ(writer.run({RealtimeInput{values}}, {weight}), RunStatus::Ok);
+        EXPECT_EQ(model.feedForward(ones({1, 2}))(0, 0).item<float>(), 2 * value);
+    }
+}
+
+TEST_F(InferenceProgram, StillPacksBesideAnInputOrABiasThatHasAPointer) {
+    x.data<float>()[0] = 1;
+    graph.parameters().at("block.second.bias").data<float>()[0] = 1;
+    expectAsEager(x);
+    EXPECT_THAT(reportOf(graph, x), HasSubstr("Conv, packed"));
 }
 
 TEST_F(InferenceProgram, MakesNoHeapCallWhileANumberChangesOrTrainingGoesOn) {
@@ -182,7 +254,8 @@ TEST_F(InferenceProgram, MakesNoHeapCallWhileANumberChangesOrTrainingGoesOn) {
     const train::Optimizer optimizer{graph.parameters(), {}};
     const NDArray weight = graph.parameters().at("block.first.weight");
     const auto inferAfterStep = [&] {
-        weight.data<float>()[0] += 1;
+        const NoGrad update;
+        weight += 1;
         infer();
     };
     for (int call = 0; call < 8; ++call) {
@@ -275,7 +348,8 @@ TEST_F(InferenceProgram, StopsPackingAParameterThatChangesInEachCall) {
     const auto expectSettles = [&](const Graph& model, const NDArray& parameter) {
         const NDArray y = model.feedForward(x);
         const auto changeAndInfer = [&] {
-            parameter.data<float>()[0] += 1;
+            const NoGrad update;
+            parameter += 1;
             model.feedForwardInto({x}, {y});
         };
         for (int call = 0; call < 12; ++call) {

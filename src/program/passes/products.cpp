@@ -235,7 +235,10 @@ private:
         }
         scaled = asContiguous(scaled);
         const NDArray packed = empty({backend.packedSize(product_.shape)});
-        backend.packWeights(product_.shape, scaled.data<const float>(), packed.data<float>());
+        // `data` would mark a parameter as one that can change through a pointer.
+        backend.packWeights(product_.shape,
+                            reinterpret_cast<const float*>(hostData("load", scaled, Access::Read)),
+                            packed.data<float>());
         return packed;
     }
 
