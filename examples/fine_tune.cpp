@@ -85,7 +85,7 @@ int main(int argc, char** argv) try {
     model.parameters().at("embeddings.word_embeddings.weight").setRequiresGrad(false);
     model.addLayer("embedding", pool, {"last_hidden_state", "attention_mask"});
     tune(model, pairs);
-    nd::onnx::save(argv[3], model, inputsFor(pairs[nd::Slice{0, 2}]));
+    nd::onnx::save(argv[3], model, inputsFor(pairs[nd::Slice{0, 2}]), {.trustLengths = true});
 
     const train::Batch others = inputsFor(pairs[nd::Slice{-3}]);
     nd::NDArray tuned;

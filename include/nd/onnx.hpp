@@ -3,9 +3,12 @@
 // Loading and saving ONNX models. Link the target nd::onnx.
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include <nd/graph.hpp>
 
@@ -31,11 +34,29 @@ ND_API Graph load(const std::filesystem::path& file, const LoadOptions& options 
 /// The same for the bytes of a model without external data. They are not needed afterwards.
 ND_API Graph parse(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
+struct SaveOptions {
+    /// By default the model of a graph with layers of your own takes only the lengths at which nd
+    /// has checked them. Set this if no layer's C++ code branches on a length: open axes then have
+    /// no bound.
+    bool trustLengths = false;
+};
+
+/// An axis of an input along which a saved model does not take every length.
+struct AxisLimit {
+    std::string input;
+    std::size_t axis = 0;
+    std::int64_t least = 0;
+    std::int64_t most = 0;  ///< it equals `least` if the axis is fixed
+    std::string cause;      ///< for people, such as "the layers take no other length"
+};
+
 /// Writes the graph's inference as a model of standard operators. `examples` has one of each input.
 /// Their lengths stay open wherever the graph works for others too, as it mostly does for axis 0.
+/// Returns the axes that are fixed or bounded, in the order of the inputs.
 ///
 /// Throws `Error` for a graph that has what ONNX cannot express, all of which the message lists,
 /// and then leaves `file` as it was. docs/export.md has the limits.
-ND_API void save(const std::filesystem::path& file, const Graph& graph, ArrayList examples);
+ND_API std::vector<AxisLimit> save(const std::filesystem::path& file, const Graph& graph,
+                                   ArrayList examples, const SaveOptions& options = {});
 
 }  // namespace nd::onnx

@@ -24,6 +24,10 @@ struct RealtimeOptions {
 
     /// The most that `memoryBytes` may be.
     std::optional<std::size_t> memoryLimit{};
+
+    /// By default a graph with layers of your own runs only at the lengths at which preparing has
+    /// checked them. Set this if no layer's C++ code branches on a length: it skips the check.
+    bool trustLengths = false;
 };
 
 /// Compact, row-major elements that a run reads.

@@ -11,6 +11,7 @@
 #include <nd/graph.hpp>
 
 #include "program/ir/draft.hpp"
+#include "trace/axis_finding.hpp"
 
 namespace nd::detail {
 
@@ -33,11 +34,17 @@ enum class Reach : std::uint8_t {
 struct GraphProgram {
     std::shared_ptr<const Program> program;
     bool isOptimized = false;  ///< as that of a loaded model is, and then it may be for a GPU
+    InputFindings lengths{};   ///< empty unless the graph was traced
 };
 
 /// The graph's inference. Its input specs tell which lengths are open and tied. Parameters are
 /// named constants, and are copies on the host. Throws `Error`, which names the layer, if there is
-/// no such program. `op` is the user's call.
-ND_API GraphProgram programOf(const char* op, const Graph& graph, ArrayList examples, Reach reach);
+/// no such program. `op` is the user's call. Unless its lengths are trusted, the program of a
+/// user's layers refuses those at which they were not checked.
+ND_API GraphProgram programOf(const char* op, const Graph& graph, ArrayList examples, Reach reach,
+                              bool trustsLengths);
+
+/// Those of the graph's parameters.
+ND_API std::map<std::string, ConstantRole> rolesOf(const Graph& graph);
 
 }  // namespace nd::detail

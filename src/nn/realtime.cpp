@@ -69,7 +69,9 @@ RealtimeInput::RealtimeInput(const NDArray& array)
     : data(readData(op, checkedContiguous(array))), dtype(array.dtype()), shape(array.shape()) {}
 
 RealtimeOutput::RealtimeOutput(const NDArray& array)
-    : data(writeData(op, checkedContiguous(array))), dtype(array.dtype()), capacity(array.size()) {}
+    : data(writeData(op, checkedContiguous(array))), dtype(array.dtype()), capacity(array.size()) {
+    bufferOf(op, array).expose();
+}
 
 /// The block holds the activations, and then three copies of the state: the first one, and two that
 /// take turns, so that a run which fails leaves the last one whole.
@@ -355,7 +357,8 @@ RealtimeGraph::RealtimeGraph(const Graph& graph, ArrayList largest,
     for (const NDArray& example : largest) {
         examples.push_back(compactAs(op, example, example.dtype()).to(Device::cpu()));
     }
-    auto [program, isOptimized] = programOf(op, graph, examples, Reach::Shorter);
+    auto [program, isOptimized, lengths] =
+        programOf(op, graph, examples, Reach::Shorter, options.trustLengths);
     if (!isOptimized) {
         program = std::make_shared<const Program>(optimize(Draft{*program}));
     }

@@ -54,9 +54,10 @@ NDArray applyIndexed(const char* op, P primitive, const NDArray& x, const NDArra
 /// shape, so the host has to read the mask in any case.
 NDArray flatNonzero(const char* op, const NDArray& mask) {
     const NDArray flags = compactAs(op, mask, DType::Bool);
-    const std::span values{flags.data<const bool>(), static_cast<std::size_t>(flags.size())};
+    const std::span values{reinterpret_cast<const bool*>(hostData(op, flags, Access::Read)),
+                           static_cast<std::size_t>(flags.size())};
     NDArray result = allocate(op, {std::ranges::count(values, true)}, DType::Int64, mask.device());
-    auto* next = result.data<std::int64_t>();
+    auto* next = reinterpret_cast<std::int64_t*>(hostData(op, result, Access::Overwrite));
     for (std::size_t i = 0; i < values.size(); ++i) {
         if (values[i]) {
             *next++ = static_cast<std::int64_t>(i);

@@ -67,7 +67,7 @@ bool holdsEverywhere(const char* op, const NDArray& a, const NDArray& b, const T
     const NDArray x = broadcastTo(a, shape);
     const NDArray y = broadcastTo(b, shape);
     if (x.size() <= mostAtOnce) {
-        return all(test(x, y)).template item<bool>();
+        return *reinterpret_cast<const bool*>(hostData(op, all(test(x, y)), Access::Read));
     }
     const auto axis =
         std::ranges::find_if(shape, [](std::int64_t n) { return n > 1; }) - shape.begin();

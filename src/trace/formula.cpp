@@ -9,16 +9,20 @@ namespace {
 constexpr double largestExact = 0x1p40;     // so that no step of a fit overflows or rounds
 constexpr std::int64_t largestDivisor = 4;  // probes have all remainders of no larger one
 
+double combined(Formula::Term term, double total, std::int64_t length) {
+    const auto other = static_cast<double>(length);
+    return term == Formula::Term::Product ? total * other
+           : term == Formula::Term::Sum   ? total + other
+                                          : total - other;
+}
+
 std::optional<Formula> fit(const Series& numbers, std::span<const Series> lengths,
                            Formula formula) {
     std::vector<double> terms(lengths[formula.lengths[0]].begin(),
                               lengths[formula.lengths[0]].end());
     for (const std::size_t other : std::span{formula.lengths}.subspan(1)) {
         for (std::size_t i = 0; i < terms.size(); ++i) {
-            const auto length = static_cast<double>(lengths[other][i]);
-            terms[i] = formula.term == Formula::Term::Product ? terms[i] * length
-                       : formula.term == Formula::Term::Sum   ? terms[i] + length
-                                                              : terms[i] - length;
+            terms[i] = combined(formula.term, terms[i], lengths[other][i]);
         }
     }
     const auto scaled = [&](auto term) {
@@ -48,6 +52,16 @@ std::optional<Formula> fit(const Series& numbers, std::span<const Series> length
 }
 
 }  // namespace
+
+std::int64_t Formula::at(std::span<const std::int64_t> given) const {
+    auto total = static_cast<double>(given.front());
+    for (const std::int64_t length : given.subspan(1)) {
+        total = combined(term, total, length);
+    }
+    const double scaled = static_cast<double>(times) * total + static_cast<double>(plus);
+    return static_cast<std::int64_t>(
+        std::floor(std::clamp(scaled / static_cast<double>(over), -0x1p62, 0x1p62)));
+}
 
 std::optional<Formula> fitFormula(const Series& numbers, std::span<const Series> lengths) {
     using enum Formula::Term;

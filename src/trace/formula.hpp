@@ -21,6 +21,9 @@ struct Formula {
     std::int64_t times = 1;
     std::int64_t plus = 0;
     std::int64_t over = 1;
+
+    /// Its number for these lengths, one for each of `lengths`.
+    std::int64_t at(std::span<const std::int64_t> given) const;
 };
 
 /// The simplest that gives exactly these numbers. It refers to the lengths by their positions.

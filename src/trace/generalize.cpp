@@ -24,13 +24,27 @@ bool varies(const Series& series) {
     return std::ranges::adjacent_find(series, std::not_equal_to{}) != series.end();
 }
 
-/// A function that gives a value gives null if there is no rule.
+bool isCornerOf(const NDArray& whole, const NDArray& x) {
+    return std::ranges::equal(x.shape(), whole.shape(), std::less_equal{}) &&
+           areIdentical(x, snapshotOf(viewOf(whole, {x.shape(), whole.strides()})));
+}
+
+/// Empty unless the element is a whole number.
+std::optional<std::int64_t> integerAt(const NDArray& compact, std::int64_t position) {
+    const auto number = elementOf(compact, position).item<double>();
+    return std::abs(number) < 0x1p53 && number == std::trunc(number)
+               ? std::optional{static_cast<std::int64_t>(number)}
+               : std::nullopt;
+}
+
+/// A function that gives a value gives null if there is no rule. Each rule that becomes nodes also
+/// becomes a check, of whether it holds for another trace.
 class Generalizer {
 public:
     Generalizer(std::span<const Trace> traces, Draft& draft)
         : traces_(traces), first_(traces.front()), draft_(draft), values_(first_.values.size()) {}
 
-    std::optional<std::vector<Value*>> run(std::span<Value* const> inputs) {
+    std::optional<Generalization> run(std::span<Value* const> inputs) {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             define(static_cast<ValueId>(i), inputs[i]);
         }
@@ -53,13 +67,26 @@ public:
                 }
             }
         }
-        return valuesOf(first_.outputs);
+        std::optional<std::vector<Value*>> outputs = valuesOf(first_.outputs);
+        if (!outputs) {
+            return std::nullopt;
+        }
+        auto covers = [&first = first_, checks = std::move(checks_)](const Trace& trace) {
+            return !findDifference(first, trace, Compare::Steps) &&
+                   std::ranges::all_of(checks, [&](const Check& check) { return check(trace); });
+        };
+        return Generalization{std::move(*outputs), std::move(covers)};
     }
 
 private:
+    using Check = std::function<bool(const Trace&)>;
+
+    /// Finds a number in a trace, or nothing if that is no whole number.
+    using Reader = std::function<std::optional<std::int64_t>(const Trace&)>;
+
     struct Source {
-        Value* value;
-        std::int64_t axis;
+        ValueId id;
+        std::size_t axis;
         Value* length = nullptr;  ///< once a node has taken it
     };
 
@@ -85,7 +112,7 @@ private:
             if (Series series = lengthsOf(id, axis);
                 varies(series) && std::ranges::count(lengths_, series) == 0) {
                 lengths_.push_back(std::move(series));
-                sources_.push_back({value, static_cast<std::int64_t>(axis)});
+                sources_.push_back({id, axis});
             }
         }
     }
@@ -104,44 +131,41 @@ private:
         return values;
     }
 
+    /// Whether the test holds for the constant in all the traces. If so, it becomes a check.
+    template <class Test>
+    bool holds(ValueId id, const Test& test) {
+        Check check = [id, test, model = first_.values[id].constant](const Trace& trace) {
+            return test(model, trace.values[id].constant);
+        };
+        const bool inAll = std::ranges::all_of(traces_, check);
+        if (inAll) {
+            checks_.push_back(std::move(check));
+        }
+        return inAll;
+    }
+
     Value* constant(ValueId id) {
         const Trace::Value& model = first_.values[id];
-        const auto inAll = [&](const auto& test) {
-            return std::ranges::all_of(
-                traces_, [&](const Trace& trace) { return test(trace.values[id].constant); });
-        };
-        if (inAll([&](const NDArray& x) { return areIdentical(x, model.constant); })) {
+        if (holds(id, &areIdentical)) {
             return draft_.addConstant(model.constant, model.name);
         }
-        if (inAll([&](const NDArray& x) { return x.shape() == model.shape; })) {
+        if (holds(id, [](const NDArray& a, const NDArray& b) { return a.shape() == b.shape(); })) {
             return model.constant.size() <= mostNumbers ? computedConstant(id) : nullptr;
         }
-        const bool areCorners = inAll([&](const NDArray& x) {
-            return std::ranges::equal(x.shape(), model.shape, std::less_equal{}) &&
-                   areIdentical(x, snapshotOf(viewOf(model.constant,
-                                                     {x.shape(), model.constant.strides()})));
-        });
-        return areCorners ? cornerOf(id) : nullptr;
+        return holds(id, &isCornerOf) ? cornerOf(id) : nullptr;
     }
 
     Value* computedConstant(ValueId id) {
         const Trace::Value& model = first_.values[id];
         std::vector<Value*> parts;
         for (std::int64_t i = 0; i < model.constant.size(); ++i) {
-            const NDArray element = elementOf(model.constant, i);
-            Series series;
-            bool isSame = true;
-            for (const Trace& trace : traces_) {
-                const NDArray other = elementOf(trace.values[id].constant, i);
-                isSame = isSame && areIdentical(element, other);
-                if (const auto number = other.item<double>();
-                    std::abs(number) < 0x1p53 && number == std::trunc(number)) {
-                    series.push_back(static_cast<std::int64_t>(number));
-                }
-            }
-            parts.push_back(isSame ? draft_.addConstant(snapshotOf(element))
-                            : series.size() == traces_.size() ? computed(series)
-                                                              : nullptr);
+            const bool isSame = holds(id, [i](const NDArray& a, const NDArray& b) {
+                return areIdentical(elementOf(a, i), elementOf(b, i));
+            });
+            parts.push_back(isSame ? draft_.addConstant(snapshotOf(elementOf(model.constant, i)))
+                                   : computed([id, i](const Trace& trace) {
+                                         return integerAt(trace.values[id].constant, i);
+                                     }));
         }
         Value* const list = join(parts, model.dtype);
         return list == nullptr || model.shape.size() == 1
@@ -154,8 +178,13 @@ private:
         const Trace::Value& model = first_.values[id];
         std::vector<Value*> parts;
         for (std::size_t axis = 0; axis < model.shape.size(); ++axis) {
-            const Series series = lengthsOf(id, axis);
-            parts.push_back(varies(series) ? computed(series) : numbers(Shape{series.front()}));
+            const bool isSame = holds(id, [axis](const NDArray& a, const NDArray& b) {
+                return a.shape()[axis] == b.shape()[axis];
+            });
+            parts.push_back(isSame ? numbers(Shape{model.shape[axis]})
+                                   : computed([id, axis](const Trace& trace) {
+                                         return std::optional{trace.values[id].shape[axis]};
+                                     }));
         }
         Value* const stops = join(parts, integers);
         return stops == nullptr ? nullptr
@@ -166,11 +195,31 @@ private:
     }
 
     /// A vector of one number.
-    Value* computed(const Series& series) {
+    Value* computed(const Reader& read) {
+        Series series;
+        for (const Trace& trace : traces_) {
+            const std::optional<std::int64_t> number = read(trace);
+            if (!number) {
+                return nullptr;
+            }
+            series.push_back(*number);
+        }
         const std::optional<Formula> formula = fitFormula(series, lengths_);
         if (!formula) {
             return nullptr;
         }
+        checks_.emplace_back([read, rule = *formula, sources = sources_](const Trace& trace) {
+            Series given;
+            for (const std::size_t position : rule.lengths) {
+                const Source& source = sources[position];
+                const Shape& shape = trace.values[source.id].shape;
+                if (source.axis >= shape.size()) {
+                    return false;
+                }
+                given.push_back(shape[source.axis]);
+            }
+            return read(trace) == rule.at(given);
+        });
         Value* result = length(formula->lengths.front());
         const auto combine = [&](MapOp how, Value* other) {
             result = add(prim::Map{how, integers, integers}, {result, other}, integers);
@@ -192,8 +241,10 @@ private:
     }
 
     Value* length(std::size_t position) {
-        auto& [value, axis, known] = sources_[position];
-        known = known != nullptr ? known : add(prim::ShapeOf{axis, axis + 1}, {value}, integers);
+        auto& [id, axis, known] = sources_[position];
+        const auto start = static_cast<std::int64_t>(axis);
+        known = known != nullptr ? known
+                                 : add(prim::ShapeOf{start, start + 1}, {values_[id]}, integers);
         return known;
     }
 
@@ -206,11 +257,7 @@ private:
                    : add(prim::Concat{.result = dtype}, parts, dtype);
     }
 
-    Value* numbers(Extents list) {
-        const NDArray array = allocateOnHeap(op, {list.size()}, integers, Device::cpu());
-        std::ranges::copy(list, reinterpret_cast<std::int64_t*>(writeData(op, array)));
-        return draft_.addConstant(array);
-    }
+    Value* numbers(Extents list) { return addNumbers(draft_, list); }
 
     Value* add(const Primitive& primitive, std::vector<Value*> inputs, DType dtype) {
         return draft_.addNode({op, layer_}, primitive, std::move(inputs), {dtype}).output();
@@ -221,6 +268,7 @@ private:
     Draft& draft_;
     std::vector<Value*> values_;
     std::string layer_;
+    std::vector<Check> checks_;
 
     // The lengths so far that differ between the traces, and for each, the first value that has it.
     std::vector<Series> lengths_;
@@ -229,8 +277,15 @@ private:
 
 }  // namespace
 
-std::optional<std::vector<Value*>> generalize(std::span<const Trace> traces, Draft& draft,
-                                              std::span<Value* const> inputs) {
+Value* addNumbers(Draft& draft, Extents list) {
+    const NDArray array = allocateOnHeap(op, {list.size()}, integers, Device::cpu());
+    std::ranges::copy(list,
+                      reinterpret_cast<std::int64_t*>(hostData(op, array, Access::Overwrite)));
+    return draft.addConstant(array);
+}
+
+std::optional<Generalization> generalize(std::span<const Trace> traces, Draft& draft,
+                                         std::span<Value* const> inputs) {
     return Generalizer{traces, draft}.run(inputs);
 }
 

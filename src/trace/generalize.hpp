@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -9,10 +10,20 @@
 
 namespace nd::detail {
 
+struct Generalization {
+    std::vector<Value*> outputs;
+
+    /// Whether the nodes do what another trace does, at its lengths. It needs the first trace.
+    std::function<bool(const Trace&)> covers;
+};
+
 /// Adds nodes that do what each of the traces does, which have the same steps. A constant in which
-/// they differ is computed from lengths, or is a part of the first trace's. Gives the outputs, or
-/// nothing if there is a constant that follows no such rule.
-std::optional<std::vector<Value*>> generalize(std::span<const Trace> traces, Draft& draft,
-                                              std::span<Value* const> inputs);
+/// they differ is computed from lengths, or is a part of the first trace's. Gives nothing if there
+/// is a constant that follows no such rule.
+std::optional<Generalization> generalize(std::span<const Trace> traces, Draft& draft,
+                                         std::span<Value* const> inputs);
+
+/// A constant vector of int64.
+Value* addNumbers(Draft& draft, Extents list);
 
 }  // namespace nd::detail

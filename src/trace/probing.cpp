@@ -10,15 +10,6 @@
 namespace nd::detail {
 namespace {
 
-// Work is counted in elements of results. An axis of code that may branch on a length is tried at
-// all its lengths if that takes no more than `exhaustiveWork`, which is about a second.
-constexpr double workOfStep = 2000;
-constexpr double exhaustiveWork = 2e9;
-
-// Such code is also tried far above the example's length, where a window or a crop starts to bite.
-constexpr std::int64_t farthest = 16384;
-constexpr double farWork = 2e8;
-
 constexpr std::size_t mostInSubsets = 6;  // of axes with one length, whose subsets are all tried
 constexpr std::size_t mostPairs = 32;     // of axes with unequal lengths
 constexpr std::size_t jointProbes = 4;
@@ -74,25 +65,11 @@ NDArray resized(NDArray x, const Shape& shape) {
     return viewOf(x, {shape, x.strides(), ArrayAccess::offset(x)});
 }
 
-double workOf(const Trace& trace) {
-    double work = 0;
-    for (const Trace::Value& value : trace.values) {
-        work += value.constant.defined()
-                    ? 0
-                    : workOfStep + static_cast<double>(elementCount(value.shape));
-    }
-    return work;
-}
-
 class Prober {
 public:
     Prober(const TracedFunction& function, ArrayList examples, Trace first, Snapshots& snapshots,
            ProbeRange range)
-        : function_(function),
-          examples_(examples),
-          snapshots_(snapshots),
-          range_(range),
-          work_(workOf(first)) {
+        : function_(function), examples_(examples), snapshots_(snapshots), range_(range) {
         traces_.push_back(std::move(first));
         for (std::size_t input = 0; input < examples.size(); ++input) {
             const Shape& shape = shapes_.emplace_back(examples[input].shape());
@@ -117,13 +94,19 @@ public:
         exploreUnequalPairs();
 
         Findings findings{std::move(traces_), {shapes_.size(), std::vector<AxisFinding>{}}};
+        using enum AxisFinding::Kind;
         for (const Axis& axis : axes_) {
             const Axis& first = axis.tiedTo != nullptr ? *axis.tiedTo : axis;
-            const std::int64_t shortest = std::min(axis.shortest.value_or(0), axis.length);
-            findings.inputs[axis.input].push_back(
-                {axis.shortest.has_value(),
-                 range_.longer ? 0 : std::max(axis.least, std::min<std::int64_t>(shortest, 2)),
-                 {first.input, first.axis}});
+            AxisFinding found{axis.isClosed ? Differing : Constrained,
+                              axis.length,
+                              axis.length,
+                              {first.input, first.axis}};
+            if (axis.shortest) {
+                const auto shortest = std::min<std::int64_t>({*axis.shortest, axis.length, 2});
+                found = {
+                    Open, range_.longer ? 0 : std::max(axis.least, shortest), {}, found.tiedTo};
+            }
+            findings.inputs[axis.input].push_back(found);
         }
         return findings;
     }
@@ -147,9 +130,7 @@ private:
         }
         if (!sparse) {
             lengths.insert({0, 1, 2, 3, 4, 5, 7, length - 2, length - 3});
-            const bool isCheap =
-                !range_.isOurs && work_ * static_cast<double>(length) <= exhaustiveWork;
-            for (std::int64_t other = 1; other < length; other += isCheap ? 1 : other) {
+            for (std::int64_t other = 1; other < length; other *= 2) {
                 lengths.insert(other);
             }
             if (range_.longer) {
@@ -165,28 +146,18 @@ private:
     }
 
     /// Adds a trace if it has the steps of the others.
-    Outcome probe(const Shapes& shapes) {
-        std::vector<NDArray> inputs;
-        inputs.reserve(shapes.size());
-        for (std::size_t i = 0; i < shapes.size(); ++i) {
-            inputs.push_back(resized(examples_[i], shapes[i]));
-        }
-        try {
-            Trace trace = recordTrace(function_, inputs, snapshots_, Products::Blank);
-            if (findDifference(traces_.front(), trace, Compare::Steps)) {
-                return Outcome::Differs;
-            }
-            traces_.push_back(std::move(trace));
-            return Outcome::Kept;
-        } catch (const Untraceable&) {
-            return Outcome::Differs;
-        } catch (const OutOfMemoryError&) {
-            throw;
-        } catch (const std::bad_alloc&) {
-            throw;
-        } catch (const std::exception&) {
+    Outcome probe(const Shapes& shapes) try {
+        std::optional<Trace> trace = traceAt(function_, examples_, shapes, snapshots_);
+        if (!trace) {
             return Outcome::Thrown;
         }
+        if (findDifference(traces_.front(), *trace, Compare::Steps)) {
+            return Outcome::Differs;
+        }
+        traces_.push_back(std::move(*trace));
+        return Outcome::Kept;
+    } catch (const Untraceable&) {
+        return Outcome::Differs;
     }
 
     Outcome probe(const Move& move, std::int64_t length, Shapes shapes) {
@@ -226,21 +197,6 @@ private:
         return true;
     }
 
-    /// Doubles the length while the work stays bounded, even if it grows as the square.
-    bool agreesFarOut(const Move& move) {
-        if (!range_.longer || range_.isOurs) {
-            return true;
-        }
-        Outcome outcome = Outcome::Kept;
-        double work = 4 * work_;
-        for (std::int64_t length = 2 * move.axes.front()->length;
-             outcome == Outcome::Kept && length < farthest && 4 * work <= farWork; length *= 2) {
-            outcome = probe(move, 2 * length, shapes_);
-            work = workOf(traces_.back());
-        }
-        return outcome != Outcome::Differs;
-    }
-
     /// Code often treats the lengths 0 and 1 apart. If only those differ, only those are refused.
     void explore(Move move) {
         const std::size_t known = traces_.size();
@@ -256,8 +212,7 @@ private:
                 }
             }
         }
-        if (!agrees ||
-            (!move.lengths.empty() && !(agreesJointly(move) && agreesFarOut(move) && fits()))) {
+        if (!agrees || (!move.lengths.empty() && !(agreesJointly(move) && fits()))) {
             traces_.resize(known);
             close(move);
             return;
@@ -306,10 +261,13 @@ private:
                                           trace.values[axis->input].shape[axis->axis]);
             }
             axis->movesAlone = axis->movesAlone || move.axes.size() == 1;
-            if (!axis->movesAlone && !axis->isSettled && axis->length == length) {
+            // To be checked, axes that could also broadcast would take too many combinations.
+            if ((range_.isChecked || !axis->movesAlone) && !axis->isSettled &&
+                axis->length == length) {
                 axis->tiedTo = tie = tie != nullptr ? tie : axis;
             }
-            axis->isSettled = axis->isSettled || move.lengths.front() > 1 || length <= 2;
+            axis->isSettled =
+                axis->isSettled || move.lengths.front() > 1 || (length <= 2 && !range_.longer);
         }
         moves_.push_back(std::move(move));
     }
@@ -384,7 +342,6 @@ private:
     ArrayList examples_;
     Snapshots& snapshots_;
     ProbeRange range_;
-    double work_;
     Shapes shapes_;
     std::vector<Axis> axes_;
     std::vector<Move> moves_;
@@ -392,6 +349,26 @@ private:
 };
 
 }  // namespace
+
+std::optional<Trace> traceAt(const TracedFunction& function, ArrayList examples,
+                             std::span<const Shape> shapes, Snapshots& snapshots) {
+    std::vector<NDArray> inputs;
+    inputs.reserve(shapes.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+        inputs.push_back(resized(examples[i], shapes[i]));
+    }
+    try {
+        return recordTrace(function, inputs, snapshots, Products::Blank);
+    } catch (const Untraceable&) {
+        throw;
+    } catch (const OutOfMemoryError&) {
+        throw;
+    } catch (const std::bad_alloc&) {
+        throw;
+    } catch (const std::exception&) {
+        return std::nullopt;
+    }
+}
 
 Findings probeLengths(const TracedFunction& function, ArrayList examples, Trace first,
                       Snapshots& snapshots, ProbeRange range) {

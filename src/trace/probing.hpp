@@ -1,9 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "trace/axis_finding.hpp"
 #include "trace/recorder.hpp"
 
 namespace nd::detail {
@@ -13,21 +14,19 @@ struct ProbeRange {
     bool longer = false;
     /// Whether the code is nd's own, which neither divides by a length nor branches on one above 1.
     bool isOurs = false;
-};
-
-/// What the probes have shown of one axis of an input.
-struct AxisFinding {
-    bool isOpen = false;
-    std::int64_t least = 0;  ///< an open axis must have this length at least
-
-    /// The first input and axis that it has to equal, which may be itself.
-    std::pair<std::size_t, std::size_t> tiedTo{};
+    /// Whether `checkLengths` follows, since the code may branch on lengths that no probe takes.
+    bool isChecked = false;
 };
 
 struct Findings {
     std::vector<Trace> traces;  ///< which `generalize` accepts; the examples' is the first
-    std::vector<std::vector<AxisFinding>> inputs;
+    InputFindings inputs;
 };
+
+/// A trace on parts of the examples, or on wrapped repeats of them. It is empty if the function
+/// refuses those shapes. Throws `Untraceable`.
+std::optional<Trace> traceAt(const TracedFunction& function, ArrayList examples,
+                             std::span<const Shape> shapes, Snapshots& snapshots);
 
 /// Traces the function at other lengths, to learn which axes one program can leave open. The
 /// examples are on the host, and `first` is their trace.

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "primitive/apply.hpp"
 #include "trace/generalize.hpp"
+#include "trace/length_check.hpp"
 
 namespace nd::detail {
 namespace {
@@ -43,58 +44,60 @@ Trace traceAgain(const Trace& earlier, const TracedFunction& function, ArrayList
     return origin ? traceAgain(earlier, function, examples, snapshots, attempts - 1) : trace;
 }
 
-Value* requireLength(Draft& draft, Value* x, const std::string& name, std::int64_t axis,
-                     std::int64_t least) {
-    const auto add = [&](const Primitive& primitive, std::vector<Value*> inputs, DType dtype) {
-        return draft.addNode({"input", name}, primitive, std::move(inputs), {dtype}).output();
-    };
-    const NDArray bound = allocateOnHeap(op, {1}, DType::Int64, Device::cpu());
-    fill(op, bound, least);
-    Value* const length = add(prim::ShapeOf{axis, axis + 1}, {x}, DType::Int64);
-    Value* const suffices = add(prim::Map{MapOp::LessEqual, DType::Int64, DType::Bool},
-                                {draft.addConstant(bound), length}, DType::Bool);
-    return add(prim::Require{least == 1 ? "the layers were not prepared for an empty axis"
-                                        : "the layers need a length of 2 or more on an axis"},
-               {x, suffices}, x->dtype);
-}
-
-Program programFrom(const Findings& findings, const Signature& signature, ArrayList examples) {
-    Draft draft;
+/// In real time an unchecked axis is left to the guard, whose message has the remedy.
+std::vector<Value*> addInputs(Draft& draft, const InputFindings& lengths,
+                              const Signature& signature, ArrayList examples, bool longer) {
     std::vector<Value*> inputs;
     for (std::size_t i = 0; i < examples.size(); ++i) {
         std::vector<DimensionSpec> dimensions;
-        for (const auto& [isOpen, least, tiedTo] : findings.inputs[i]) {
+        for (const AxisFinding& found : lengths[i]) {
+            const auto [input, axis] = found.tiedTo;
             dimensions.push_back(
-                isOpen ? DimensionSpec{{},
-                                       fmt::format("{}_{}", signature.inputs[tiedTo.first],
-                                                   tiedTo.second)}
-                       : DimensionSpec{examples[i].shape()[dimensions.size()], {}});
+                found.isOpen() || (!longer && found.kind == AxisFinding::Kind::Unchecked)
+                    ? DimensionSpec{{}, fmt::format("{}_{}", signature.inputs[input], axis)}
+                    : DimensionSpec{found.least, {}});
         }
         inputs.push_back(draft.addInput({signature.inputs[i], examples[i].dtype(), dimensions}));
     }
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-        std::int64_t axis = 0;
-        for (const auto& [isOpen, least, tiedTo] : findings.inputs[i]) {
-            if (isOpen && least > 0) {
-                inputs[i] = requireLength(draft, inputs[i], signature.inputs[i], axis, least);
-            }
-            ++axis;
-        }
-    }
-    const auto outputs = generalize(findings.traces, draft, inputs);
-    if (!outputs) {
+    return inputs;
+}
+
+Generalization addSteps(Draft& draft, std::span<const Trace> traces,
+                        std::span<Value* const> inputs) {
+    std::optional<Generalization> general = generalize(traces, draft, inputs);
+    if (!general) {
         fail("no one program fits the traces of the layers");
     }
-    for (std::size_t i = 0; i < outputs->size(); ++i) {
-        draft.addOutput(signature.outputs[i], (*outputs)[i]);
-    }
-    return std::move(draft).finish();
+    return std::move(*general);
+}
+
+bool haveSameRanks(const Trace& a, const Trace& b) {
+    const auto rankOf = [](const Trace::Value& value) { return value.shape.size(); };
+    return std::ranges::equal(a.values, b.values, {}, rankOf, rankOf);
+}
+
+/// As `checkLengths`. A saved model also depends on the ranks that the examples gave.
+NDArray checkProgram(Findings& findings, const TracedFunction& function, const Signature& signature,
+                     ArrayList examples, Snapshots& snapshots, bool longer) {
+    const Trace& first = findings.traces.front();
+    boundLengths(findings.inputs, findings.traces, longer);
+    Draft draft;
+    const Generalization general = addSteps(
+        draft, findings.traces, addInputs(draft, findings.inputs, signature, examples, longer));
+    return checkLengths(findings.inputs, [&](std::span<const Shape> shapes) {
+        try {
+            const std::optional<Trace> trace = traceAt(function, examples, shapes, snapshots);
+            return trace && general.covers(*trace) && (!longer || haveSameRanks(first, *trace));
+        } catch (const Untraceable&) {
+            return false;
+        }
+    });
 }
 
 }  // namespace
 
-Program traceProgram(const TracedFunction& function, const Signature& signature, ArrayList examples,
-                     ProbeRange range) {
+TracedProgram traceProgram(const TracedFunction& function, const Signature& signature,
+                           ArrayList examples, ProbeRange range) {
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
     const NoGrad noGrad;
     std::vector<NDArray> onHost;
@@ -107,9 +110,26 @@ Program traceProgram(const TracedFunction& function, const Signature& signature,
         findDifference(first, second, Compare::StepsAndConstants)) {
         first = traceAgain(second, function, onHost, snapshots, 1);
     }
-    const Findings findings = probeLengths(function, onHost, std::move(first), snapshots, range);
+    Findings findings = probeLengths(function, onHost, std::move(first), snapshots, range);
+    const NDArray passed = range.isChecked ? checkProgram(findings, function, signature, onHost,
+                                                          snapshots, range.longer)
+                                           : NDArray{};
     traceAgain(findings.traces.front(), function, onHost, snapshots, 2);
-    return programFrom(findings, signature, onHost);
+
+    Draft draft;
+    const auto inputs = addInputs(draft, findings.inputs, signature, onHost, range.longer);
+    Value* const guard = guardLengths(draft, findings.inputs, passed, range.longer);
+    std::size_t number = 0;
+    for (Value* output : addSteps(draft, findings.traces, inputs).outputs) {
+        const std::string& name = signature.outputs[number++];
+        if (guard != nullptr) {  // or pruning would drop the guard
+            output =
+                draft.addNode({"lengths", name}, prim::Require{}, {output, guard}, {output->dtype})
+                    .output();
+        }
+        draft.addOutput(name, output);
+    }
+    return {std::move(draft).finish(), std::move(findings.inputs)};
 }
 
 }  // namespace nd::detail

@@ -14,10 +14,14 @@ struct Signature {
     std::map<std::string, NDArray> parameters;
 };
 
-/// A program that computes what the function does, with those lengths left open at which probes
-/// have agreed. Throws `Untraceable` if there is none, and what the function throws on the
-/// examples.
-Program traceProgram(const TracedFunction& function, const Signature& signature, ArrayList examples,
-                     ProbeRange range);
+struct TracedProgram {
+    Program program;
+    InputFindings lengths;
+};
+
+/// A program that computes what the function does, at the lengths that it takes, and fails at all
+/// others. Throws `Untraceable` if there is none, and what the function throws on the examples.
+TracedProgram traceProgram(const TracedFunction& function, const Signature& signature,
+                           ArrayList examples, ProbeRange range);
 
 }  // namespace nd::detail

@@ -33,12 +33,13 @@ std::vector<NDArray> randomArrays(const Shapes& shapes) {
     return arrays;
 }
 
-RealtimeGraph prepare(const Graph& graph, const Shapes& largest) {
+RealtimeGraph prepare(const Graph& graph, const Shapes& largest,
+                      const RealtimeOptions& options = {}) {
     std::vector<NDArray> examples;
     for (const Shape& shape : largest) {
         examples.push_back(zeros(shape));
     }
-    return {graph, examples};
+    return {graph, examples, options};
 }
 
 void expectAgrees(const Graph& graph, RealtimeGraph& model, const Shapes& shapes) {
@@ -58,10 +59,10 @@ void expectRefused(RealtimeGraph& model, const Shapes& shapes, RunStatus status,
     EXPECT_THAT(model.message(), HasSubstr(text));
 }
 
-/// The lengths 13 and 21 are not among those that are probed in a graph of this size.
+/// The lengths 13 and 21 are not among those that are probed.
 void expectAgreesAtAnyLength(const Graph& graph) {
-    RealtimeGraph model = prepare(graph, {{3, 300, 4}});
-    for (const auto& [batch, steps] : {std::pair{3, 300}, {1, 1}, {2, 21}, {3, 2}, {1, 13}}) {
+    RealtimeGraph model = prepare(graph, {{3, 60, 4}});
+    for (const auto& [batch, steps] : {std::pair{3, 60}, {1, 1}, {2, 21}, {3, 2}, {1, 13}}) {
         expectAgrees(graph, model, {{batch, steps, 4}});
     }
 }
@@ -204,19 +205,47 @@ TEST(Tracing, FixesALengthOnWhichTheStepsDepend) {
     }
 }
 
-TEST(Tracing, FindsABranchThatOneLengthOfHundredsTakes) {
-    const NDArray weight = ones({64, 64});
-    const Graph graph =
-        graphOf([&](const NDArray& x) { return x.shape()[0] == 100 ? -x : matmul(x, weight); });
-    RealtimeGraph model = prepare(graph, {{512, 64}});
-    expectRefused(model, {{100, 64}}, RunStatus::WrongArguments, "(512, ");
+TEST(Tracing, RefusesExactlyTheLengthsAtWhichTheCodeDoesSomethingElse) {
+    using X = const NDArray&;
+    const auto isOdd = [](X x) { return x.shape() == Shape{6, 21}; };
+    const std::vector<Function> functions{
+        [&](X x) { return isOdd(x) ? -x : x; },
+        [&](X x) { return x * (isOdd(x) ? 3 : 2); },
+        [&](X x) { return x + (isOdd(x) ? 0 : x.size()); },
+        [&](X x) { return matmul(x, hostMask(x.shape()[1])) * full({}, isOdd(x) ? 0.5F : 1); },
+        [&](X x) {
+            const NDArray mask = hostMask(x.shape()[1]);
+            *mask.data<float>() = isOdd(x) ? 5 : 1;
+            return matmul(x, mask);
+        },
+        [&](X x) { return isOdd(x) ? x * sum(x).item<float>() : x; },
+        [&](X x) { return isOdd(x) ? throw std::runtime_error{"odd"} : x; },
+    };
+    for (const Function& function : functions) {
+        const Graph graph = graphOf(function);
+        RealtimeGraph model = prepare(graph, {{13, 40}});
+        expectRefused(model, {{6, 21}}, RunStatus::Failed, "at these lengths the layers");
+        for (const Shape& shape : {Shape{6, 20}, {6, 22}, {5, 21}, {7, 21}, {1, 1}, {13, 40}}) {
+            expectAgrees(graph, model, {shape});
+        }
+    }
+}
+
+TEST(Tracing, FixesAnAxisThatIsTooLongToCheckUnlessLengthsAreTrusted) {
+    const Graph graph = graphOf([](const NDArray& x) { return x.shape()[1] == 1234 ? -x : x; });
+    RealtimeGraph model = prepare(graph, {{3, 200'000}});
+    expectAgrees(graph, model, {{2, 200'000}});
+    expectRefused(model, {{1, 1234}}, RunStatus::Failed, "set trustLengths");
+
+    RealtimeGraph trusting = prepare(graph, {{3, 200'000}}, {.trustLengths = true});
+    expectAgrees(graph, trusting, {{1, 4321}});
 }
 
 TEST(Tracing, RefusesOnlyTheLengthsZeroAndOneIfThoseAreSpecial) {
     const Graph graph = graphOf([](const NDArray& x) { return x.size() == 1 ? x : -x; });
     RealtimeGraph model = prepare(graph, {{9}});
     expectAgrees(graph, model, {{2}});
-    expectRefused(model, {{1}}, RunStatus::Failed, "a length of 2 or more");
+    expectRefused(model, {{1}}, RunStatus::Failed, "x.shape[0] >= 2");
 
     const Graph dividing = graphOf([](const NDArray& x) { return x * (x.size() / x.shape()[0]); });
     RealtimeGraph other = prepare(dividing, {{9, 2}});
@@ -252,7 +281,10 @@ TEST(Tracing, NamesALayerThatNoProgramCanHoldAndTheCause) {
     expectError([](X x) { return x * sum(x).item<float>(); }, "item: it reads elements");
     expectError([](X x) { return x * x.data<const float>()[0]; }, "data: it reads elements");
     expectError([](X x) { return x * x.toVector<float>()[0]; }, "toVector: it reads elements");
-    expectError([](X x) { return nonzero(x)[0]; }, "");
+    expectError([](X x) { return nonzero(x)[0]; }, "nonzero: it reads elements");
+    expectError([](X x) { return extract(x > 0, x); }, "extract: it reads elements");
+    expectError([](X x) { return x * allClose(x, x); }, "allClose: it reads elements");
+    expectError([](X x) { return x * arrayEqual(x, x); }, "arrayEqual: it reads elements");
     expectError([](X x) { return x + Generator{1}.normal({3}); }, "Generator: it draws random");
     expectError(
         [](X x) {

@@ -1,314 +1,16 @@
-// Saved models are loaded again here. With ND_EXPORTED_CASES they are also kept in that folder,
-// with the expected outputs, and scripts/test-peers runs them in ONNX Runtime.
+// Saving layers, graphs and loaded models, and what the file then says of them.
 
-#include <cstdlib>
-#include <functional>
-#include <limits>
 #include <set>
 
-#include <gmock/gmock.h>
-
-#include <nd/nd.hpp>
-
-#include "support/closeness.hpp"
+#include "export_fixture.hpp"
 #include "support/errors.hpp"
-#include "support/onnx_model.hpp"
-#include "support/temp_folder.hpp"
 
 namespace nd {
 namespace {
 
-namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
-using enum DType;
-
-using Arrays = std::vector<NDArray>;
-using X = const NDArray&;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
-
-struct DataSet {
-    Arrays inputs;
-    Arrays outputs;
-};
-
-double toleranceFor(DType dtype) {
-    if (!isFloating(dtype)) {
-        return 0;
-    }
-    return dtype == Float64 ? 1e-12 : dtype == Float32 ? 1e-5 : dtype == Float16 ? 0x1p-9 : 0x1p-6;
-}
-
-enum class Readers : std::uint8_t { Both, Nd };
-
-class Export : public ::testing::Test {
-protected:
-    /// Saves the graph with the first inputs as its examples.
-    void check(const std::string& name, const Graph& graph, const std::vector<DataSet>& sets,
-               Readers readers = Readers::Both) try {
-        SCOPED_TRACE(name);
-        onnx::save(file, graph, sets[0].inputs);
-        if (readers != Readers::Nd) {
-            keep(name, sets);
-        }
-        const Graph loaded = onnx::load(file);
-        EXPECT_EQ(loaded.inputNames(), graph.inputNames());
-        EXPECT_EQ(loaded.outputNames(), graph.outputNames());
-        for (const auto& [inputs, expected] : sets) {
-            Arrays outputs(expected.size());
-            loaded.feedForward(inputs, outputs);
-            for (std::size_t i = 0; i < outputs.size(); ++i) {
-                const DType dtype = expected[i].dtype();
-                EXPECT_EQ(outputs[i].dtype(), dtype);
-                EXPECT_TRUE(test::isClose(outputs[i], expected[i], toleranceFor(dtype)));
-            }
-        }
-    } catch (const Error& error) {
-        ADD_FAILURE() << name << ": " << error.what();
-    }
-
-    /// `run` gives the expected output, without a graph.
-    template <class L>
-    void checkLayer(const std::string& name, const L& layer, const std::vector<Arrays>& inputs,
-                    const std::function<NDArray(const Arrays&)>& run, Readers readers) {
-        Graph graph;
-        for (std::size_t i = 0; i < inputs[0].size(); ++i) {
-            graph.addInput("x" + std::to_string(i));
-        }
-        graph.addLayer("layer", layer, graph.inputNames());
-        const NoGrad inference;
-        std::vector<DataSet> sets;
-        sets.reserve(inputs.size());
-        for (const Arrays& given : inputs) {
-            sets.push_back({given, {run(given)}});
-        }
-        check(name, graph, sets, readers);
-    }
-
-    /// With parameters that differ from their first values, which are often 0 or 1.
-    template <std::derived_from<Layer> L>
-    void checkLayer(const std::string& name, L layer, const std::vector<Arrays>& inputs) {
-        for (const auto& [key, parameter] : layer.parameters()) {
-            const NoGrad update;
-            parameter.assign(parameter + abs(random.normal(parameter.shape())) / 8);
-        }
-        checkLayer(
-            name, layer, inputs, [&](const Arrays& given) { return layer.forward(given); },
-            Readers::Both);
-    }
-
-    struct Function {
-        const char* name;
-        NDArray (*run)(X x, X y);
-    };
-
-    void checkFunctions(const std::vector<Function>& functions, const std::vector<Arrays>& inputs) {
-        const DType dtype = inputs[0][0].dtype();
-        for (const Function& function : functions) {
-            const auto run = function.run;
-            checkLayer(
-                function.name + ("_" + toString(dtype)),
-                [run](const LayerCall& call) { return run(call.input(0), call.input(1)); }, inputs,
-                [run](const Arrays& given) { return run(given[0], given[1]); },
-                dtype == BFloat16 ? Readers::Nd : Readers::Both);  // NumPy has no such dtype
-        }
-    }
-
-    /// Random inputs of these shapes, in which -1 is the batch: 3, 1 and 5.
-    std::vector<Arrays> batches(const std::vector<Shape>& shapes, DType dtype = Float32) {
-        std::vector<Arrays> all;
-        for (const std::int64_t batch : {3, 1, 5}) {
-            all.emplace_back();
-            for (const Shape& shape : shapes) {
-                std::vector<std::int64_t> lengths{shape.begin(), shape.end()};
-                std::ranges::replace(lengths, -1, batch);
-                const NDArray x = random.normal(lengths);
-                all.back().push_back(astype(isFloating(dtype) ? x : astype(x * 5, Int64), dtype));
-            }
-        }
-        return all;
-    }
-
-    /// Each of the numbers meets each other. The second batch has half of the rows.
-    static std::vector<Arrays> allPairs(const NDArray& numbers, DType dtype) {
-        const NDArray y = tile(astype(numbers, dtype), {numbers.size(), 1});
-        const NDArray x = asContiguous(transpose(y));
-        const Slice half{0, {}, 2};
-        return {{x, y}, {x[half], y[half]}};
-    }
-
-    ::onnx::GraphProto saved() const {
-        ::onnx::ModelProto model;
-        EXPECT_TRUE(model.ParseFromString(test::readFile(file)));
-        return model.graph();
-    }
-
-    std::vector<std::string> savedOperators() const {
-        std::vector<std::string> types;
-        for (const ::onnx::GraphProto graph = saved(); const auto& node : graph.node()) {
-            types.push_back(node.op_type());
-        }
-        return types;
-    }
-
-    test::TempFolder folder;
-    fs::path file = folder / "model.onnx";
-    Generator random{16};
-
-private:
-    void keep(const std::string& name, const std::vector<DataSet>& sets) const {
-        const char* const root = std::getenv("ND_EXPORTED_CASES");  // NOLINT(concurrency-mt-unsafe)
-        if (root == nullptr) {
-            return;
-        }
-        for (std::size_t number = 0; number < sets.size(); ++number) {
-            const fs::path set =
-                fs::path{root} / name / ("test_data_set_" + std::to_string(number));
-            fs::create_directories(set);
-            const auto write = [&](const std::string& stem, const Arrays& arrays) {
-                for (std::size_t i = 0; i < arrays.size(); ++i) {
-                    test::writeFile(set / (stem + std::to_string(i) + ".pb"),
-                                    test::toProto(arrays[i]).SerializeAsString());
-                }
-            };
-            write("input_", sets[number].inputs);
-            write("output_", sets[number].outputs);
-        }
-        fs::copy_file(file, fs::path{root} / name / "model.onnx");
-    }
-};
-
-#define OF(...) []([[maybe_unused]] X x, [[maybe_unused]] X y) -> NDArray { return __VA_ARGS__; }
-#define UNARY(op) #op, OF(op(x))
-#define BINARY(op) #op, OF(op(x, y))
-
-// clang-format off
-TEST_F(Export, KeepsFloatingFunctionsAtZeroInfinityAndNan) {
-    const NDArray numbers =
-        array({0.0, 0.1, -0.5, 1.0, -1.0, 2.5, -3.0, 0.75, infinity, -infinity, notANumber});
-    for (const DType dtype : {Float32, Float64, Float16, BFloat16}) {
-        checkFunctions({
-            {UNARY(negative)}, {UNARY(abs)}, {UNARY(sign)}, {UNARY(square)}, {UNARY(floor)},
-            {UNARY(ceil)}, {UNARY(round)}, {UNARY(trunc)}, {UNARY(reciprocal)}, {UNARY(sqrt)},
-            {UNARY(exp)}, {UNARY(expm1)}, {UNARY(log)}, {UNARY(log1p)}, {UNARY(log2)},
-            {UNARY(log10)}, {UNARY(sin)}, {UNARY(cos)}, {UNARY(tanh)}, {UNARY(relu)},
-            {UNARY(sigmoid)}, {UNARY(softplus)}, {UNARY(leakyRelu)}, {UNARY(elu)}, {UNARY(isNan)},
-            {UNARY(isInf)}, {UNARY(isFinite)}, {UNARY(logicalNot)},
-            {BINARY(add)}, {BINARY(subtract)}, {BINARY(multiply)}, {BINARY(divide)},
-            {BINARY(floorDivide)}, {BINARY(remainder)}, {BINARY(power)}, {BINARY(maximum)},
-            {BINARY(minimum)}, {BINARY(equal)}, {BINARY(notEqual)}, {BINARY(less)},
-            {BINARY(greaterEqual)}, {BINARY(logicalXor)},
-            {"slopes", OF(leakyRelu(x, y))}, {"alphas", OF(elu(x, y))},
-            {"clip", OF(clip(x, -1, 2))}, {"bounds", OF(clip(x, y, 2))},
-            {"where", OF(where(x, y, 7))},
-        }, allPairs(numbers, dtype));
-    }
-    checkFunctions({
-        {UNARY(tan)}, {UNARY(arcsin)}, {UNARY(arccos)},
-        {UNARY(arctan)}, {UNARY(sinh)}, {UNARY(cosh)}, {BINARY(arctan2)},
-        {"erf", OF(erf(where(isNan(x), 0, x)))},  // ONNX Runtime's gives a number for NaN
-        {"arctan2_negated", OF(arctan2(-x, -y))},
-        {"expm1_near_0", OF(expm1(x * 1e-10f))}, {"log1p_near_0", OF(log1p(x * 1e-10f))},
-        {"log1p_small", OF(log1p(x * 1e-6f))},
-    }, allPairs(numbers, Float32));
-}
-
-TEST_F(Export, KeepsIntegerArithmeticAtZeroAndAtTheEndsOfItsRange) {
-    const NDArray numbers = array({0, 1, -1, 2, -2, 7, -7, 100, -128, INT32_MIN, INT32_MAX});
-    for (const DType dtype : {Int64, Int32, Int16, Int8, UInt8}) {
-        checkFunctions({
-            {UNARY(negative)}, {UNARY(abs)}, {UNARY(sign)}, {UNARY(square)}, {UNARY(relu)},
-            {BINARY(add)}, {BINARY(multiply)}, {BINARY(divide)}, {BINARY(floorDivide)},
-            {BINARY(remainder)}, {BINARY(maximum)}, {BINARY(less)}, {BINARY(equal)},
-            {"by_3", OF(floorDivide(x, 3))}, {"clip", OF(clip(x, 1, 50))},
-            {"power", OF(power(clip(x, 0, 3) - 1, remainder(y, 4) - 1 + (x == 0)))},
-            {"where", OF(where(x < y, x, y))}, {"mixed", OF(x + astype(y, Float32))},
-            {UNARY(bitwiseNot)}, {BINARY(bitwiseAnd)}, {BINARY(bitwiseXor)},
-        }, allPairs(numbers, dtype));
-    }
-    checkFunctions({
-        {BINARY(maximum)}, {BINARY(minimum)}, {BINARY(less)}, {BINARY(equal)}, {BINARY(bitwiseOr)},
-        {UNARY(bitwiseNot)}, {"where", OF(where(x, y, logicalNot(y)))},
-    }, allPairs(array({0, 1, 1}), Bool));
-}
-
-TEST_F(Export, KeepsViewsCopiesAndIndexing) {
-    for (const DType dtype : {Float32, Float16, Int16, Bool}) {
-        checkFunctions({
-            {"identity", OF(x)}, {UNARY(ravel)}, {UNARY(transpose)}, {UNARY(flip)}, {UNARY(tril)},
-            {"reshape", OF(reshape(x, {x.shape()[0], 2, -1}))},
-            {"moveAxis", OF(moveAxis(x, 0, -1))},
-            {"squeeze", OF(squeeze(expandDims(x, {1, -1}), {1}))},
-            {"broadcastTo", OF(broadcastTo(x, {2, x.shape()[0], 4, 6}))},
-            {"subscripts", OF(x(Slice{}, -1, newAxis, Slice{4, 0, -2}))},
-            {"positions", OF(x(ellipsis, 1, 2))},
-            {"before_first", OF(x(ellipsis, Slice{-9, {}, -1}))},
-            {"diagonal", OF(diagonal(x, 3))}, {"lower_diagonal", OF(diagonal(x, -1))},
-            {"split", OF(split(x, 3, 2)[1])}, {"splitAt", OF(splitAt(x, {1, 3}, 1)[2])},
-            {"concatenate", OF(concatenate({x, astype(y, Float32)}, -1))},
-            {"stack", OF(stack({x, y}, -1))}, {"tile", OF(tile(x, {2, 1, 3}))},
-            {"repeat", OF(repeat(x, 2, 1))}, {"roll", OF(roll(x, 2, -1))}, {"triu", OF(triu(x, 1))},
-            {"pad", OF(pad(x, {0, 1, 2}, {1, 0, 3}, PadMode::Constant, 1))},
-            {"edge", OF(pad(x, {0, 1, 2}, {0, 5, 3}, PadMode::Edge))},
-            {"reflect", OF(pad(x, {0, 1, 2}, {0, 0, 3}, PadMode::Reflect))},
-            {"reflect_far", OF(pad(x, {0, 9, 0}, {0, 4, 1}, PadMode::Reflect))},
-            {"wrap", OF(pad(x, {0, 1, 2}, {0, 0, 3}, PadMode::Wrap))},
-            {"wrap_far", OF(pad(x, {0, 9, 0}, {0, 5, 1}, PadMode::Wrap))},
-            {"take", OF(take(x, astype(array({-1, 0, 2, 2}), Int8), 1))},
-            {"take_flat", OF(take(x, array({5, -1})))},
-            {"takeAt", OF(takeAt(x, {array({0, 3}), array({-1, 2})}, 1))},
-            {"putAt", OF(putAt(x, {array({0, 3}), array({-1, 2})}, y(Slice{}, 0, Slice{0, 2}), 1))},
-            {"gather", OF(gather(x, argsort(y), -1))},
-            {"gather_broadcast", OF(gather(x, reshape(array({3, -4}), {1, 2, 1}), 1))},
-            {"gather_from_one", OF(gather(x(Slice{}, Slice{0, 1}), argsort(y), 2))},
-            {"scatter", OF(scatter(x, argsort(y), y, 2))},
-            {"scatter_twice", OF(scatter(x, reshape(array({1, 1}), {1, 2, 1}), y(Slice{}, Slice{0, 2}), 1))},
-        }, batches({{-1, 4, 6}, {-1, 4, 6}}, dtype));
-    }
-}
-
-TEST_F(Export, KeepsReductionsAndProducts) {
-    for (const DType dtype : {Float32, Float64, Float16, Int32, UInt8}) {
-        checkFunctions({
-            {UNARY(sum)}, {UNARY(mean)}, {UNARY(max)}, {UNARY(argmin)}, {UNARY(cumsum)},
-            {UNARY(sort)}, {UNARY(norm)}, {UNARY(softmax)},
-            {"sum_kept", OF(sum(x, {0, 2}, KeepDims::Yes))}, {"prod", OF(prod(x, 1))},
-            {"mean_of_batch", OF(mean(x, 0))}, {"min", OF(min(x, -1))}, {"stddev", OF(stddev(x, 1))},
-            {"var", OF(var(x, {0, 2}, KeepDims::No, 1))}, {"argmax", OF(argmax(x, 1))},
-            {"argmax_of_two", OF(argmax(x, {0, 2}, KeepDims::Yes))},
-            {"any", OF(any(x > 1, 1))}, {"all", OF(all(x > 0, 1))}, {"count", OF(sum(x > y, 2))},
-            {"logsumexp", OF(logsumexp(x, 2))}, {"logSoftmax", OF(logSoftmax(x, 1))},
-            {"argsort", OF(argsort(x, 1, Order::Descending))}, {"topk", OF(topk(x, 2).values)},
-            {"scatterAdd", OF(scatterAdd(x, astype(y > 0, Int32), y, 1))},
-            {"matmul", OF(matmul(x, swapAxes(y, 1, 2)))}, {"by_vector", OF(matmul(x, y(0, 0)))},
-            {"halved_product", OF(matmul(x * 0.5, swapAxes(y, 1, 2)) * 0.5)},
-            {"outer", OF(outer(x(0, 0), y(0, 1)))}, {"layerNorm", OF(layerNorm(x))},
-        }, batches({{-1, 4, 6}, {-1, 4, 6}}, dtype));
-    }
-}
-
-/// Keys 1 and 4 have values that are not finite.
-NDArray spoiled(X values) {
-    return values + astype(reshape(array({0.0, notANumber, 0.0, 0.0, -infinity}), {5, 1}), Float32);
-}
-
-TEST_F(Export, HiddenKeysDoNotCountAndRowsThatSeeNothingAreZero) {
-    checkFunctions({
-        {"attention", OF(attention(x, y, y * 2, {.heads = 2, .scale = 0.3}))},
-        {"shared_keys", OF(attention(x, y[0], y[0], {.heads = 4}))},
-        {"causal_cache", OF(attention(x, y, spoiled(y), {.causal = true}))},
-        {"causal_late", OF(attention(x, y(Slice{}, Slice{3}), spoiled(y)(Slice{}, Slice{3}), {.causal = true}))},
-        {"causal_self", OF(attention(y, y, spoiled(y), {.heads = 2, .causal = true}))},
-        {"key_mask", OF(attention(x, spoiled(y), spoiled(y), {.heads = 2, .mask = array({1, 0, 1, 1, 0}) > 0}))},
-        {"padding", OF(attention(x, y, spoiled(y), {.mask = y(ellipsis, newAxis, Slice{}, 0) > 0.5, .causal = true}))},
-        {"pair_mask", OF(attention(x, y, spoiled(y), {.heads = 2, .mask = x(ellipsis, Slice{0, 5}) > 0.5}))},
-        {"row_mask", OF(attention(x, y, spoiled(y), {.mask = x(ellipsis, Slice{0, 1}) > 0}))},
-    }, batches({{-1, 4, 8}, {-1, 5, 8}}));
-}
-// clang-format on
 
 TEST_F(Export, KeepsEachBuiltInLayer) {
     for (const DType dtype : {Float32, Float16}) {
@@ -410,19 +112,37 @@ TEST_F(Export, DoesNotTurnALayersTableIntoAParameter) {
     EXPECT_TRUE(allClose(loaded.feedForward(images), graph.feedForward(images)));
 }
 
-TEST_F(Export, FixesAnAxisWhoseWindowStartsFarAboveTheExample) {
-    for (const std::int64_t window : {17, 32, 1000}) {
-        Graph graph;
-        graph.addInput("x");
-        graph.addLayer("recent", [&](const LayerCall& call) {
-            const NDArray& x = call.input();
-            return sum(x(Slice{}, Slice{std::max<std::int64_t>(0, x.shape()[1] - window)}), 1);
-        });
-        onnx::save(file, graph, {ones({2, 8})});
-        const Graph loaded = onnx::load(file);
-        EXPECT_TRUE(arrayEqual(loaded.feedForward(ones({3, 8})), full({3}, 8.F)));
-        EXPECT_THROW(loaded.feedForward(ones({2, window + 1})), Error) << window;
+TEST_F(Export, KeepsWhichParametersAreTrainedFrozenOrStatistics) {
+    class Mixer final : public Layer {
+        NDArray compute(const LayerCall& call) override {
+            return maximum(call.input() * gain_ - centre_, floor_) + offset_;
+        }
+
+        NDArray gain_ = addParameter("gain", full({}, 2.0F));
+        NDArray floor_ = addParameter("floor", array({0.0F, -HUGE_VALF}));
+        NDArray offset_ = addParameter("offset", ones({2})).setRequiresGrad(false);
+        NDArray centre_ = addStatistic("centre", ones({2}));
+    };
+    Graph graph;
+    graph.addInput("x").addLayer("mix", std::make_shared<Mixer>());
+    graph.addLayer("norm", BatchNorm{2, ChannelAxis{-1}});
+    const NDArray x = random.normal({3, 4, 2});
+    for (int generation = 0; generation < 2; ++generation) {
+        onnx::save(file, graph, {x});
+        graph = onnx::load(file, {.trainable = true});
+        std::vector<std::string> trained;
+        for (const auto& [name, parameter] : graph.parameters()) {
+            if (parameter.requiresGrad()) {
+                trained.push_back(name);
+            }
+        }
+        EXPECT_THAT(trained, ElementsAre("mix.floor", "mix.gain", "norm.scale", "norm.shift"));
+        for (const char* const name : {"mix.centre", "norm.mean", "norm.variance"}) {
+            EXPECT_FALSE(graph.parameters().at(name).setRequiresGrad().requiresGrad()) << name;
+        }
     }
+    EXPECT_TRUE(graph.parameters().at("mix.offset").setRequiresGrad().requiresGrad());
+    check("roles", graph, {{{x}, {graph.feedForward(x)}}});
 }
 
 TEST_F(Export, StatesOnlyTheLengthsThatHoldForAllInputs) {
@@ -485,6 +205,7 @@ TEST_F(Export, RefusesALayerThatReadsElementsAndAWrongCall) {
     EXPECT_ERROR(onnx::save(file, graph, {ones({2})}), Error, "peek");
     const Graph network = smallNetwork(random);
     EXPECT_ERROR(onnx::save(file, network, {}), Error, "onnx::save");
+    EXPECT_ERROR(onnx::save(file, Graph{}, {}), Error, "the graph has no outputs");
     EXPECT_ERROR(onnx::save(file, network, {zeros({1, 3, 4, 4})}), Error, "conv");
     EXPECT_ERROR(onnx::save(folder / "no/m.onnx", network, {zeros({1, 2, 4, 4})}), Error,
                  "no/m.onnx");
@@ -566,7 +287,7 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
         } catch (const Error&) {
             continue;  // the conformance tests know which must run, and what they must give
         }
-        const auto isBFloat16 = [](X x) { return x.dtype() == BFloat16; };
+        const auto isBFloat16 = [](X x) { return x.dtype() == DType::BFloat16; };
         check(path.filename(), *graph, {set},
               std::ranges::any_of(set.inputs, isBFloat16) ||
                       std::ranges::any_of(set.outputs, isBFloat16)

@@ -65,7 +65,8 @@ void trainClassifier(const TrainArguments& arguments) {
 
     const auto& folder = arguments.resume ? arguments.resume : arguments.out;
     if (folder && !arguments.evalOnly && train::rank() == 0) {
-        onnx::save(*folder / "model.onnx", graph, {data.train.features[Slice{0, 2}]});
+        onnx::save(*folder / "model.onnx", graph, {data.train.features[Slice{0, 2}]},
+                   {.trustLengths = true});
     }
 }
 

@@ -82,6 +82,25 @@ std::vector<Shape> shapesWith(const OpenLength& open, const Program& program, De
     return {};
 }
 
+const char* causeOf(AxisFinding::Kind kind) {
+    switch (kind) {
+        case AxisFinding::Kind::Open:
+        case AxisFinding::Kind::Bounded:
+            return "the layers were checked up to this length. To lift the bound, set trustLengths";
+        case AxisFinding::Kind::Patchy:
+            return "the layers were checked up to this length, and the model refuses those lengths "
+                   "at which they throw or take other steps";
+        case AxisFinding::Kind::Unchecked:
+            return "a check of the layers at other lengths would take too long. To open the axis, "
+                   "set trustLengths";
+        case AxisFinding::Kind::Differing:
+            return "no one program fits the layers at other lengths";
+        case AxisFinding::Kind::Constrained:
+            break;
+    }
+    return "the layers take no other length";
+}
+
 }  // namespace
 
 std::vector<InputSpec> inputSpecs(const Program& program, std::span<const Shape> shapes) {
@@ -92,8 +111,13 @@ std::vector<InputSpec> inputSpecs(const Program& program, std::span<const Shape>
     return specs;
 }
 
-std::vector<InputSpec> outputSpecs(const Program& program, Device device,
-                                   std::span<const Shape> shapes) {
+std::vector<InputSpec> outputSpecs(Program program, Device device, std::span<const Shape> shapes) {
+    for (Step& step : program.steps) {  // so that a bound on a length does not stop the runs
+        if (step.primitive.as<prim::Require>() != nullptr) {
+            step.primitive = prim::Cast{program.values[step.inputs[0]].dtype};
+            step.inputs.resize(1);
+        }
+    }
     const std::vector<OpenLength> open = openLengths(inputSpecs(program, shapes));
     std::vector<std::vector<Shape>> probes;
     bool isSure = program.unbounded.empty();
@@ -122,6 +146,24 @@ std::vector<InputSpec> outputSpecs(const Program& program, Device device,
         specs.push_back({program.outputNames[specs.size()], program.values[id].dtype, dimensions});
     }
     return specs;
+}
+
+std::vector<onnx::AxisLimit> limitsOf(const Program& program, const InputFindings& findings) {
+    std::vector<onnx::AxisLimit> limits;
+    for (std::size_t input = 0; input < program.inputs.size(); ++input) {
+        const auto& [name, dtype, given] = program.inputs[input];
+        const Dimensions dimensions = given.value_or(Dimensions{});
+        for (std::size_t axis = 0; axis < dimensions.size(); ++axis) {
+            if (!findings.empty()) {
+                if (const AxisFinding& found = findings[input][axis]; found.most) {
+                    limits.push_back({name, axis, found.least, *found.most, causeOf(found.kind)});
+                }
+            } else if (const auto length = dimensions[axis].length) {
+                limits.push_back({name, axis, *length, *length, "the loaded model fixes it"});
+            }
+        }
+    }
+    return limits;
 }
 
 }  // namespace nd::detail::exporter

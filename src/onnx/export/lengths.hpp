@@ -3,7 +3,10 @@
 #include <span>
 #include <vector>
 
+#include <nd/onnx.hpp>
+
 #include "program/ir/program.hpp"
+#include "trace/axis_finding.hpp"
 
 namespace nd::detail::exporter {
 
@@ -13,7 +16,9 @@ std::vector<InputSpec> inputSpecs(const Program& program, std::span<const Shape>
 /// The outputs' specs, from the shape that each value has for the examples, and from a run with
 /// each open length made longer. A length is stated if it stays, and is named if it follows a first
 /// axis. Any doubt leaves it unknown, which is never wrong.
-std::vector<InputSpec> outputSpecs(const Program& program, Device device,
-                                   std::span<const Shape> shapes);
+std::vector<InputSpec> outputSpecs(Program program, Device device, std::span<const Shape> shapes);
+
+/// What `save` returns. The findings are empty for a loaded model.
+std::vector<onnx::AxisLimit> limitsOf(const Program& program, const InputFindings& findings);
 
 }  // namespace nd::detail::exporter

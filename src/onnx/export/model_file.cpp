@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "io/atomic_file.hpp"
+#include "onnx/import/roles.hpp"
 #include "onnx/import/tensors.hpp"
 
 namespace nd::detail::exporter {
@@ -113,12 +114,19 @@ bool fitsInOneFile(const proto::ModelProto& model, const Builder& graph) {
 }  // namespace
 
 void writeModel(const fs::path& file, const Builder& graph, std::span<const InputSpec> inputs,
-                std::span<const InputSpec> outputs) {
+                std::span<const InputSpec> outputs, const Roles& roles) {
     AtomicFile target{file};
     proto::ModelProto model;
     model.set_ir_version(graph.opset() <= 20 ? 9 : 10);  // the first with that opset
     model.set_producer_name("nd");
     model.add_opset_import()->set_version(graph.opset());
+    for (const auto& [name, role] : roles) {
+        if (graph.initializers().contains(name)) {
+            proto::StringStringEntryProto& entry = *model.add_metadata_props();
+            entry.set_key(std::string{roleKeyPrefix} + name);
+            entry.set_value(std::string{role});
+        }
+    }
     proto::GraphProto& body = *model.mutable_graph();
     body.set_name("main");
     for (const InputSpec& input : inputs) {

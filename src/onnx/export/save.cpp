@@ -12,6 +12,7 @@
 #include "onnx/export/lengths.hpp"
 #include "onnx/export/model_file.hpp"
 #include "onnx/export/primitives.hpp"
+#include "onnx/import/roles.hpp"
 #include "program/runners/interpreter.hpp"
 
 namespace nd::detail::exporter {
@@ -21,15 +22,15 @@ constexpr const char* op = "onnx::save";
 
 class Translation {
 public:
-    Translation(const GraphProgram& source, Device device, ArrayList examples)
+    Translation(const GraphProgram& source, const Graph& graph, ArrayList examples)
         : program_(*source.program),
           isOptimized_(source.isOptimized),
-          device_(device),
+          device_(graph.device()),
           values_(program_.values.size()),
           arrays_(program_.values.size()),
           shapes_(program_.values.size()) {
         observe(examples);
-        addSources();
+        addSources(rolesOf(graph));
         for (const Step& step : program_.steps) {
             add(step);
         }
@@ -45,7 +46,7 @@ public:
         }
         builder_.finish(results, program_.outputNames);
         writeModel(file, builder_, inputSpecs(program_, shapes_),
-                   outputSpecs(program_, device_, shapes_));
+                   outputSpecs(program_, device_, shapes_), roles_);
     }
 
 private:
@@ -69,7 +70,7 @@ private:
         });
     }
 
-    void addSources() {
+    void addSources(const std::map<std::string, ConstantRole>& roles) {
         if (isOptimized_) {
             builder_.takeConstantsForWeights();
         }
@@ -89,6 +90,9 @@ private:
             const std::string& name = program_.values[id].name;
             values_[id] =
                 name.empty() ? builder_.constant(elements) : builder_.parameter(name, elements);
+            if (const auto role = roles.find(name); role != roles.end()) {
+                roles_[values_[id].name] = roleNames[static_cast<std::size_t>(role->second)];
+            }
             if (isOptimized_ || !isFloating(elements.dtype())) {
                 values_[id].known = elements;  // it is not trained
             }
@@ -158,18 +162,26 @@ private:
     std::vector<NDArray> arrays_;
     std::vector<Shape> shapes_;
     std::map<std::string, Value> unpacked_;
+    Roles roles_;
     std::string refusals_;
 };
 
 }  // namespace
 }  // namespace nd::detail::exporter
 
-void nd::onnx::save(const std::filesystem::path& file, const Graph& graph, ArrayList examples) {
+std::vector<nd::onnx::AxisLimit> nd::onnx::save(const std::filesystem::path& file,
+                                                const Graph& graph, ArrayList examples,
+                                                const SaveOptions& options) {
     using namespace detail;
-    onFile(exporter::op, file, [&] {
+    return onFile(exporter::op, file, [&] {
         const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
         const NoGrad inference;
-        const GraphProgram source = programOf(exporter::op, graph, examples, Reach::AnyLength);
-        exporter::Translation{source, graph.device(), examples}.save(file);
+        if (graph.outputNames().empty()) {
+            fail("the graph has no outputs. Add its inputs and layers first");
+        }
+        const GraphProgram source =
+            programOf(exporter::op, graph, examples, Reach::AnyLength, options.trustLengths);
+        exporter::Translation{source, graph, examples}.save(file);
+        return exporter::limitsOf(*source.program, source.lengths);
     });
 }

@@ -1,5 +1,6 @@
 // From ONNX's protocol buffer to a `ModelSpec`. lower.cpp knows what the nodes mean.
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <fstream>
@@ -15,6 +16,7 @@
 #include "onnx/import/model_spec.hpp"
 
 #include "core/fail.hpp"
+#include "onnx/import/roles.hpp"
 #include "onnx/import/tensors.hpp"
 
 namespace nd::onnx {
@@ -153,8 +155,9 @@ private:
     ModelSpec spec_;
 };
 
-/// Exporters also keep numbers such as an epsilon, and masks, as initializers. Those start frozen.
-std::map<std::string, ConstantRole> rolesOf(const ModelSpec& model) {
+/// Exporters also keep numbers such as an epsilon, and masks, as initializers. Those start frozen,
+/// unless the file states their roles.
+std::map<std::string, ConstantRole> rolesIn(const ModelSpec& model, const proto::ModelProto& file) {
     std::map<std::string, ConstantRole> roles;
     for (const auto& [name, constant] : model.constants) {
         if (isFloating(constant.dtype())) {
@@ -177,6 +180,15 @@ std::map<std::string, ConstantRole> rolesOf(const ModelSpec& model) {
             }
         }
     }
+    for (const proto::StringStringEntryProto& entry : file.metadata_props()) {
+        const auto* const stated = std::ranges::find(roleNames, entry.value());
+        if (entry.key().starts_with(roleKeyPrefix) && stated != roleNames.end()) {
+            if (const auto role = roles.find(entry.key().substr(roleKeyPrefix.size()));
+                role != roles.end()) {
+                role->second = static_cast<ConstantRole>(stated - roleNames.begin());
+            }
+        }
+    }
     return roles;
 }
 
@@ -189,7 +201,8 @@ Graph compile(const Parse& parse, std::optional<fs::path> file, const LoadOption
         fail("it is no ONNX model, or it is damaged or cut short");
     }
     ModelSpec spec = Reader{std::move(file)}.read(model);
-    const auto roles = options.trainable ? rolesOf(spec) : std::map<std::string, ConstantRole>{};
+    const auto roles =
+        options.trainable ? rolesIn(spec, model) : std::map<std::string, ConstantRole>{};
     Draft draft;
     lower(std::move(spec), draft);
     return options.trainable
