@@ -463,6 +463,9 @@ TEST_F(InferenceProgram, EqualsRandomCodeThatRunsOpByOp) {
         for (int call = 0; call < 3; ++call) {
             number = call == 0 ? number : number + 0.25;
             const NDArray in = random.normal({6, 6});
+            if (program % 2 == 1) {
+                in.data<float>()[0] = 1;  // each step then reads a copy
+            }
             ASSERT_TRUE(
                 test::isClose(model.feedForward(in), runRandomCode(code, in, weight, number), 1e-5))
                 << ::testing::PrintToString(code);

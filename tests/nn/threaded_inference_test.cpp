@@ -26,6 +26,7 @@ TEST(ThreadedInference, SharesProgramsAcrossBranchesAndChangedWeights) {
         int round = 0;
         std::barrier start{threadCount, [&]() noexcept { weight.assign(++round); }};
         std::vector<std::jthread> threads;
+        threads.reserve(threadCount);
         for (int number = 0; number < threadCount; ++number) {
             threads.emplace_back([&, number] {
                 for (int call = 0; call < 6; ++call) {

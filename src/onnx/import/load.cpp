@@ -155,6 +155,18 @@ private:
     ModelSpec spec_;
 };
 
+void applyStatedRoles(const proto::ModelProto& file, std::map<std::string, ConstantRole>& roles) {
+    for (const proto::StringStringEntryProto& entry : file.metadata_props()) {
+        const auto* const stated = std::ranges::find(roleNames, entry.value());
+        if (entry.key().starts_with(roleKeyPrefix) && stated != roleNames.end()) {
+            if (const auto role = roles.find(entry.key().substr(roleKeyPrefix.size()));
+                role != roles.end()) {
+                role->second = static_cast<ConstantRole>(stated - roleNames.begin());
+            }
+        }
+    }
+}
+
 /// Exporters also keep numbers such as an epsilon, and masks, as initializers. Those start frozen,
 /// unless the file states their roles.
 std::map<std::string, ConstantRole> rolesIn(const ModelSpec& model, const proto::ModelProto& file) {
@@ -180,15 +192,7 @@ std::map<std::string, ConstantRole> rolesIn(const ModelSpec& model, const proto:
             }
         }
     }
-    for (const proto::StringStringEntryProto& entry : file.metadata_props()) {
-        const auto* const stated = std::ranges::find(roleNames, entry.value());
-        if (entry.key().starts_with(roleKeyPrefix) && stated != roleNames.end()) {
-            if (const auto role = roles.find(entry.key().substr(roleKeyPrefix.size()));
-                role != roles.end()) {
-                role->second = static_cast<ConstantRole>(stated - roleNames.begin());
-            }
-        }
-    }
+    applyStatedRoles(file, roles);
     return roles;
 }
 

@@ -7,6 +7,7 @@
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "array/access.hpp"
 #include "program/passes/passes.hpp"
 
 namespace nd::detail {
