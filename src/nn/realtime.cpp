@@ -360,7 +360,8 @@ RealtimeGraph::RealtimeGraph(const Graph& graph, ArrayList largest,
     for (const NDArray& example : largest) {
         examples.push_back(compactAs(op, example, example.dtype()).to(Device::cpu()));
     }
-    auto [program, isOptimized] = programOf(op, graph, examples, Reach::Shorter);
+    auto [program, isOptimized, lengths] =
+        programOf(op, graph, examples, Reach::Shorter, options.trustLengths);
     if (!isOptimized) {
         program = std::make_shared<const Program>(optimize(Draft{*program}));
     }

@@ -7,6 +7,7 @@
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "array/access.hpp"
 #include "program/passes/passes.hpp"
 
 namespace nd::detail {
@@ -235,7 +236,10 @@ private:
         }
         scaled = asContiguous(scaled);
         const NDArray packed = empty({backend.packedSize(product_.shape)});
-        backend.packWeights(product_.shape, scaled.data<const float>(), packed.data<float>());
+        // `data` would mark a parameter as one that can change through a pointer.
+        backend.packWeights(product_.shape,
+                            reinterpret_cast<const float*>(hostData("load", scaled, Access::Read)),
+                            packed.data<float>());
         return packed;
     }
 
