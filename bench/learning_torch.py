@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from routing_torch import AttentionModel, tour_lengths
+from routing_torch import AttentionModel, Decoder, tour_lengths
 from steps_torch import Body, sample
 
 VOCABULARY, WIDTH, HEADS, LAYERS = 96, 128, 4, 4  # of the GPT
@@ -51,6 +51,13 @@ def greedy_solve() -> Body:
     return partial(AttentionModel().eval().solve, torch.rand(1024, 20, 2))
 
 
+def compiled(prepare: Callable[[], Body]) -> Body:
+    """With torch.compile on the encoder and on each part of the decoder."""
+    for owner, name in (AttentionModel, "encode"), (Decoder, "tours"), (Decoder, "log_likelihood"):
+        setattr(owner, name, torch.compile(getattr(owner, name)))
+    return prepare()
+
+
 class Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -71,11 +78,11 @@ class Block(nn.Module):
 class Gpt(nn.Module):
     """That of examples/gpt.hpp."""
 
-    def __init__(self, context: int) -> None:
+    def __init__(self, context: int, layers: int = LAYERS) -> None:
         super().__init__()
         self.positions = nn.Parameter(torch.randn(context, WIDTH))
         self.tokens = nn.Embedding(VOCABULARY, WIDTH)
-        blocks = [Block() for _ in range(LAYERS)]
+        blocks = [Block() for _ in range(layers)]
         self.rest = nn.Sequential(*blocks, nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -98,7 +105,9 @@ def gpt_step(context: int) -> Body:
 CASES: dict[str, Callable[[], Body]] = {
     "routing/tsp20_step": partial(routing_step, stepwise=False),
     "routing/tsp20_step+stepwise_peer": partial(routing_step, stepwise=True),
+    "routing/tsp20_step+compiled_peer": partial(compiled, partial(routing_step, stepwise=False)),
     "routing/tsp20_greedy": greedy_solve,
+    "routing/tsp20_greedy+compiled_peer": partial(compiled, greedy_solve),
     **{f"gpt/context_{context}": partial(gpt_step, context) for context in (1024, 2048, 4096)},
 }
 

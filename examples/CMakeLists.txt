@@ -14,10 +14,10 @@ nd_add_example(ring_pipeline Threads::Threads)
 nd_add_example(own_layer nd::train)
 nd_add_example(own_op)
 nd_add_example(reused_layers)
-nd_add_example(replayed_loop nd::train)
+nd_add_example(compiled_loop nd::train)
 if(TARGET nd_simulator)
-  add_test(NAME example_replayed_loop_simulated COMMAND replayed_loop)
-  set_tests_properties(example_replayed_loop_simulated PROPERTIES
+  add_test(NAME example_compiled_loop_simulated COMMAND compiled_loop)
+  set_tests_properties(example_compiled_loop_simulated PROPERTIES
     ENVIRONMENT ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator> LABELS simulated)
 endif()
 nd_add_example(audio_blocks)

@@ -56,4 +56,8 @@ private:
 ND_API Replay compile(Replay::Function function,
                       WorkspaceConfiguration configuration = WorkspaceConfiguration::planned());
 
+/// Runs a block of code as a compiled function, in a scope of the workspace, which keeps the
+/// programs. Any arrays that it has made there are stale afterwards, unless the workspace was open.
+ND_API void runCompiled(Workspace& workspace, Device device, const std::function<void()>& body);
+
 }  // namespace nd

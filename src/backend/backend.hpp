@@ -214,6 +214,12 @@ protected:
 /// The back end for the host. src/cpu defines it.
 extern const Backend& cpuBackend;
 
+/// `cpuBackend.map` for a few elements, of one or two compact arrays of float32 or float64 and a
+/// result like them. src/cpu defines it.
+void mapFewOnHost(MapOp op, DType dtype, std::int64_t count, std::byte* first, std::byte* last,
+                  std::byte* out);
+inline constexpr std::int64_t fewElements = 1024;
+
 /// Fills in the fields about the host's kernels. src/cpu defines it.
 void describeCpu(SystemInfo& info);
 

@@ -39,6 +39,16 @@ Replay compile(Replay::Function function, WorkspaceConfiguration configuration) 
                                                   std::move(configuration))};
 }
 
+void runCompiled(Workspace& workspace, Device device, const std::function<void()>& body) {
+    if (!body) {
+        fail("runCompiled: the function is empty");
+    }
+    directBackendFor(device);
+    const WorkspaceScope scope = workspace.notifyScopeEntered();
+    WorkspaceCore& core = WorkspaceCore::of(workspace);
+    Compiler::of(core)->run({core, device}, body);
+}
+
 Replay::Replay(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Replay::Replay(Replay&& other) noexcept = default;
 Replay& Replay::operator=(Replay&& other) noexcept = default;

@@ -273,9 +273,32 @@ NDArray applyPlainly(const MapRule& rule, std::span<const Operand* const, count>
     return result;
 }
 
+/// Whether the operand is a small, compact array of the host that is only read, with no gradient.
+[[gnu::always_inline]] inline bool isSmallAndOrdinary(const Operand& operand) noexcept {
+    const NDArray* const x = ArrayAccess::array(operand);
+    return x != nullptr && ArrayAccess::expiring(operand) == nullptr &&
+           static_cast<std::uint64_t>(x->size() - 1) < fewElements && x->defined() &&
+           x->isContiguous() && !ArrayAccess::node(*x) &&
+           asBuffer(ArrayAccess::buffer(*x)).isOrdinary();
+}
+
+/// The shortest path, for one or two operands that pass that test, and which nothing watches.
+template <class T>
+NDArray applyToFew(const MapRule& rule, const NDArray& first, const NDArray& last) {
+    const auto dataOf = [](const NDArray& x) {
+        return asBuffer(ArrayAccess::buffer(x)).address() +
+               ArrayAccess::offset(x) * std::int64_t{sizeof(T)};
+    };
+    NDArray result = ArrayAccess::like(
+        newHostBuffer(rule.op, static_cast<std::size_t>(first.size()) * sizeof(T)), first);
+    mapFewOnHost(rule.kernel, dtypeOf<T>(), first.size(), dataOf(first), dataOf(last),
+                 asBuffer(ArrayAccess::buffer(result)).writeFirst());
+    return result;
+}
+
 template <std::size_t count>
-[[gnu::flatten]] NDArray applyUnrolled(const MapRule& rule,
-                                       std::span<const Operand* const, count> operands) {
+[[gnu::flatten, gnu::noinline]] NDArray applyUnrolled(
+    const MapRule& rule, std::span<const Operand* const, count> operands) {
     const NDArray* const model = plainModel(rule, operands);
     return model != nullptr ? applyPlainly(rule, operands, *model)
                             : applyInGeneral(rule, operands, {});
@@ -302,6 +325,19 @@ NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list
     }
     if (ArrayAccess::array(out) != nullptr || operands.size() > 2) {
         return applyInGeneral(rule, operands, out);
+    }
+    if (activeStandIn == nullptr && watchNumber == 0 && keepsFloats(rule.typing) &&
+        isSmallAndOrdinary(*operands.front()) && isSmallAndOrdinary(*operands.back())) {
+        const NDArray& first = *ArrayAccess::array(*operands.front());
+        const NDArray& last = *ArrayAccess::array(*operands.back());
+        if (first.dtype() == last.dtype() && first.shape() == last.shape()) {
+            if (first.dtype() == DType::Float32) {
+                return applyToFew<float>(rule, first, last);
+            }
+            if (first.dtype() == DType::Float64) {
+                return applyToFew<double>(rule, first, last);
+            }
+        }
     }
     return operands.size() == 2 ? applyUnrolled(rule, operands.first<2>())
                                 : applyUnrolled(rule, operands.first<1>());

@@ -182,22 +182,29 @@ Solutions Model::solve(const Instances& instances, const SolveOptions& options) 
     Generator random{options.seed};
     const std::int64_t size = batchSizeFor(nodes, options.width, options_, device());
     for (std::int64_t first = 0; first < instances.count(); first += size) {
+        const auto solveBatch = [&] {
+            const Slice range{first, first + size};
+            Instances batch = instances[range].to(device());
+            batch.points = astype(batch.points, costType);
+            const std::unique_ptr<Decoder> decoder =
+                encode(*network_, batch, options_.dtype, false);
+            const NDArray draws = options.decoding == Decoding::Sample
+                                      ? random.uniform({batch.count(), options.width, 2 * nodes}, 0,
+                                                       1, options_.dtype, device())
+                                      : NDArray{};
+            const Solutions best =
+                shortestOf(batch, options.decoding == Decoding::Beam
+                                      ? beamSearch(*decoder, batch, options_, options.width)
+                                      : decode(*decoder, batch, options_, draws));
+            longest = std::max(longest, best.tours.shape()[1]);
+            tours(range, Slice{0, best.tours.shape()[1]}).assign(best.tours);
+            costs[range].assign(best.costs);
+        };
+        // The host's batches stay in its cache, so fusion would save less than recording costs.
         const WorkspaceScope scope{"nd.routing"};
-        const Slice range{first, first + size};
-        Instances batch = instances[range].to(device());
-        batch.points = astype(batch.points, costType);
-        const std::unique_ptr<Decoder> decoder = encode(*network_, batch, options_.dtype, false);
-        const NDArray draws = options.decoding == Decoding::Sample
-                                  ? random.uniform({batch.count(), options.width, 2 * nodes}, 0, 1,
-                                                   options_.dtype, device())
-                                  : NDArray{};
-        const Solutions best =
-            shortestOf(batch, options.decoding == Decoding::Beam
-                                  ? beamSearch(*decoder, batch, options_, options.width)
-                                  : decode(*decoder, batch, options_, draws));
-        longest = std::max(longest, best.tours.shape()[1]);
-        tours(range, Slice{0, best.tours.shape()[1]}).assign(best.tours);
-        costs[range].assign(best.costs);
+        device() == Device::cpu()
+            ? solveBatch()
+            : runCompiled(*getWorkspaceManager().getCurrentWorkspace(), device(), solveBatch);
     }
     return {asContiguous(slice(tours, {0, longest}, 1)), costs};
 }

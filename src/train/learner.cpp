@@ -6,17 +6,16 @@
 #include <unordered_set>
 
 #include <nd/creation.hpp>
+#include <nd/replay.hpp>
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
-#include "compile/compiler.hpp"
 #include "core/fail.hpp"
 #include "train/evaluation.hpp"
 #include "train/run/checkpoint.hpp"
 #include "train/shuffle.hpp"
-#include "workspace/workspace_core.hpp"
 
 namespace nd::detail {
 namespace {
@@ -156,7 +155,7 @@ double Learner::addGradients(std::int64_t step, std::int64_t part) {
         loss = stopGradient(lossAndGradients(batch_));
         batch_.clear();
     };
-    runCompiled(std::cref(body));
+    run(std::cref(body));
     return loss.item<double>() * weight;
 }
 
@@ -170,15 +169,29 @@ void Learner::followFreezing() {
     }
 }
 
-void Learner::runCompiled(const std::function<void()>& body) const {
-    WorkspaceCore& workspace = WorkspaceCore::of(train::Trainer::workspace());
-    Compiler::of(workspace)->run({workspace, device_}, body);
+// On the host, fusion gains nothing while all of a step's arrays stay in the second-level cache.
+// Such a step so spares the heap calls that a program for each new shape would take.
+void Learner::decideOnCompiling() {
+    constexpr std::size_t cachedBytes = 1 << 20;
+    Workspace& workspace = train::Trainer::workspace();
+    if (device_ != Device::cpu() || workspace.configuration().memoryLimit != 0) {
+        isCompiled_ = true;
+    } else if (!isCompiled_ && workspace.stats().peakLiveBytes > cachedBytes &&
+               !workspace.isScopeActive()) {
+        workspace.trim();  // or the block for eager steps would stay while the next plan is learned
+        isCompiled_ = true;
+    }
+}
+
+void Learner::run(const std::function<void()>& body) const {
+    isCompiled_ ? runCompiled(train::Trainer::workspace(), device_, body) : body();
 }
 
 StepNews Learner::learn(std::int64_t step, StepNews news) try {
     for (const auto& [statistic, before] : statistics_) {
         copyInto("Trainer", statistic, before);
     }
+    decideOnCompiling();
     const double factor = rateFactor(step);
     reseed({Purpose::layer, step, feed_.isRepeated(step) ? 0 : train::rank()});
     std::optional<train::SharedStatistics> shared;
@@ -200,7 +213,7 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
             "new run, in a new folder",
             step + 1, news.loss);
     }
-    runCompiled([&] { optimizer_.step(factor); });
+    run([&] { optimizer_.step(factor); });
     return news;
 } catch (...) {
     // The same step can then be tried again.

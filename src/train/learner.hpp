@@ -44,7 +44,8 @@ public:
 
 private:
     void addNoise(const std::string& prefix, const train::State& part);
-    void runCompiled(const std::function<void()>& body) const;
+    void decideOnCompiling();
+    void run(const std::function<void()>& body) const;
     NDArray lossAndGradients(ArrayList batch);
     double addGradients(std::int64_t step, std::int64_t part);
     void followFreezing();
@@ -59,6 +60,8 @@ private:
     std::vector<bool> wasCollecting_;  // of each parameter, when the exchange was made
     train::Batch batch_;               // as fetched, and then the weight of its loss
     train::Batch onDevice_;            // as the task gets it
+
+    bool isCompiled_ = false;
 
     /// Each parameter that the forward pass may change, and its value before this step.
     std::vector<std::pair<NDArray, NDArray>> statistics_;

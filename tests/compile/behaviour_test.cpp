@@ -287,6 +287,16 @@ TEST(Compile, ASteadyCallWithoutResultsMakesNoHeapCall) {
     EXPECT_EQ(heap.calls(), 0U);
 }
 
+TEST(Compile, RunsABlockOfCodeInAGivenWorkspace) {
+    Workspace& workspace = getWorkspaceManager().getWorkspaceForCurrentThread("block");
+    const NDArray total = zeros({1000}, device());
+    for (int i = 1; i < 4; ++i) {
+        runCompiled(workspace, device(), [&] { total += exp(total * 0) * i; });
+    }
+    EXPECT_VALUES(total[999], 6);
+    EXPECT_EQ(workspace.stats().peakLiveBytes, 0U);  // no temporary has reached memory
+}
+
 TEST(Compile, RefusesAnEmptyFunctionAndAnUndefinedResult) {
     EXPECT_ERROR(compile({}), Error, "compile: the function is empty");
     EXPECT_ERROR(compile([](ArrayList) { return Results{NDArray{}}; })(), Error, "no array");

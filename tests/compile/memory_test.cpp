@@ -1,5 +1,10 @@
 // Compiled functions under a `memoryLimit`.
 
+#include <array>
+#include <string>
+
+#include <nd/train.hpp>
+
 #include "compile/compile_test.hpp"
 
 namespace nd::test {
@@ -76,6 +81,30 @@ TEST(CompileUnderALimit, GoesByThatOfTheCallerToo) {
     EXPECT_GT(repeated, 0U);
     compiled({x});
     EXPECT_EQ(compiled.stats().kernelsRepeated, repeated);
+}
+
+TEST(CompileUnderALimit, ATrainerKeepsToThatOfItsWorkspaceAndLearnsTheSame) {
+    const train::Dataset data{normals({512, 16}), Generator{1}.integers({512}, 0, 16).to(device())};
+    std::size_t limit = 0;
+    std::array<Results, 2> weights;
+    for (Results& learned : weights) {
+        getWorkspaceManager().destroyAllWorkspacesForCurrentThread();
+        getWorkspaceManager().getWorkspaceForCurrentThread(limitedTo(limit), "nd.train");
+        Generator random{1};
+        Graph graph;
+        graph.addInput("x");
+        for (int i = 0; i < 12; ++i) {
+            graph.addLayer("dense " + std::to_string(i), Dense{16, 16, random})
+                .addLayer("bend " + std::to_string(i),
+                          [](const LayerCall& call) { return gelu(call.input()); });
+        }
+        train::Trainer{graph.moveTo(device()), data, {.batchSize = 256}}.run(3);
+        for (const auto& [name, parameter] : graph.parameters()) {
+            learned.push_back(parameter);
+        }
+        limit = train::Trainer::workspace().stats().peakLiveBytes * 3 / 5;
+    }
+    EXPECT_TRUE(areIdentical(weights[1], weights[0]));
 }
 
 TEST(CompileUnderALimit, WhatCannotFitFailsAsFarAsEagerCodeWouldHaveGot) {

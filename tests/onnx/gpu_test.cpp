@@ -99,7 +99,7 @@ TEST_F(OnGpu, AnIndexOutOfRangeInAReplayIsAnError) {
         EXPECT_EQ(graph.feedForward(full({1}, call % 2, DType::Int64)).item<int>(), 5 + call % 2);
     }
     EXPECT_ERROR(graph.feedForward(full({1}, 2, DType::Int64)), Error, "index 2 is out of range");
-    EXPECT_EQ(graph.replayStats().replays, 3U);
+    EXPECT_EQ(graph.replayStats().replays, 2U);
 }
 
 TEST_F(OnGpu, AModelNeitherMovesNorRunsInRealTime) {

@@ -198,3 +198,14 @@ void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in, co
 }
 
 }  // namespace nd::detail::cpu
+
+void nd::detail::mapFewOnHost(MapOp op, DType dtype, std::int64_t count, std::byte* first,
+                              std::byte* last, std::byte* out) {
+    const std::int64_t item = dtype == DType::Float32 ? 4 : 8;
+    cpu::Block block;
+    block.size = {1, count};
+    block.out = {out, 0, item};
+    block.in[0] = {first, 0, item};
+    block.in[1] = {last, 0, item};
+    cpu::findMap(op, dtype).run(block);
+}

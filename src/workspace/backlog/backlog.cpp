@@ -10,9 +10,6 @@
 namespace nd::detail {
 namespace {
 
-/// With so many kernels or buffers it is flushed, which bounds its memory and that of a program.
-constexpr std::size_t mostWaiting = 1 << 14;
-
 /// Between calls, a table of stand-ins that has grown past this size is given up.
 constexpr std::size_t mostStandInsKept = 1 << 17;
 
@@ -101,13 +98,6 @@ Backlog::Slot& Backlog::addSlot(StandIns::Known& known, std::int64_t base) noexc
     return slots_.emplace_back(Slot{.buffer = known.buffer, .op = op_, .base = base});
 }
 
-void Backlog::Entry::makeRoom(std::size_t slots) {
-    if (std::vector<Slot>& all = backlog_.slots_; all.capacity() - all.size() < slots)
-        [[unlikely]] {
-        all.reserve(2 * all.size() + slots);
-    }
-}
-
 void Backlog::adopt(const char* op, Buffer& buffer, std::size_t bytes) {
     op_ = op;
     StandIns::Known& known = standIns_.of(buffer);
@@ -137,7 +127,7 @@ std::byte* Backlog::standInFor(const char* op, Buffer& buffer, Access access) {
     return StandIns::addressOf(known);
 }
 
-Backlog::Reference Backlog::Entry::refer(const void* address, bool writes) noexcept {
+Backlog::Reference Backlog::Entry::referToOlder(const void* address, bool writes) noexcept {
     std::vector<Slot>& slots = backlog_.slots_;
     if (!StandIns::isOne(address)) [[unlikely]] {
         urgency_ = "an op works on the host's own numbers";
@@ -154,24 +144,19 @@ Backlog::Reference Backlog::Entry::refer(const void* address, bool writes) noexc
                      : backlog_.addSlot(known, offset);
     slot.isUsed = true;
     slot.isWritten |= writes;
-    if (!slot.isLazy) {
-        const std::uint64_t weight =
-            Record::holdWeight + (slot.isWritten ? Record::writerWeight : 0);
-        if (weight != slot.weight) {
-            slot.buffer->hold(weight - slot.weight, slot.weight == 0);
-            slot.weight = known.weight = weight;
-        }
-        if (const char* const reason = urgencyOf(*slot.buffer, writes)) [[unlikely]] {
-            urgency_ = reason;
-        }
+    const std::uint64_t weight = Record::holdWeight + (slot.isWritten ? Record::writerWeight : 0);
+    if (weight != slot.weight) {
+        slot.buffer->hold(weight - slot.weight, slot.weight == 0);
+        slot.weight = known.weight = weight;
+    }
+    if (const char* const reason = urgencyOf(*slot.buffer, writes)) [[unlikely]] {
+        urgency_ = reason;
     }
     return {known.slot, offset - slot.base};
 }
 
-void Backlog::Entry::close() {
-    if (++backlog_.kernels_ >= mostWaiting || urgency_ != nullptr) [[unlikely]] {
-        backlog_.flushLocked(urgency_ != nullptr ? urgency_ : "it is very long", true);
-    }
+void Backlog::Entry::flush() {
+    backlog_.flushLocked(urgency_ != nullptr ? urgency_ : "it is very long", true);
 }
 
 void Backlog::noteAdvance(std::weak_ptr<const void> owner, std::uint64_t& count,

@@ -71,7 +71,7 @@ public:
     Buffer& bufferAt(const void* standIn) const noexcept { return *standIns_.at(standIn).buffer; }
 
     /// Before a use of the real bytes. It flushes any backlog that has to come first.
-    static void clearWayTo(Buffer& buffer, Access access);
+    [[gnu::noinline]] static void clearWayTo(Buffer& buffer, Access access);
 
     /// Before the end of the buffer's cycle, on its thread.
     void prepareExpiry(Buffer& buffer, bool survives) noexcept;
@@ -109,14 +109,40 @@ protected:
         Entry& operator=(const Entry&) = delete;
 
         /// For a stand-in, or a real address. There must be room for a slot.
-        Reference refer(const void* address, bool writes) noexcept;
-        void makeRoom(std::size_t slots);
+        Reference refer(const void* address, bool writes) noexcept {
+            if (StandIns::isOne(address)) [[likely]] {
+                const StandIns::Known& known = backlog_.standIns_.at(address);
+                if (known.round == backlog_.round_.load(std::memory_order_relaxed)) {
+                    if (Slot& slot = backlog_.slots_[known.slot]; slot.isLazy) {
+                        slot.isUsed = true;
+                        slot.isWritten |= writes;
+                        return {known.slot, StandIns::offsetOf(address)};
+                    }
+                }
+            }
+            return referToOlder(address, writes);
+        }
+
+        void makeRoom(std::size_t slots) {
+            if (std::vector<Slot>& all = backlog_.slots_; all.capacity() - all.size() < slots)
+                [[unlikely]] {
+                all.reserve(2 * all.size() + slots);
+            }
+        }
+
         const char* op() const noexcept { return backlog_.op_; }
 
         /// Counts the kernel, and runs it if it cannot wait.
-        void close();
+        void close() {
+            if (++backlog_.kernels_ >= mostWaiting || urgency_ != nullptr) [[unlikely]] {
+                flush();
+            }
+        }
 
     private:
+        Reference referToOlder(const void* address, bool writes) noexcept;
+        void flush();
+
         Backlog& backlog_;
         const char* urgency_ = nullptr;
     };
@@ -136,6 +162,9 @@ protected:
     void delist() noexcept;
 
 private:
+    /// With so many kernels it is flushed, which bounds its memory and that of a program.
+    static constexpr std::size_t mostWaiting = 1 << 14;
+
     struct Advance {
         std::weak_ptr<const void> owner;
         std::uint64_t* count;
@@ -144,12 +173,13 @@ private:
         std::size_t kernel;
     };
 
-    static void flushOthers(const Buffer& buffer, Access access, const Backlog* except);
+    [[gnu::noinline]] static void flushOthers(const Buffer& buffer, Access access,
+                                              const Backlog* except);
 
     Slot* slotOf(const Buffer& buffer) noexcept;
     Slot& addSlot(StandIns::Known& known, std::int64_t base) noexcept;
     void clearOwnWayTo(Buffer& buffer, Access access);
-    void flushLocked(const char* cause, bool isOwnThread);
+    [[gnu::noinline]] void flushLocked(const char* cause, bool isOwnThread);
     void rewind(std::size_t firstUndone) noexcept;
 
     StandIns standIns_;  // for its own thread alone

@@ -74,7 +74,7 @@ private:
         return place;
     }
 
-    Known& add(Buffer& buffer);
+    [[gnu::noinline]] Known& add(Buffer& buffer);
 
     std::vector<Known> known_;
     std::vector<std::uint32_t> table_;  // numbers from 1, with linear probing

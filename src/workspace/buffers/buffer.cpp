@@ -58,7 +58,7 @@ void Buffer::settle(Drop drop) noexcept {
     home().destroyExactly(*this);  // a workspace makes no derived buffer
 }
 
-std::byte* Buffer::addressFor(const char* op, Access access) {
+[[gnu::flatten]] std::byte* Buffer::addressFor(const char* op, Access access) {
     if (Backlog* const backlog = Backlog::active();
         backlog != nullptr && backlog->device == device_) {
         return backlog->standInFor(op, *this, access);
