@@ -60,7 +60,8 @@ struct ChainCall {
 
     static constexpr std::size_t mostLinks = 48;
     static constexpr std::size_t mostArrays = 12;
-    static constexpr std::size_t mostRegisters = mostArrays + 1;
+    static constexpr std::size_t mostRegisters =
+        mostArrays + 1;  ///< and as many for values per row
     static constexpr std::size_t mostValues = 96;
 
     /// The longest row for a link that takes whole rows. Only the host has such links, or a total.

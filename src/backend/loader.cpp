@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "backend/gpu.hpp"
+#include "backend/stand_in_backend.hpp"
 #include "core/fail.hpp"
 #include "core/plugin.hpp"
 

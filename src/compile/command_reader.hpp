@@ -38,9 +38,17 @@ public:
     const Word* with(const Word* start, const Visit& visit) {
         static constexpr auto table =
             readers<Visit>(std::make_index_sequence<std::tuple_size_v<command::All>>{});
-        next_ = start + 1;
-        table[static_cast<std::size_t>(*start)](*this, visit);
+        table[static_cast<std::size_t>(*start)](*this, start, visit);
         return next_;
+    }
+
+    /// The one that starts here, whose kind is known.
+    template <class C>
+    C as(const Word* start) {
+        next_ = start + 1;
+        C command;
+        command.fields(*this);
+        return command;
     }
 
     template <class T>
@@ -113,10 +121,8 @@ private:
     }
 
     template <class C, class Visit>
-    static void readAs(CommandReader& reader, const Visit& visit) {
-        C command;
-        command.fields(reader);
-        visit(command);
+    static void readAs(CommandReader& reader, const Word* start, const Visit& visit) {
+        visit(reader.as<C>(start));
     }
 
     template <class T>

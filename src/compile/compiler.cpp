@@ -106,7 +106,7 @@ void Compiler::runRecorded(const Recorded& recorded, std::span<const Word> key,
     KernelProgram& program = programFor(recorded, key, flush.isOwnThread);
     const bool usesWorkspace = flush.isOwnThread && !job_->workspace.isBypassed();
     try {
-        noteOutcome(runner_.run({program, slots, recorded.slots, recorded.numbers, device,
+        noteOutcome(runner_.run({program, slots, recorded.numbers, device,
                                  usesWorkspace ? &job_->workspace : nullptr, flush.isOwnThread}));
     } catch (...) {
         flush.firstUndone = recorded.ops.size();

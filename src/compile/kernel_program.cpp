@@ -19,7 +19,11 @@ KernelProgram::KernelProgram(const Recorded& recorded, std::size_t room) : room_
     dropDeadCommands(listing);
     dropRepeatedCommands(listing);
     computeInPlaceOfCopies(listing);
-    const Handovers handovers = fuseSweeps(listing);
+    Handovers handovers = fuseSweeps(listing);
+    cutAttentionIntoStrips(listing);
+    std::erase_if(handovers, [&](const auto& pair) {
+        return listing.slots[pair.first].capacity != listing.slots[pair.second].capacity;
+    });
     // A result that has been written over cannot be the source of a repeat.
     if (room != SIZE_MAX) {
         timetable = makeTimetable(listing, withMargin(room));
@@ -28,6 +32,7 @@ KernelProgram::KernelProgram(const Recorded& recorded, std::size_t room) : room_
         listing.rename(handovers);
         timetable = makeTimetable(listing, SIZE_MAX);
     }
+    slots = listing.slots;
     equalNumbers_ = std::move(listing.equalNumbers);
     for (Listing::Command& command : listing.commands) {
         Step& step =

@@ -40,6 +40,7 @@ struct KernelProgram {
 
     std::vector<Word> words;
     std::vector<Step> steps;
+    std::vector<SlotFacts> slots;
     Timetable timetable;
     std::vector<std::size_t> tunables;
     double work = 0;  ///< in bytes moved, or their equal in products

@@ -38,7 +38,7 @@ void KernelRunner::bindOlderSlots() {
     for (std::size_t i = 0; i < job_->slots.size(); ++i) {
         Backlog::Slot& slot = job_->slots[i];
         addresses_[i] = slot.address;
-        if (job_->facts[i].isTemporary()) {
+        if (job_->program.slots[i].isTemporary()) {
             Backlog::release(slot);
         } else if (!slot.isLazy && slot.buffer != nullptr) {
             const Access access = slot.isWritten ? Access::Write : Access::Read;
@@ -58,11 +58,11 @@ Ref KernelRunner::newTemporary(const char* op, std::size_t bytes) const {
 
 void KernelRunner::placeSlot(SlotId number) {
     Backlog::Slot& slot = job_->slots[number];
-    if (job_->facts[number].isKept) {
+    if (job_->program.slots[number].isKept) {
         slot.buffer->place(slot.op, job_->isOwnThread);
         addresses_[number] = slot.buffer->addressForRun(Access::Write);
     } else {
-        temporaries_[number] = newTemporary(slot.op, job_->facts[number].capacity);
+        temporaries_[number] = newTemporary(slot.op, job_->program.slots[number].capacity);
         addresses_[number] = asBuffer(temporaries_[number]).address();
     }
 }

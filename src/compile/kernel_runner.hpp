@@ -20,7 +20,7 @@ public:
     struct Job {
         KernelProgram& program;
         std::span<Backlog::Slot> slots;
-        std::span<const SlotFacts> facts;
+
         std::span<const Word> numbers;
         Device device;
         WorkspaceCore* workspace;  ///< open, or null for the heap

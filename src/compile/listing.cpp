@@ -128,7 +128,7 @@ bool Listing::Life::isWrittenWithin(std::size_t begin, std::size_t end) const {
 }
 
 Listing::Listing(const Recorded& recorded)
-    : slots(recorded.slots),
+    : slots(recorded.slots.begin(), recorded.slots.end()),
       numbers(recorded.numbers),
       device(recorded.device),
       room_(std::make_unique<Room>()) {

@@ -114,7 +114,7 @@ struct Listing {
     void rename(std::span<const std::pair<SlotId, SlotId>> pairs);
 
     std::vector<Command> commands;
-    std::span<const SlotFacts> slots;
+    std::vector<SlotFacts> slots;  ///< a pass may make a temporary smaller
     std::span<const Word> numbers;
     Device device;
 

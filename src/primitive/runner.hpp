@@ -9,7 +9,7 @@
 #include <nd/ndarray.hpp>
 
 #include "array/range_check.hpp"
-#include "backend/backend.hpp"
+#include "backend/stand_in_backend.hpp"
 #include "core/dtypes.hpp"
 #include "core/format.hpp"
 

@@ -9,7 +9,7 @@
 #include <nd/threads.hpp>
 #include <nd/workspace_manager.hpp>
 
-#include "backend/backend.hpp"
+#include "backend/stand_in_backend.hpp"
 #include "core/fail.hpp"
 #include "core/fixed_threads.hpp"
 

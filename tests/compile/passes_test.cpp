@@ -1,5 +1,7 @@
 // What the passes make of a function, by the number of kernels that run.
 
+#include <cmath>
+#include <limits>
 #include <string>
 
 #include "compile/compile_test.hpp"
@@ -82,6 +84,45 @@ TEST(Passes, AChainEndsInAReductionOfLongRowsOnTheHost) {
     const NDArray huge = concatenate({full({9000}, 0x1p126F), full({8999}, -0x1p126F)}, 0);
     EXPECT_VALUES(compile([](ArrayList in) { return Results{sum(in[0] * 2)}; })({huge})[0],
                   0x1p127);
+}
+
+TEST(Passes, SimpleArithmeticKeepsItsSpecialValuesWithEitherOperandFirst) {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    const NDArray special = array({0.0F, -0.0F, 1.5F, -2.0F, infinity, -infinity, std::nanf("")});
+    const NDArray a = tile(special, {50}).to(device());
+    const NDArray b = repeat(special, 50, 0).to(device());
+    const auto function = [](ArrayList in) {
+        const NDArray x = -in[0];
+        const NDArray y = in[1];
+        // A quotient shows the sign of a zero.
+        return Results{1 / maximum(x * 1, y),  1 / maximum(y, x + x),
+                       1 / minimum(abs(x), y), 1 / minimum(y, x * 2),
+                       1 / relu(x * 3),        (x * 4 - y) / y,
+                       y / (y - square(x)),    sqrt(x * 5)};
+    };
+    EXPECT_EQ(kernelsOf(function, {a, b}), 1U);
+}
+
+TEST(Passes, AttentionByHandMakesTheScoresOfAFewHeadsAtATime) {
+    const auto attend = [](ArrayList in) {
+        const auto heads = [](const NDArray& x) { return swapAxes(x, 1, 2); };
+        const NDArray scores = matmul(heads(in[0]), swapAxes(heads(in[1]), -1, -2));
+        return Results{
+            matmul(softmax(in.size() > 3 ? scores * 0.5 + in[3] : scores, -1), heads(in[2]))};
+    };
+    Generator random{1};
+    Results arguments{random.normal({2, 512, 3, 2}), random.normal({2, 600, 3, 2}),
+                      random.normal({2, 600, 3, 2})};
+    for (const Shape& mask : {Shape{}, Shape{512, 600}, Shape{2, 1, 1, 600}}) {
+        if (!mask.empty()) {
+            arguments.resize(3);
+            arguments.push_back(random.normal(mask));
+        }
+        const Replay compiled = compile(attend);
+        EXPECT_TRUE(areIdentical(compiled(arguments), attend(arguments))) << mask;
+        constexpr std::size_t scoresOfAHead = std::size_t{512} * 600 * sizeof(float);
+        EXPECT_LT(compiled.workspace().stats().peakLiveBytes, 3 * scoresOfAHead) << mask;
+    }
 }
 
 TEST(Passes, DeadWorkDoesNotRun) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bitset>
 
-#include "compile/command_writer.hpp"
-
 namespace nd::detail {
 namespace {
 
@@ -30,15 +28,6 @@ std::int64_t strideFor(const View& view, std::int64_t step) {
     }
     return 0;
 }
-
-/// For operands whose addresses are those of their words.
-struct SameWords {
-    static Word place(const void* address, bool /*writes*/) {
-        return *static_cast<const Word*>(address);
-    }
-    static Word number(const void* address, std::size_t /*size*/) { return place(address, false); }
-    static bool isNumber(const Strided& term, Extents /*strides*/) { return term.isNumber; }
-};
 
 }  // namespace
 
@@ -262,9 +251,10 @@ std::size_t ChainBuilder::assignRegisters(std::span<ChainValue> values) const {
             continue;
         }
         const auto isFree = [&](const Value* holder) {
-            return holder->lastLink < result.firstLink ||
-                   (holder->lastLink == result.firstLink && link.kind == ChainLink::Kind::Map &&
-                    holder->view.dtype == result.view.dtype && holder->isPerRow == result.isPerRow);
+            return holder->isPerRow == result.isPerRow &&
+                   (holder->lastLink < result.firstLink ||
+                    (holder->lastLink == result.firstLink && link.kind == ChainLink::Kind::Map &&
+                     holder->view.dtype == result.view.dtype));
         };
         const auto free =
             static_cast<std::size_t>(std::ranges::find_if(holders, isFree) - holders.begin());
@@ -301,11 +291,8 @@ Listing::Command ChainBuilder::write() {
                           value.isResult});
     }
     command::Chain chain{{shape, values, links_, assignRegisters(values), total_}};
-    SameWords names;
-    words_.clear();
-    CommandWriter{words_, names}.add(chain);
-    Listing::Command fused = listing_.parse(words_.all());
-    fused.origin = listing_.commands[members_.front()].origin;
+    Listing::Command fused = rewriter_.write(listing_, chain, listing_.commands[members_.front()]);
+    fused.ops.clear();
     for (const std::size_t member : members_) {
         fused.ops.push_back(listing_.commands[member].ops.front());
     }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "compile/passes/passes.hpp"
+#include "compile/passes/rewriting.hpp"
 
 namespace nd::detail {
 
@@ -68,7 +69,7 @@ private:
     std::vector<Value> values_;
     std::vector<ChainLink> links_;
     ChainTotal total_;
-    WordList words_;
+    Rewriter rewriter_;
 };
 
 }  // namespace nd::detail

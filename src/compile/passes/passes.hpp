@@ -25,4 +25,7 @@ using Handovers = std::vector<std::pair<SlotId, SlotId>>;
 /// Joins neighbouring sweeps into chains.
 Handovers fuseSweeps(Listing& listing);
 
+/// On the host, runs attention that was written out by hand on a few heads at a time.
+void cutAttentionIntoStrips(Listing& listing);
+
 }  // namespace nd::detail

@@ -11,7 +11,7 @@
 
 #include <nd/detail/ref.hpp>
 
-#include "backend/backend.hpp"
+#include "backend/stand_in_backend.hpp"
 #include "workspace/backlog/spin_lock.hpp"
 #include "workspace/backlog/stand_ins.hpp"
 #include "workspace/device/mirror.hpp"

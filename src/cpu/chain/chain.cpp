@@ -1,10 +1,12 @@
 // A chain runs its links over one tile after another. A tile is so small that what one link writes
-// is still in the first-level cache when the next reads it. The links are the ordinary kernels.
+// is still in the first-level cache when the next reads it. The links are the ordinary kernels,
+// or runs of their vector functions.
 
 #include <algorithm>
 #include <array>
 
 #include "cpu/arithmetic.hpp"
+#include "cpu/chain/vector_run.hpp"
 #include "cpu/copy/copy.hpp"
 #include "cpu/elementwise/map.hpp"
 #include "cpu/kernels.hpp"
@@ -15,7 +17,7 @@ namespace nd::detail::cpu {
 namespace {
 
 /// The size of one value of a tile. Links for whole rows cost more to start, so they get more.
-constexpr std::int64_t tileBytes = 2048;
+constexpr std::int64_t tileBytes = 4096;
 constexpr std::int64_t rowsTileBytes = 8192;
 
 /// Registers are on the stack, unless whole rows make them larger than this.
@@ -24,9 +26,6 @@ constexpr std::size_t registerBytesOnStack = ChainCall::mostRegisters * tileByte
 struct alignas(64) StackRegisters {
     std::array<std::byte, registerBytesOnStack> bytes;
 };
-
-/// A result of this size would not stay in any cache, so it goes past them. That saves reading it.
-constexpr std::int64_t uncachedResultBytes = 32 << 20;
 
 /// For the reduction of rows that fit a tile, which asks for none.
 class NoScratch final : public Scratch {
@@ -60,6 +59,9 @@ public:
         }
         for (std::size_t i = 0; i < call.links.size(); ++i) {
             kernels_[i] = kernelOf(call.links[i]);
+        }
+        if (tile_.rows * tile_.columns >= VectorRun::columnUnit) {
+            findRuns();
         }
     }
 
@@ -113,6 +115,12 @@ private:
         CopyKernel copy;
         bool isPerRow;
         bool isOneRow;  ///< whether each row of its operands begins where the last one ends
+
+        // For the first link of a `VectorRun`.
+        std::uint8_t links;
+        bool isRunOneRow;
+        std::uint8_t firstStep;
+        std::uint8_t steps;
     };
 
     /// Whole rows of one matrix, or a part of one row.
@@ -125,8 +133,10 @@ private:
                 planes[call_.total.value].data = terms;
                 terms += size.rows * size.columns * planes[call_.total.value].columnStride;
             }
-            for (std::size_t i = 0; i < call_.links.size(); ++i) {
-                runLink(call_.links[i], kernels_[i], size, planes);
+            for (std::size_t i = 0; i < call_.links.size();
+                 i += std::max<std::size_t>(kernels_[i].links, 1)) {
+                kernels_[i].links > 0 ? runTogether(i, size, planes)
+                                      : runLink(call_.links[i], kernels_[i], size, planes);
             }
             const std::int64_t step = goesDown ? size.rows : size.columns;
             for (const std::uint8_t i : std::span{arrays_}.first(arrayCount_)) {
@@ -155,29 +165,21 @@ private:
         return kernel.isPerRow ? Plane{plane.data, 0, plane.rowStride} : plane;
     }
 
-    bool goesPastCaches(const ChainLink& link) const {
-        const ChainValue& result = call_.values[link.result];
-        if (result.array.data == nullptr || result.isPerRow ||
-            count_ * bytesOf(result.array.dtype) < uncachedResultBytes) {
-            return false;
-        }
-        const auto readsIt = [&](std::uint8_t value) {
-            return call_.values[value].array.data == result.array.data;
-        };
-        return std::ranges::none_of(call_.links, [&](const ChainLink& other) {
-            return std::ranges::any_of(std::span{other.inputs}.first(other.inputCount), readsIt);
-        });
-    }
-
     LinkKernel kernelOf(const ChainLink& link) {
         const ChainValue& result = call_.values[link.result];
         const auto runsOn = [&](std::uint8_t value) {
             return planes_[value].rowStride == tile_.columns * planes_[value].columnStride;
         };
         const std::span inputs = std::span{link.inputs}.first(link.inputCount);
-        LinkKernel kernel{nullptr, nullptr, result.isPerRow && !link.takesWholeRows(),
+        LinkKernel kernel{nullptr,
+                          nullptr,
+                          result.isPerRow && !link.takesWholeRows(),
                           tile_.columns == whole_.columns && runsOn(link.result) &&
-                              std::ranges::all_of(inputs, runsOn)};
+                              std::ranges::all_of(inputs, runsOn),
+                          0,
+                          false,
+                          0,
+                          0};
         const auto plane = [&](std::uint8_t value) { return seenBy(kernel, planes_[value]); };
         const auto dtype = [&](std::uint8_t value) { return call_.values[value].array.dtype; };
         std::int64_t grain = link.kind == ChainLink::Kind::Softmax ? polynomialGrain : memoryGrain;
@@ -191,13 +193,63 @@ private:
                 isDirect =
                     isDirect && map.reads(k, link.compute, dtype(inputs[k]), plane(inputs[k]));
             }
-            kernel.map = !isDirect                                              ? nullptr
-                         : goesPastCaches(link) && map.runPastCaches != nullptr ? map.runPastCaches
-                                                                                : map.run;
+            kernel.map = isDirect ? map.run : nullptr;
             grain = map.grain;
         }
         cost_ += kernel.isPerRow ? 0 : 1 / static_cast<double>(grain);
         return kernel;
+    }
+
+    void findRuns() {
+        const auto isSimple = [&](std::size_t i) {
+            const ChainLink& link = call_.links[i];
+            const auto runsAlong = [&](std::uint8_t value) {
+                return planes_[value].columnStride == 0 ||
+                       planes_[value].columnStride == sizeof(float);
+            };
+            return VectorRun::takes(call_, link) &&
+                   planes_[link.result].columnStride == sizeof(float) &&
+                   std::ranges::all_of(std::span{link.inputs}.first(link.inputCount), runsAlong) &&
+                   (kernels_[i].isOneRow || tile_.columns >= VectorRun::columnUnit);
+        };
+        VectorRun::Step* next = steps_.data();
+        for (std::size_t begin = 0, end = 0; begin < call_.links.size();
+             begin = std::max(end, begin + 1)) {
+            LinkKernel& first = kernels_[begin];
+            first.isRunOneRow = true;
+            for (end = begin; end < call_.links.size() && isSimple(end); ++end) {
+                first.isRunOneRow = first.isRunOneRow && kernels_[end].isOneRow;
+            }
+            first.links = static_cast<std::uint8_t>(end - begin);
+            if (end > begin) {
+                first.firstStep = static_cast<std::uint8_t>(next - steps_.data());
+                first.steps = static_cast<std::uint8_t>(
+                    VectorRun::translate(call_, begin, end, planes_, next) - next);
+                next += first.steps;
+            }
+        }
+    }
+
+    /// The columns that the run leaves over go link by link.
+    void runTogether(std::size_t first, BlockSize size, const Planes& planes) const {
+        const LinkKernel& kernel = kernels_[first];
+        size = kernel.isRunOneRow ? BlockSize{1, size.rows * size.columns} : size;
+        const std::int64_t done = size.columns / VectorRun::columnUnit * VectorRun::columnUnit;
+        if (done > 0) {
+            VectorRun::run(std::span{steps_}.subspan(kernel.firstStep, kernel.steps),
+                           {size.rows, done}, planes.data());
+        }
+        for (std::size_t i = first; i < first + kernel.links && done < size.columns; ++i) {
+            const ChainLink& link = call_.links[i];
+            const auto rest = [&](std::uint8_t value) {
+                return Plane{planes[value].at(0, done), planes[value].rowStride,
+                             planes[value].columnStride};
+            };
+            runBlock(link, kernels_[i],
+                     {{size.rows, size.columns - done},
+                      rest(link.result),
+                      {rest(link.inputs[0]), rest(link.inputs[1]), rest(link.inputs[2])}});
+        }
     }
 
     void moveTo(std::int64_t slab, std::int64_t row, std::int64_t column, Planes& planes) const {
@@ -221,11 +273,15 @@ private:
             return;
         }
         const auto plane = [&](std::uint8_t value) { return seenBy(kernel, planes[value]); };
-        const Block block{kernel.isPerRow   ? BlockSize{1, size.rows}
-                          : kernel.isOneRow ? BlockSize{1, size.rows * size.columns}
-                                            : size,
-                          plane(link.result),
-                          {plane(link.inputs[0]), plane(link.inputs[1]), plane(link.inputs[2])}};
+        runBlock(link, kernel,
+                 {kernel.isPerRow   ? BlockSize{1, size.rows}
+                  : kernel.isOneRow ? BlockSize{1, size.rows * size.columns}
+                                    : size,
+                  plane(link.result),
+                  {plane(link.inputs[0]), plane(link.inputs[1]), plane(link.inputs[2])}});
+    }
+
+    void runBlock(const ChainLink& link, const LinkKernel& kernel, const Block& block) const {
         if (kernel.map != nullptr) [[likely]] {
             kernel.map(block);
         } else if (kernel.copy != nullptr) {
@@ -274,6 +330,7 @@ private:
     std::array<LinkKernel, ChainCall::mostLinks> kernels_;
     std::array<std::uint8_t, ChainCall::mostValues> arrays_;
     std::size_t arrayCount_ = 0;
+    std::array<VectorRun::Step, VectorRun::mostSteps> steps_;
 };
 
 }  // namespace
@@ -299,6 +356,7 @@ void chain(const ChainCall& call, Scratch& scratch) {
         tiled.run(begin * tiled.unit(), std::min(end * tiled.unit(), tiled.count()),
                   fitsStack ? own.bytes.data() : shared + bytes * static_cast<std::size_t>(member),
                   nullptr);
+        VectorRun::finishStores();
     });
 }
 
