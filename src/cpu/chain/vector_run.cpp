@@ -1,6 +1,8 @@
 #include "cpu/chain/vector_run.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <optional>
 
 namespace nd::detail::cpu {
@@ -10,6 +12,10 @@ using Code = VectorRun::Code;
 
 /// A result of this size would not stay in any cache, so it goes past them. That saves reading it.
 constexpr std::int64_t uncachedFloats = 8 << 20;
+
+/// An input of this size is likely to come from memory. A CPU does not read far enough
+/// ahead in it by itself, since a run takes turns among its arrays.
+constexpr std::int64_t distantFloats = 2 << 20;
 
 /// With the accumulator as the first operand, and as the second.
 // clang-format off
@@ -36,18 +42,23 @@ std::span<const std::uint8_t> inputsOf(const ChainLink& link) {
     return std::span{link.inputs}.first(link.inputCount);
 }
 
-bool goesPastCaches(const ChainCall& call, const ChainValue& result) {
-    std::int64_t count = 1;
-    for (const std::int64_t length : call.shape) {
-        count *= length;
-    }
+std::int64_t positionsOf(const ChainCall& call) {
+    return std::reduce(call.shape.begin(), call.shape.end(), std::int64_t{1}, std::multiplies{});
+}
+
+/// Whether a link reads the array's memory, under this name or another.
+bool isRead(const ChainCall& call, const ChainValue& array) {
     const auto readsIt = [&](std::uint8_t value) {
-        return call.values[value].array.data == result.array.data;
+        return call.values[value].array.data == array.array.data;
     };
-    return result.array.data != nullptr && count >= uncachedFloats && call.total.out == nullptr &&
-           std::ranges::none_of(call.links, [&](const ChainLink& link) {
-               return std::ranges::any_of(inputsOf(link), readsIt);
-           });
+    return std::ranges::any_of(call.links, [&](const ChainLink& link) {
+        return std::ranges::any_of(inputsOf(link), readsIt);
+    });
+}
+
+bool goesPastCaches(const ChainCall& call, const ChainValue& result) {
+    return result.array.data != nullptr && positionsOf(call) >= uncachedFloats &&
+           call.total.out == nullptr && !isRead(call, result);
 }
 
 }  // namespace
@@ -73,6 +84,17 @@ VectorRun::Step* VectorRun::translate(const ChainCall& call, std::size_t begin, 
     const auto add = [&](Code code, std::uint8_t value) {
         *steps++ = {code, planes[value].columnStride == 0, value};
     };
+    for (std::size_t i = 0; i < call.values.size() && positionsOf(call) >= distantFloats; ++i) {
+        const auto value = static_cast<std::uint8_t>(i);
+        const auto readsIt = [&](const ChainLink& link) {
+            return std::ranges::count(inputsOf(link), value) > 0;
+        };
+        if (!call.values[i].isResult && planes[i].columnStride != 0 && planes[i].rowStride != 0 &&
+            std::ranges::none_of(call.links.first(begin), readsIt) &&
+            std::ranges::any_of(call.links.first(end), readsIt)) {
+            add(Code::Prefetch, value);
+        }
+    }
     for (std::size_t i = begin; i < end; ++i) {
         const ChainLink& link = call.links[i];
         const auto holds = [&](std::size_t k) {

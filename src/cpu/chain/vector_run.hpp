@@ -14,6 +14,7 @@ namespace nd::detail::cpu {
 class VectorRun {
 public:
     enum class Code : std::uint8_t {
+        Prefetch,
         Load,
         Store,
         StorePastCaches,
@@ -43,8 +44,8 @@ public:
         std::uint8_t value;
     };
 
-    /// A load, the op and a store.
-    static constexpr std::size_t mostSteps = 3 * ChainCall::mostLinks;
+    /// A load, the op and a store for each link, and a prefetch for each array.
+    static constexpr std::size_t mostSteps = 3 * ChainCall::mostLinks + ChainCall::mostArrays;
 
     /// A run takes whole multiples of this many columns.
     static constexpr std::int64_t columnUnit = 128;
