@@ -185,6 +185,17 @@ struct RecurrentCall {
     std::optional<float> clip;        ///< bounds what goes into the first two activations
     const void* peepholes = nullptr;  ///< null, or (3, width)
     bool coupled = false;             ///< the forget gate is 1 minus the input gate
+
+    bool keepsGates = true;  ///< if not, `gates` may be left with anything
+
+    /// For the host alone, and unless `keepsGates`: with a depth, `gates` holds nothing at first,
+    /// and the kernel finds the inputs' terms itself.
+    struct Inputs {
+        std::int64_t depth = 0;
+        Strided x;                     ///< (steps, batch, depth)
+        Strided weights;               ///< (depth, gates * width), with rows that are compact
+        const void* biases = nullptr;  ///< null, or ONNX's two. `candidateBias` is not added here
+    } inputs{};
 };
 
 /// The one or two directions of a layer. They have the same cell and sizes, and share no output.
