@@ -8,22 +8,45 @@
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/gemm.hpp"
 #include "cpu/recurrent/recurrent_cells.hpp"
+#include "cpu/recurrent/recurrent_choice.hpp"
+#include "cpu/recurrent/recurrent_row.hpp"
 #include "cpu/recurrent/recurrent_weights.hpp"
 #include "cpu/threads/team.hpp"
 
 namespace nd::detail::cpu {
 namespace {
 
-/// Null unless the cell is one of the usual two.
+/// Null unless the cell is usual.
 CellKernel findFusedCell(const RecurrentCall& call) {
-    const bool isUsual = std::ranges::equal(call.activations, RecurrentCall{}.activations, {},
-                                            &Pointwise::op, &Pointwise::op) &&
-                         !call.clip && call.peepholes == nullptr && !call.coupled &&
-                         call.cell != Cell::GruResetFirst;
-    if (!isUsual || call.weights.dtype != DType::Float32) {
+    if (!isUsual(call)) {
         return nullptr;
     }
     return call.cell == Cell::Lstm ? findLstmCell() : findGruCell();
+}
+
+/// Writes the terms of `call.inputs` to `call.gates`.
+template <class T>
+void projectInputs(const RecurrentCall& call) {
+    const auto& [depth, x, weights, biases] = call.inputs;
+    const std::int64_t count = gateCount(call.cell) * call.width;
+    const std::int64_t joint = call.cell == Cell::Gru ? 2 * call.width : count;
+    const auto* const bias = static_cast<const T*>(biases);
+    for (std::int64_t row = 0; row < call.batch && call.steps > 0; ++row) {
+        const RowsOf<T> gates{static_cast<T*>(call.gates) + row * count, call.batch * count};
+        gemm(Product<T>{
+            .rows = call.steps,
+            .columns = count,
+            .depth = depth,
+            .a = {static_cast<const T*>(x.data) + row * x.strides[1], x.strides[0], x.strides[2]},
+            .b = {static_cast<const T*>(weights.data), weights.strides[0], 1},
+            .out = gates.data,
+            .outStride = gates.stride,
+            .bias = bias});
+        if (bias != nullptr) {
+            RowMap<T>{MapOp::Add}({call.steps, joint}, gates, gates,
+                                  RowsOf<const T>{bias + count, 0});
+        }
+    }
 }
 
 /// Runs some rows of the batch through time. Rows do not depend on each other.
@@ -217,20 +240,46 @@ void recurRows(const RecurrentCall& call, const StateWeights<T>& weights, Interv
 }
 
 /// Threads share the rows of all directions, so two have work even when the batch is one.
+std::int64_t threadsFor(Directions directions) {
+    const RecurrentCall& sizes = directions.front();
+    const std::int64_t count = std::ssize(directions);
+    return count * sizes.batch == 1
+               ? 1
+               : std::min(count * sizes.batch,
+                          threadsForProducts(count * sizes.steps, sizes.batch,
+                                             gateCount(sizes.cell) * sizes.width, sizes.width));
+}
+
+// Prefetchers run on to the end of a page, and would take lines from the next member.
 template <class T>
-void recurAs(Directions directions, Scratch& scratch) {
+constexpr std::int64_t memberGap = elementsIn<T>(4096);
+
+template <class T>
+std::int64_t roomForMember(Directions directions, const Team& team) {
+    const RecurrentCall& sizes = directions.front();
+    return partsOf(std::ssize(directions) * sizes.batch, team.size()) *
+               Recurrence<T>::roomForRow(sizes) +
+           memberGap<T>;
+}
+
+/// Enough for either way: memory that is planned for this call must hold a smaller one.
+template <class T>
+T* takeRoom(Directions directions, const Team& team, Scratch& scratch) {
+    const std::int64_t count = std::ssize(directions);
+    const std::int64_t together = count * StateWeights<T>::roomFor(directions.front()) +
+                                  team.size() * roomForMember<T>(directions, team) - memberGap<T>;
+    return takeElements<T>(scratch, std::max(together, count * packedForRows(directions.front())));
+}
+
+template <class T>
+[[gnu::noinline]] void recurTogether(Directions directions, Scratch& scratch) {
     const RecurrentCall& sizes = directions.front();
     const std::int64_t count = std::ssize(directions);
     const std::int64_t batch = sizes.batch;
-    const std::int64_t allGates = gateCount(sizes.cell) * sizes.width;
-    const Team team{std::min(
-        count * batch, threadsForProducts(count * sizes.steps, batch, allGates, sizes.width))};
-    // Prefetchers run on to the end of a page, and would take lines from the next member.
-    const std::int64_t room =
-        partsOf(count * batch, team.size()) * Recurrence<T>::roomForRow(sizes);
-    const std::int64_t gap = elementsIn<T>(4096);
+    const Team team{threadsFor(directions)};
+    const std::int64_t room = roomForMember<T>(directions, team);
     const std::int64_t packed = StateWeights<T>::roomFor(sizes);
-    T* const panels = takeElements<T>(scratch, count * packed + team.size() * (room + gap) - gap);
+    T* const panels = takeRoom<T>(directions, team, scratch);
     if (panels == nullptr) {
         return;
     }
@@ -238,22 +287,54 @@ void recurAs(Directions directions, Scratch& scratch) {
     std::array<std::optional<StateWeights<T>>, 2> weights;
     for (std::int64_t i = 0; i < count; ++i) {
         weights[i].emplace(directions[i], panels + i * packed);
+        if (directions[i].inputs.depth > 0) {
+            projectInputs<T>(directions[i]);
+        }
     }
     team.share(count * batch, [&](std::int64_t begin, std::int64_t end, int member) {
         std::int64_t first = 0;
         for (std::size_t i = 0; i < directions.size(); ++i, first += batch) {
             recurRows(directions[i], *weights[i],
                       {std::max(begin, first) - first, std::min(end - first, batch)},
-                      rooms + member * (room + gap));
+                      rooms + member * room);
         }
     });
+}
+
+[[gnu::noinline]] void recurRowByRow(Directions directions, Scratch& scratch) {
+    const std::int64_t batch = directions.front().batch;
+    const std::int64_t room = packedForRows(directions.front());
+    const Team team{threadsFor(directions)};
+    std::array<float*, 2> packed{};
+    if (room > 0) {
+        auto* const all = takeRoom<float>(directions, team, scratch);
+        if (all == nullptr) {
+            return;
+        }
+        for (std::int64_t i = 0; i < std::ssize(directions); ++i) {
+            packForRows(directions[i], packed[i] = all + i * room);
+        }
+    }
+    team.share(std::ssize(directions) * batch,
+               [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+                   for (std::int64_t i = begin; i < end; ++i) {
+                       recurRow(directions[i / batch], packed[i / batch], i % batch);
+                   }
+               });
 }
 
 }  // namespace
 
 void recur(Directions directions, Scratch& scratch) {
-    const bool isFloat32 = directions.front().weights.dtype == DType::Float32;
-    (isFloat32 ? recurAs<float> : recurAs<double>)(directions, scratch);
+    const RecurrentCall& first = directions.front();
+    if (!std::ranges::all_of(directions, goesRowByRow)) {
+        const bool isFloat32 = first.weights.dtype == DType::Float32;
+        (isFloat32 ? recurTogether<float> : recurTogether<double>)(directions, scratch);
+    } else if (directions.size() == 1 && first.batch == 1 && packedForRows(first) == 0) {
+        recurRow(first, nullptr, 0);  // a single step takes no longer than sharing it out would
+    } else {
+        recurRowByRow(directions, scratch);
+    }
 }
 
 }  // namespace nd::detail::cpu

@@ -100,6 +100,8 @@ public:
     }
 
     Numbers gates() const { return gates_.values(); }
+    Numbers out() const { return out_.values(); }
+    Numbers cells() const { return cells_.values(); }
 
     /// Also checks the states that are left.
     Numbers outputs() const {
@@ -177,6 +179,144 @@ TEST(Recur, FollowsThemOverManyStepsOfWideCells) {
             });
         }
     }
+}
+
+/// Widths below, at and between the vectors of each target, for a batch that goes row by row.
+/// The most steps repay packing the weights.
+template <class Check>
+void forEachShortBatch(const Check& check) {
+    for (const Cell cell : {Cell::Lstm, Cell::Gru}) {
+        for (const std::int64_t width : {3, 4, 7, 8, 12, 16, 20, 24, 32, 33, 40, 48, 64, 81}) {
+            for (const auto& [steps, batch] : {std::pair{1, 1}, {3, 2}, {33, 1}, {33, 2}}) {
+                SCOPED_TRACE(testing::Message() << "cell " << int(cell) << " of width " << width
+                                                << ", " << steps << " steps of " << batch);
+                Problem problem{cell, width, steps, batch};
+                for (double& weight : problem.weights) {
+                    weight /= 8;
+                }
+                check(problem);
+            }
+        }
+    }
+}
+
+TEST(Recur, FollowsThemRowByRowAndLeavesWhatTheGradientNeeds) {
+    forEachShortBatch([](const Problem& problem) {
+        const Numbers expected = problem.expected();
+        const std::int64_t size = std::ssize(expected);
+        Direction wide{problem, DType::Float64};
+        Operand wideCells = Operand::output(DType::Float64, size);
+        RecurrentCall call = wide.call();
+        call.cellHistory = problem.cell == Cell::Lstm ? wideCells.data() : nullptr;
+        recur({call});
+        onEachTarget([&] {
+            constexpr DType dtype = DType::Float32;
+            Direction direction{problem, dtype};
+            Operand cells = Operand::output(dtype, size);
+            call = direction.call();
+            call.cellHistory = problem.cell == Cell::Lstm ? cells.data() : nullptr;
+            recur({call});
+            EXPECT_TRUE(solves(direction, expected, dtype));
+            EXPECT_TRUE(agree(direction.gates(), wide.gates(), 100 * epsilonOf(dtype)));
+            EXPECT_TRUE(agree(direction.cells(), wide.cells(), 100 * epsilonOf(dtype)));
+            EXPECT_TRUE(agree(cells.values(), wideCells.values(), 100 * epsilonOf(dtype)));
+        });
+    });
+}
+
+TEST(Recur, TakesTransposedWeightsAndAShorterRowBackward) {
+    forEachShortBatch([](const Problem& problem) {
+        const std::int64_t all = problem.allGates;
+        const std::int64_t size = problem.batch * problem.width;
+        Problem given = problem;
+        for (std::int64_t i = 0; i < std::ssize(given.weights); ++i) {
+            given.weights[i % all * problem.width + i / all] = problem.weights[i];
+        }
+        const std::int64_t length = std::max<std::int64_t>(problem.steps - 1, 1);
+        const std::int64_t step = problem.batch * all;
+        const Numbers forward = problem.expected();
+        Numbers expected(forward.size());
+        for (std::int64_t i = 0; i < length; ++i) {
+            const std::int64_t back = length - 1 - i;
+            std::copy_n(&problem.inputs[i * step], step, &given.inputs[back * step]);
+            std::copy_n(&forward[i * size], size, &expected[back * size]);
+        }
+        const std::array<std::int64_t, 2> strides{1, problem.width};
+        const std::array lengths{length, length};
+        onEachTarget([&] {
+            Direction direction{given, DType::Float32};
+            RecurrentCall call = direction.call();
+            call.weights.strides = strides.data();
+            call.lengths = lengths.data();
+            call.reverse = true;
+            recur({call});
+            EXPECT_TRUE(agree(direction.out(), expected, 100 * epsilonOf(DType::Float32)));
+        });
+    });
+}
+
+TEST(Recur, FindsTheTermsOfFewInputsItself) {
+    constexpr std::int64_t depth = 3;
+    forEachShortBatch([](Problem problem) {
+        const std::int64_t all = problem.allGates;
+        const Numbers x = fractions(problem.steps * problem.batch * depth, 6);
+        const Numbers weights = fractions(depth * all, 7);
+        const Numbers biases = fractions(2 * all, 8);
+        const Problem unprojected = problem;
+        for (std::int64_t i = 0; i < std::ssize(problem.inputs); ++i) {
+            const std::int64_t unit = i % all;
+            const bool isApart = problem.cell == Cell::Gru && unit >= 2 * problem.width;
+            problem.inputs[i] = biases[unit] + (isApart ? 0 : biases[all + unit]);
+            for (std::int64_t k = 0; k < depth; ++k) {
+                problem.inputs[i] += x[i / all * depth + k] * weights[k * all + unit];
+            }
+        }
+        const Numbers expected = problem.expected();
+        const std::array<std::int64_t, 3> xStrides{problem.batch * depth, depth, 1};
+        const std::array<std::int64_t, 2> weightStrides{all, 1};
+        onEachTarget([&] {
+            for (const DType dtype : {DType::Float32, DType::Float64}) {
+                std::array given{Operand::input(dtype, x), Operand::input(dtype, weights),
+                                 Operand::input(dtype, biases)};
+                Direction direction{unprojected, dtype};
+                RecurrentCall call = direction.call();
+                call.keepsGates = false;
+                call.inputs = {depth,
+                               {given[0].data(), dtype, xStrides.data()},
+                               {given[1].data(), dtype, weightStrides.data()},
+                               given[2].data()};
+                recur({call});
+                EXPECT_TRUE(solves(direction, expected, dtype));
+            }
+        });
+    });
+}
+
+// Without weights, the gates are the activations of the inputs' terms.
+TEST(Recur, ActivatesARowToAFewRoundingsForAnyTerm) {
+    Problem problem{Cell::Gru, 16, 400, 1};
+    std::ranges::fill(problem.weights, 0);
+    std::ranges::fill(problem.bias, 0);
+    const std::array sizes{1e-30, 1e-9, 1e-3, 1.0, 3.0, 9.0, 20.0, 80.0};
+    for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+        problem.inputs[i] = static_cast<float>(problem.inputs[i] * sizes[i % sizes.size()]);
+    }
+    const std::array extremes{-infinity, -3e38, -1e7, -100.0, 100.0, 1e7, 3e38, infinity};
+    std::ranges::copy(extremes, problem.inputs.begin());
+    std::ranges::copy(extremes, problem.inputs.begin() + 32);
+    problem.inputs.back() = problem.inputs.end()[-48] = notANumber;
+    onEachTarget([&] {
+        Direction direction{problem, DType::Float32};
+        recur({direction.call()});
+        const Numbers gates = direction.gates();
+        for (std::size_t i = 0; i < gates.size(); ++i) {
+            const double x = problem.inputs[i];
+            const double exact = i % 48 < 32 ? sigmoid(x) : std::tanh(x);
+            ASSERT_TRUE(
+                agree({gates[i]}, {exact}, 4 * epsilonOf(DType::Float32) * std::abs(exact) + 1e-40))
+                << "for " << x << " in gate " << i % 48 / 16;
+        }
+    });
 }
 
 TEST(Recur, GivesTheSameBitsWithAClipThatNeverBinds) {
