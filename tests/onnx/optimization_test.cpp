@@ -96,6 +96,21 @@ TEST(Optimization, AResidualOrScaleMayBroadcastEitherWay) {
     }
 }
 
+TEST(Optimization, AProductWithOneColumnTakesInABiasThatKeepsItsShape) {
+    Generator random{1};
+    for (const char* const product : {"MatMul", "Gemm"}) {
+        for (const Shape& added : {Shape{}, {1}, {3}, {5, 1}, {1, 1, 1}}) {
+            OnnxModel m;
+            std::vector inputs{m.input("x", {5, 20}), m.constant(random.normal({20, 1}))};
+            if (product == std::string{"Gemm"}) {
+                inputs.push_back(m.constant(random.normal({1})));
+            }
+            m.output(m.node("Add", {m.constant(random.normal(added)), m.node(product, inputs)}));
+            expectSameOptimized(m, {{"x", random.normal({5, 20})}});
+        }
+    }
+}
+
 TEST(Optimization, AttentionTakesAnyAxisRankAndMask) {
     struct Case {
         Shape q, k, v, mask;

@@ -121,7 +121,10 @@ template <class T>
 Product<T> asRowTimesMatrix(const Product<T>& product) {
     const bool biased = product.bias != nullptr;
     if (biased) {
-        applyBias(product);
+        std::transform(product.out, product.out + product.rows, product.out,
+                       [bias = *product.bias, adds = product.accumulate](T held) {
+                           return (adds ? held : T{0}) + bias;
+                       });
     }
     return {.rows = 1,
             .columns = product.rows,

@@ -72,6 +72,18 @@ public:
                (convolution_ == nullptr || product_.shape.inputs == 1);
     }
 
+    /// A product that is not packed can still add a bias that follows it.
+    void fuseBiasAlone(Draft& draft) {
+        Node* const sum = convolution_ == nullptr ? readerOf(&first_, MapOp::Add) : nullptr;
+        const NDArray added = perChannel(sum ? sum->otherThan(first_.output()) : nullptr);
+        if (added.defined()) {
+            sum->origin.name = std::string{first_.origin.name};
+            Draft::replace(*sum, "MatMul, with bias",
+                           {first_.inputs[0], first_.inputs[1], draft.addConstant(bias_ + added)},
+                           matmul_);
+        }
+    }
+
     void extend() {
         while (takeAffine()) {
         }
@@ -262,8 +274,13 @@ void fuseProducts(Draft& draft, Device device) {
     Chain::Shared shared;
     draft.forEachNode([&](Node& node) {
         if (node.as<prim::Convolution>() != nullptr || node.as<prim::Matmul>() != nullptr) {
-            if (Chain chain{node};
-                chain.start() && !(device == Device::cpu() && chain.isTooThinForHost())) {
+            Chain chain{node};
+            if (!chain.start()) {
+                return;
+            }
+            if (device == Device::cpu() && chain.isTooThinForHost()) {
+                chain.fuseBiasAlone(draft);
+            } else {
                 chain.extend();
                 chain.fuse(draft, backend, shared);
             }
