@@ -148,6 +148,7 @@ public:
             return;
         }
         if (runner_.isOnHost()) {
+            runner_.noteHostAccess(absent);
             Tensor real = out;
             real.data = realAddress(runner_.op(), out.data, Access::Write);
             write(real);
@@ -193,6 +194,7 @@ public:
 
 private:
     bool hasElements(std::size_t input) const {
+        runner_.noteHostAccess(inputs_[input]);
         return !runner_.isDry || runner_.hasElements(inputs_[input]);
     }
 

@@ -57,8 +57,8 @@ void setMessage(Message& message, std::string_view label, Format<Args...> format
 
 /// The state that a recurrent step hands from one run to the next.
 struct CarriedState {
-    std::byte* last = nullptr;  ///< null in the first run
-    std::byte* next = nullptr;  ///< null if no state is carried
+    std::byte* data = nullptr;  ///< null if no state is carried; the step advances it in place
+    bool isStarted = false;     ///< false in the first run
 };
 
 /// Gives a run its memory, and hears of its failure. `Scratch::take` may be called any number of
@@ -89,7 +89,7 @@ public:
     /// Whether the step's tensors are in the host's memory.
     bool isOnHost() const noexcept { return device_ == Device::cpu(); }
     Device device() const noexcept { return device_; }
-    const Backend& backend() const { return backendFor(device_); }
+    const Backend& backend() const { return standIn_ != nullptr ? *standIn_ : backendFor(device_); }
 
     /// In a dry run, a primitive checks its inputs and makes its results, and launches no kernel.
     bool isDry = false;
@@ -97,6 +97,10 @@ public:
     /// In a dry run, whether an input has its elements. If not, the run gives up, and counts as
     /// failed.
     virtual bool hasElements(ValueId /*value*/) { return true; }
+
+    /// Notes that the primitive's own code, and no kernel, reads the elements of this value. With
+    /// `absent`, it writes some.
+    virtual void noteHostAccess(ValueId /*value*/) {}
 
     /// A literal that names the step in the memory report.
     const char* op() const noexcept { return op_; }
@@ -140,12 +144,16 @@ protected:
         device_ = device;
     }
 
+    /// Sends the kernel calls there, or with null, to the device again.
+    void setBackend(const Backend* standIn) noexcept { standIn_ = standIn; }
+
     /// A copy of a tensor of the host's, on the step's device.
     NDArray constantOf(const Tensor& tensor) const;
 
 private:
     const char* op_ = "feedForward";
     Device device_;
+    const Backend* standIn_ = nullptr;
     bool hasFailed_ = false;
 };
 
