@@ -41,7 +41,26 @@ std::size_t positionOf(const char* what, const std::vector<std::string>& names,
     return static_cast<std::size_t>(found - names.begin());
 }
 
+void copyBytes(const void* from, std::size_t bytes, void* to) noexcept {
+    if (bytes == sizeof(float)) {  // one sample, which a call would take longer to copy
+        std::memcpy(to, from, sizeof(float));
+    } else if (bytes > 0) {
+        std::memcpy(to, from, bytes);
+    }
+}
+
+bool overlap(const void* first, std::size_t firstBytes, const void* second,
+             std::size_t secondBytes) noexcept {
+    const auto a = reinterpret_cast<std::uintptr_t>(first);
+    const auto b = reinterpret_cast<std::uintptr_t>(second);
+    return firstBytes > 0 && secondBytes > 0 && a < b + secondBytes && b < a + firstBytes;
+}
+
 void copyCompactly(const Tensor& from, void* to) {
+    if (isCompact(from.shape, from.strides)) {
+        copyBytes(from.data, from.bytes(), to);
+        return;
+    }
     const Tensor target = Tensor::compact(to, from.dtype, from.shape);
     cpuBackend.copy(from.shape, from.strided(), target.strided());
 }
@@ -75,8 +94,8 @@ RealtimeOutput::RealtimeOutput(const NDArray& array)
       dtype(array.dtype()),
       capacity(array.size()) {}
 
-/// The block holds the activations, and then three copies of the state: the first one, and two that
-/// take turns, so that a run which fails leaves the last one whole.
+/// The block holds the activations, three copies of the state, and copies of small inputs. So all
+/// that a run reads keeps its address, and the runner can make the last run's kernel calls again.
 class [[gnu::visibility("hidden")]] RealtimeGraph::State {
 public:
     State(std::shared_ptr<const Program> program, ArrayList largest,
@@ -85,13 +104,14 @@ public:
         : program_(std::move(program)),
           runner_(*program_, planMemory(*program_, largest, options.carryState)),
           stateBytes_(plan().carriedBytes) {
+        addCarriedParts();
         for (const auto& [output, input] : options.feedback) {
             addLoop(positionOf("output", allOutputs, output), positionOf("input", allInputs, input),
                     largest);
         }
         for (std::size_t i = 0; i < allInputs.size(); ++i) {
             if (std::ranges::count(loops_, i, &Loop::input) == 0) {
-                inputs_.push_back({i, largest[i].shape(), largest[i].dtype()});
+                addInput(i, largest[i]);
                 inputNames.push_back(allInputs[i]);
             }
         }
@@ -104,8 +124,9 @@ public:
         layout_ = hashOf(describeState());
         allocateBlock(options.memoryLimit.value_or(SIZE_MAX));
         for (const Loop& loop : loops_) {
-            copyCompactly(Tensor::of(largest[loop.input]), stateAt(0) + loop.offset);
+            copyCompactly(Tensor::of(largest[loop.input]), stateAt(First) + loop.offset);
         }
+        reset();
     }
 
     RunStatus run(std::span<const RealtimeInput> inputs,
@@ -117,50 +138,51 @@ public:
                           "the graph has {} inputs and {} outputs, but the call has {} and {}",
                           inputs_.size(), outputs_.size(), inputs.size(), outputs.size());
         }
-        if (const RunStatus status = bind(inputs); status != RunStatus::Ok) {
+        const bool repeats = repeatsLastCall(inputs, outputs);
+        if (const RunStatus status = repeats ? RunStatus::Ok : bind(inputs);
+            status != RunStatus::Ok) {
             return status;
         }
-        const std::size_t next = current_ == 1 ? 2 : 1;
-        if (!runner_.run(block_, {hasRun_ ? stateAt(current_) : nullptr, stateAt(next)})) {
-            return RunStatus::Failed;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            if (inputs_[i].isCopied) {
+                copyBytes(inputs[i].data, inputs_[i].bytes, inputs_[i].tensor->data);
+            }
         }
-        if (const RunStatus status = checkResults(outputs); status != RunStatus::Ok) {
-            return status;
+        RunStatus status = runner_.run() ? RunStatus::Ok : RunStatus::Failed;
+        if (status == RunStatus::Ok && !repeats) {
+            status = checkResults(outputs);
         }
-        if (const std::string* const name = findOverwrittenSource(outputs)) {
-            return refuse(RunStatus::WrongArguments,
-                          "an output is a view of input \"{}\", so none may be written over that",
-                          *name);
+        if (status == RunStatus::Ok) {
+            status = checkOverlaps(inputs, outputs);
         }
-        for (const Loop& loop : loops_) {
-            keepAsState(result(loop.output), stateAt(next) + loop.offset);
+        if (status == RunStatus::Ok) {
+            deliver(outputs, repeats);
+        } else {
+            copyBytes(stateAt(Current), plan().carriedBytes, stateAt(Next));
         }
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            outputs_[i].shape = result(outputs_[i].number).shape;
-            copyCompactly(result(outputs_[i].number), outputs[i].data);
-        }
-        current_ = next;
-        hasRun_ = true;
-        return RunStatus::Ok;
+        return status;
     }
 
-    struct Port {
+    struct Output {
         std::size_t number;  ///< among all of the graph's
-        Shape shape;
+        Shape shape;         ///< in the last run that succeeded
         DType dtype;
+
+        // Of the last run that was checked.
+        const Tensor* tensor = nullptr;
+        std::int64_t size = 0;
+        std::size_t bytes = 0;
+        bool isCompact = false;
     };
 
-    const Port& output(std::size_t i) const {
+    const Output& output(std::size_t i) const {
         if (i >= outputs_.size()) {
             fail("{}: there are {} outputs, so there is none at {}", op, outputs_.size(), i);
         }
         return outputs_[i];
     }
 
-    void reset() noexcept {
-        current_ = 0;
-        hasRun_ = false;
-    }
+    void reset() noexcept { startFrom(stateAt(First), false); }
 
     std::size_t savedBytes() const noexcept { return sizeof(StateHeader) + stateBytes_; }
 
@@ -172,7 +194,7 @@ public:
         }
         const StateHeader header{.hasRun = hasRun_, .layout = layout_};
         std::memcpy(room.data(), &header, sizeof header);
-        std::copy_n(stateAt(current_), stateBytes_, room.data() + sizeof header);
+        std::copy_n(stateAt(Current), stateBytes_, room.data() + sizeof header);
         return RunStatus::Ok;
     }
 
@@ -192,31 +214,70 @@ public:
         if (header.layout != layout_) {
             return refuse(WrongArguments, "the bytes are the state of another graph");
         }
-        current_ = 1;
-        hasRun_ = header.hasRun != 0;
-        std::copy_n(saved.data() + sizeof header, stateBytes_, stateAt(current_));
+        startFrom(saved.data() + sizeof header, header.hasRun != 0);
         return Ok;
     }
 
     Message& message() noexcept { return runner_.message(); }
     const MemoryPlan& plan() const noexcept { return runner_.plan(); }
-    std::size_t memoryBytes() noexcept { return blockBytes() + runner_.frame().bytes(); }
+    std::size_t memoryBytes() noexcept { return blockBytes() + runner_.tableBytes(); }
 
     std::vector<std::string> inputNames;
     std::vector<std::string> outputNames;
 
 private:
+    /// Between runs, the next state equals the current one. A run advances the next, so that one
+    /// which fails can go back.
+    enum Copy : std::uint8_t { First, Current, Next, Copies };
+
+    /// An input of more bytes is read where it is. Its work hides the steps' shape logic.
+    static constexpr std::size_t mostCopiedBytes = 16 << 10;
+
+    struct Input {
+        Tensor* tensor;  ///< in the frame
+        Shape largest;
+        std::size_t offset;  ///< of the room for its copy, from the first input's
+        std::size_t room;
+
+        // Of the last run.
+        std::size_t bytes = 0;
+        bool isCopied = false;
+        bool isViewed = false;  ///< by an output
+    };
+
+    /// What is carried for one step, or fed back to one input.
+    struct Part {
+        MemoryPlan::Slot slot;
+        DType dtype;
+    };
+
     struct Loop {
         std::size_t output;
         std::size_t input;
         std::size_t offset;
     };
 
-    std::size_t blockBytes() const noexcept { return plan().bytes + 3 * stateBytes_; }
-    std::byte* stateAt(std::size_t copy) const {
-        return block_ + plan().bytes + copy * stateBytes_;
+    std::size_t blockBytes() const noexcept {
+        return plan().bytes + Copies * stateBytes_ + inputBytes_;
     }
+    std::byte* stateAt(Copy copy) const { return block_ + plan().bytes + copy * stateBytes_; }
     const Tensor& result(std::size_t output) { return runner_.frame()[program_->outputs[output]]; }
+
+    void addCarriedParts() {
+        for (std::size_t i = 0; i < program_->steps.size(); ++i) {
+            if (plan().carried[i].bytes > 0) {
+                const ValueId x = program_->steps[i].inputs[prim::Recurrence::X];
+                parts_.push_back({plan().carried[i], computeType(program_->values[x].dtype)});
+            }
+        }
+    }
+
+    void addInput(std::size_t number, const NDArray& largest) {
+        const std::size_t room = std::min(Tensor::of(largest).bytes(), mostCopiedBytes);
+        inputs_.push_back(
+            {&runner_.frame()[static_cast<ValueId>(number)], largest.shape(), inputBytes_, room});
+        inputBytes_ += roundUp(room, defaultAlignment);
+    }
 
     void addLoop(std::size_t output, std::size_t input, ArrayList largest) {
         const auto& [shape, dtype] = plan().outputs[output];
@@ -229,7 +290,8 @@ private:
             fail("{}: two outputs are fed back to input \"{}\"", op, name);
         }
         loops_.push_back({output, input, stateBytes_});
-        stateBytes_ += roundUp(Tensor::of(largest[input]).bytes(), defaultAlignment);
+        parts_.push_back({{stateBytes_, Tensor::of(largest[input]).bytes()}, dtype});
+        stateBytes_ += roundUp(parts_.back().slot.bytes, defaultAlignment);
     }
 
     std::string describeState() {
@@ -266,11 +328,51 @@ private:
         return status;
     }
 
-    RunStatus bind(std::span<const RealtimeInput> inputs) noexcept {
+    /// Before the first run, a carried state starts from the model's own.
+    void setHasRun(bool hasRun) noexcept {
+        hasRun_ = hasRun;
+        runner_.useMemory(block_, {stateAt(Next), hasRun});
+    }
+
+    void startFrom(const std::byte* state, bool hasRun) noexcept {
+        copyBytes(state, stateBytes_, stateAt(Current));
+        copyBytes(state, stateBytes_, stateAt(Next));
+        if (!hasRun || !hasRun_) {
+            setHasRun(hasRun);
+        }
+    }
+
+    /// Whether the checks of the last run hold for this one, and the frame is ready for it.
+    bool repeatsLastCall(std::span<const RealtimeInput> inputs,
+                         std::span<const RealtimeOutput> outputs) const noexcept {
+        if (!isChecked_) {
+            return false;
+        }
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            const auto& [data, dtype, shape] = inputs[i];
+            const Tensor& last = *inputs_[i].tensor;
+            if (dtype != last.dtype || shape != last.shape ||
+                (inputs_[i].isCopied ? data == nullptr : data != last.data)) {
+                return false;
+            }
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            const auto& [data, dtype, capacity] = outputs[i];
+            if (dtype != outputs_[i].dtype || data == nullptr || capacity < outputs_[i].size) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    [[gnu::noinline]] RunStatus bind(std::span<const RealtimeInput> inputs) noexcept {
+        isChecked_ = false;
+        runner_.forgetCalls();
         Frame& frame = runner_.frame();
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             const auto& [data, dtype, shape] = inputs[i];
-            const Shape& largest = inputs_[i].shape;
+            Input& input = inputs_[i];
+            const Shape& largest = input.largest;
             const bool hasForm = shape.size() == largest.size() &&
                                  std::ranges::all_of(shape, [](std::int64_t n) { return n >= 0; });
             if (!hasForm || !std::ranges::equal(shape, largest, std::less_equal{})) {
@@ -281,17 +383,22 @@ private:
             if (data == nullptr && elementCount(shape) > 0) {
                 return refuse(RunStatus::WrongArguments, "input \"{}\" is null", inputNames[i]);
             }
-            frame[static_cast<ValueId>(inputs_[i].number)] = Tensor::compact(data, dtype, shape);
+            *input.tensor = Tensor::compact(data, dtype, shape);
+            input.bytes = input.tensor->bytes();
+            input.isCopied = input.bytes <= input.room;
+            if (input.isCopied) {
+                input.tensor->data = stateAt(Copies) + input.offset;
+            }
         }
         for (const Loop& loop : loops_) {
             const auto& [shape, dtype] = plan().outputs[loop.output];
             frame[static_cast<ValueId>(loop.input)] =
-                Tensor::compact(stateAt(current_) + loop.offset, dtype, shape);
+                Tensor::compact(stateAt(Current) + loop.offset, dtype, shape);
         }
         return runner_.checkInputs() ? RunStatus::Ok : RunStatus::WrongArguments;
     }
 
-    RunStatus checkResults(std::span<const RealtimeOutput> outputs) noexcept {
+    [[gnu::noinline]] RunStatus checkResults(std::span<const RealtimeOutput> outputs) noexcept {
         for (const Loop& loop : loops_) {
             if (result(loop.output).shape != plan().outputs[loop.output].shape) {
                 return refuse(RunStatus::Failed, "the state \"{}\" would change its shape to {}",
@@ -308,43 +415,70 @@ private:
                     "output \"{}\" is {} of shape {}, but its buffer has {} of {}", outputNames[i],
                     value.dtype, value.shape, room, dtype);
             }
+            Output& output = outputs_[i];
+            output.tensor = &value;
+            output.size = value.size();
+            output.bytes = value.bytes();
+            output.isCompact = isCompact(value.shape, value.strides);
+        }
+        for (Input& input : inputs_) {
+            input.isViewed = std::ranges::any_of(outputs_, [&](const Output& output) {
+                return overlap(output.tensor->data, 1, input.tensor->data, input.bytes);
+            });
         }
         return RunStatus::Ok;
     }
 
-    /// An input that a result is a view of, and that the outputs would overwrite.
-    const std::string* findOverwrittenSource(std::span<const RealtimeOutput> outputs) noexcept {
-        for (std::size_t i = 0; i < inputs_.size(); ++i) {
-            const Tensor& input = runner_.frame()[static_cast<ValueId>(inputs_[i].number)];
-            const auto meets = [&](const void* data, std::size_t bytes) {
-                const auto begin = reinterpret_cast<std::uintptr_t>(data);
-                const auto start = reinterpret_cast<std::uintptr_t>(input.data);
-                return bytes > 0 && begin < start + input.bytes() && start < begin + bytes;
-            };
-            bool isRead = false;
-            bool isWritten = false;
-            for (std::size_t k = 0; k < outputs.size(); ++k) {
-                const Tensor& value = result(outputs_[k].number);
-                isRead = isRead || meets(value.data, 1);
-                isWritten = isWritten || meets(outputs[k].data, value.bytes());
-            }
-            if (isRead && isWritten) {
-                return &inputNames[i];
+    RunStatus checkOverlaps(std::span<const RealtimeInput> inputs,
+                            std::span<const RealtimeOutput> outputs) noexcept {
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            for (std::size_t k = 0; inputs_[i].isViewed && k < outputs.size(); ++k) {
+                if (overlap(outputs[k].data, outputs_[k].bytes, inputs[i].data, inputs_[i].bytes)) {
+                    return refuse(
+                        RunStatus::WrongArguments,
+                        "an output is a view of input \"{}\", so none may be written over that",
+                        inputNames[i]);
+                }
             }
         }
-        return nullptr;
+        return RunStatus::Ok;
+    }
+
+    /// The current state changes last, since a result may be a view of it.
+    void deliver(std::span<const RealtimeOutput> outputs, bool repeats) noexcept {
+        for (const Loop& loop : loops_) {
+            copyCompactly(result(loop.output), stateAt(Next) + loop.offset);
+        }
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            Output& output = outputs_[i];
+            if (!repeats) {
+                output.shape = output.tensor->shape;
+            }
+            output.isCompact ? copyBytes(output.tensor->data, output.bytes, outputs[i].data)
+                             : copyCompactly(*output.tensor, outputs[i].data);
+        }
+        for (const auto& [slot, dtype] : parts_) {
+            zeroSubnormals({stateAt(Next) + slot.offset, dtype}, slot.bytes);
+        }
+        copyBytes(stateAt(Next), stateBytes_, stateAt(Current));
+        if (!hasRun_) {
+            setHasRun(true);
+        }
+        isChecked_ = true;
     }
 
     std::shared_ptr<const Program> program_;
     PlannedRunner runner_;
-    std::vector<Port> inputs_;
-    std::vector<Port> outputs_;
+    std::vector<Input> inputs_;
+    std::vector<Output> outputs_;
+    std::vector<Part> parts_;
     std::vector<Loop> loops_;
     std::size_t stateBytes_;
+    std::size_t inputBytes_ = 0;
     Ref buffer_;
     std::byte* block_ = nullptr;
-    std::size_t current_ = 0;
     bool hasRun_ = false;
+    bool isChecked_ = false;  // whether a run has succeeded with the inputs that are in the frame
     std::uint64_t layout_ = 0;
 };
 

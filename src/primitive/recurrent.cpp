@@ -1,7 +1,6 @@
-#include <algorithm>
+#include <array>
 
 #include "primitive/parts.hpp"
-#include "primitive/state.hpp"
 
 namespace nd::detail {
 namespace {
@@ -18,16 +17,14 @@ public:
         }
         const DType dtype = context.in(X).dtype;
         const DType compute = computeType(dtype);
-        const Tensor x = context.arranged(timeFirst(context.in(X)), compute);
-        const Tensor states = context.make(
-            nowhere, {cell == Cell::Lstm ? 2 : 1, directions_, sizes.batch, sizes.width}, compute);
-        const CarriedState carried = direction == Direction::Forward
-                                         ? context.carriedState(states.bytes(), Hidden, Cells)
-                                         : CarriedState{};
+        const Tensor x = leavesInputsToKernel(context)
+                             ? context.converted(timeFirst(context.in(X)), compute)
+                             : context.arranged(timeFirst(context.in(X)), compute);
+        const Tensor states = startStates(
+            context, {cell == Cell::Lstm ? 2 : 1, directions_, sizes.batch, sizes.width}, compute);
         if (context.hasFailed()) {
             return;
         }
-        startStates(context, states, carried.last);
 
         const Shape shape = isBatchFirst
                                 ? Shape{sizes.batch, sizes.steps, directions_, sizes.width}
@@ -49,9 +46,6 @@ public:
                 const Tensor last = timeFirst(states.at(0, i));
                 context.copy(last, context.make(output, last.shape, dtype));
             }
-        }
-        if (carried.next != nullptr) {
-            keepAsState(states, carried.next);
         }
     }
 
@@ -107,10 +101,16 @@ private:
         return sizes;
     }
 
-    void startStates(const Context& context, const Tensor& states, const std::byte* carried) const {
-        if (carried != nullptr) {
-            std::copy_n(carried, states.bytes(), states.data);
-            return;
+    /// States that are carried stay where the runner has them.
+    Tensor startStates(const Context& context, const Shape& shape, DType dtype) const {
+        const CarriedState carried =
+            direction == Direction::Forward
+                ? context.carriedState(context.checkedBytes(shape, dtype), Hidden, Cells)
+                : CarriedState{};
+        const Tensor states = carried.data != nullptr ? Tensor::compact(carried.data, dtype, shape)
+                                                      : context.make(nowhere, shape, dtype);
+        if (context.hasFailed() || carried.isStarted) {
+            return states;
         }
         context.fill(states, 0);
         for (const Input input : {Hidden, Cells}) {
@@ -118,36 +118,48 @@ private:
                 context.copy(timeFirst(context.in(input)), states.at(0, input - Hidden));
             }
         }
+        return states;
     }
 
-    /// Writes the inputs' terms and the biases to `gates`. Returns the bias that must stay apart.
-    const void* project(const Context& context, std::int64_t d, const Tensor& x,
-                        const Tensor& gates) const {
+    /// Whether the inputs are so few that the kernel finds their terms while it waits for a state.
+    bool leavesInputsToKernel(const Context& context) const {
+        constexpr std::int64_t mostInputs = 8;
+        constexpr std::int64_t mostRows = 2;
+        const Shape& shape = context.in(X).shape;
+        return context.runner().isOnHost() && !context.wants(Gates) &&
+               shape[isBatchFirst ? 0 : 1] <= mostRows && shape[2] > 0 && shape[2] <= mostInputs &&
+               context.in(W).strides[1] == 1;
+    }
+
+    /// Writes the inputs' terms to `gates`, and the biases but for the one that must stay apart.
+    void project(const Context& context, const Tensor& x, const Tensor& w, const Tensor& biases,
+                 const Tensor& gates) const {
         const std::int64_t count = gates.shape[2];
-        const Tensor w = context.converted(context.in(W).at(0, d).swapped(0, 1), gates.dtype);
         Tensor bias;
-        const void* apart = nullptr;
         if (context.has(Bias)) {
-            const Tensor both = context.arranged(context.in(Bias).at(0, d), gates.dtype);
             const std::int64_t joint = cell == Cell::Gru ? count / 3 * 2 : count;
             bias = context.make(nowhere, {count}, gates.dtype);
             if (context.hasFailed()) {
-                return nullptr;
+                return;
             }
-            context.copy(both.sliced(0, 0, count), bias);
-            const Tensor sums = bias.reshaped({joint});
-            context.map(MapOp::Add, {sums, both.sliced(0, count, joint).reshaped({joint})}, sums);
-            apart = joint < count ? both.sliced(0, count + joint, 1).data : nullptr;
+            const auto part = [](const Tensor& of, std::int64_t start, std::int64_t length) {
+                return of.sliced(0, start, length).reshaped({length});
+            };
+            context.map(MapOp::Add, {part(biases, 0, joint), part(biases, count, joint)},
+                        part(bias, 0, joint));
+            if (joint < count) {
+                context.copy(part(biases, joint, count - joint), part(bias, joint, count - joint));
+            }
         }
         matmulInto(context, x, w, bias.data, gates);
-        return apart;
     }
 
     /// `y` has the axes of time, direction, batch and width.
     void runDirections(const Context& context, const Tensor& x, const Tensor& gates,
                        const Tensor& cells, const Tensor& states, const Tensor& y) const {
         std::array<RecurrentCall, 2> directions;
-        std::array<Tensor, 2> weights;  // the calls point to the strides of these two
+        std::array<Tensor, 2> weights;  // the calls point to the strides of these three
+        std::array<Tensor, 2> inputWeights;
         std::array<Tensor, 2> outputs;
         const std::int64_t* const lengths =
             context.has(Lengths)
@@ -155,7 +167,20 @@ private:
                 : nullptr;
         for (std::int64_t d = 0; d < directions_; ++d) {
             const auto i = static_cast<std::size_t>(d);
-            const void* const candidateBias = project(context, d, x, gates.at(0, d));
+            const Tensor& w = inputWeights[i] =
+                context.converted(context.in(W).at(0, d).swapped(0, 1), gates.dtype);
+            const Tensor biases = context.has(Bias)
+                                      ? context.arranged(context.in(Bias).at(0, d), gates.dtype)
+                                      : Tensor{};
+            if (context.hasFailed()) {
+                return;
+            }
+            RecurrentCall::Inputs inputs;
+            if (leavesInputsToKernel(context)) {
+                inputs = {x.shape[2], x.strided(), w.strided(), biases.data};
+            } else {
+                project(context, x, w, biases, gates.at(0, d));
+            }
             weights[i] = context.converted(context.in(R).at(0, d).swapped(0, 1), gates.dtype);
             outputs[i] = y.at(1, d);
             directions[i] = {
@@ -165,7 +190,9 @@ private:
                 .width = y.shape[3],
                 .gates = gates.at(0, d).data,
                 .weights = weights[i].strided(),
-                .candidateBias = candidateBias,
+                .candidateBias = cell == Cell::Gru && context.has(Bias)
+                                     ? biases.sliced(0, 5 * y.shape[3], 1).data
+                                     : nullptr,
                 .hidden = states.at(1, d).data,
                 .cells = cell == Cell::Lstm ? states.at(1, d).at(0, 1).data : nullptr,
                 .out = outputs[i].strided(),
@@ -178,7 +205,9 @@ private:
                     context.has(Peepholes)
                         ? context.arranged(context.in(Peepholes).at(0, d), gates.dtype).data
                         : nullptr,
-                .coupled = isCoupled};
+                .coupled = isCoupled,
+                .keepsGates = context.wants(Gates),
+                .inputs = inputs};
         }
         context.launch(&Backend::recur, {directions.data(), static_cast<std::size_t>(directions_)},
                        context.runner());

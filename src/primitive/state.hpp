@@ -1,12 +1,13 @@
 #pragma once
 
-#include "primitive/tensor.hpp"
+#include <cstddef>
+
+#include "backend/operands.hpp"
 
 namespace nd::detail {
 
-/// Copies a tensor of the host's into compact memory, as the state for a later run. Subnormal
-/// numbers become 0: a state that decays would stay among them, where arithmetic can take a hundred
-/// times as long.
-void keepAsState(const Tensor& x, std::byte* to);
+/// For elements of the host's that are the state of a later run. A state that decays would stay
+/// among the subnormal numbers, where arithmetic can take a hundred times as long.
+void zeroSubnormals(Compact state, std::size_t bytes) noexcept;
 
 }  // namespace nd::detail

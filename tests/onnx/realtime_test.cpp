@@ -47,9 +47,10 @@ TEST(Realtime, AgreesWithTheGraphAtAnyLengthWithNoHeapCallOrLockOnANewThread) {
         const Graph graph = sample.model.load();
         RealtimeGraph model{sample.model.load(), {zeros(sample.shapeFor(512))}};
         EXPECT_LE(model.activationBytes() * 100, model.peakLiveBytes() * 105);
-        for (const int length : {1, 64, 512, 37, 37, 2}) {
+        Generator random{1};
+        for (const int length : {1, 1, 1, 1, 64, 512, 37, 37, 37, 37, 2}) {
             SCOPED_TRACE(sample.name + std::to_string(length));
-            const NDArray x = Generator{1}.normal(sample.shapeFor(length));
+            const NDArray x = random.normal(sample.shapeFor(length));
             const NDArray expected = graph.feedForward(x);
             const NDArray y = emptyLike(expected);
             const RealtimeInput in{x};
@@ -95,8 +96,11 @@ TEST(Realtime, MakesNoSystemCall) {
             if (!forbidSystemCalls()) {
                 _exit(cannotForbid);
             }
-            _exit(model.run({in}, {out}) == RunStatus::Ok &&
-                          model.run({wrong}, {out}) != RunStatus::Ok &&
+            bool runs = true;
+            for (int i = 0; i < 5; ++i) {  // by then its calls come from a list
+                runs = runs && model.run({in}, {out}) == RunStatus::Ok;
+            }
+            _exit(runs && model.run({wrong}, {out}) != RunStatus::Ok &&
                           model.saveState(saved) == RunStatus::Ok &&
                           model.restoreState(saved) == RunStatus::Ok
                       ? 0
@@ -166,7 +170,7 @@ TEST(Realtime, FeedsStateBackOrCarriesItAsIfTheBlocksWereOneSignal) {
     EXPECT_THAT(fed.outputNames(), ::testing::ElementsAre("y"));
     for (int round = 0; round < 2; ++round) {
         int start = 0;
-        for (const int length : {1, 64, 0, 512, 37}) {
+        for (const int length : {1, 1, 1, 1, 1, 59, 0, 512, 7, 7, 7, 7, 7}) {
             const Slice block{start, start + length};
             const NDArray y = expected[block];
             EXPECT_TRUE(isClose(runInRealTime(fed, {signal[block]}, {y})[0], y));

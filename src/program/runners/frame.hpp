@@ -32,6 +32,9 @@ public:
     /// Whether the step's results are still here, if the shapes are the same.
     bool isSettled(const Step& step) const noexcept;
 
+    /// Whether the value's elements stay here, and are the same in each run with these shapes.
+    bool lasts(ValueId value) const noexcept { return keeping_[value].lasts; }
+
     /// Where a new value can stay from run to run, or null.
     std::byte* lastingPlace(ValueId value, std::size_t bytes) noexcept;
     void setView(ValueId value, ValueId source, const Tensor& view) noexcept;

@@ -20,6 +20,7 @@ void ProgramRunner::runStep(std::size_t number, Frame& frame, Device device) {
     beginStep(number);
     const Context context{step.label, step.inputs, step.outputs, frame.tensors().data(), *this};
     step.primitive.visit([&](const auto& primitive) { primitive.run(context); });
+    endStep();
 }
 
 void ProgramRunner::runAll() {

@@ -32,6 +32,7 @@ protected:
     void runStep(std::size_t number, Frame& frame, Device device);
 
     virtual void beginStep(std::size_t number) = 0;
+    virtual void endStep() {}
     virtual std::byte* allocate(ValueId value, std::size_t bytes) = 0;
 
     /// Notes that `value` is a view of `source`.
