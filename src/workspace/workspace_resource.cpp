@@ -34,32 +34,48 @@ private:
 
 }  // namespace
 
-// An empty request is not, until it has been given a size.
-bool WorkspaceResource::isPlain(std::size_t bytes, std::size_t alignment) const noexcept {
-    return workspace_.isOpenHere() && workspace_.usesBlock() &&
-           alignment <= workspace_.alignment() && bytes - 1 < largestRequest;
+WorkspaceResource::WorkspaceResource(WorkspaceCore& workspace) noexcept
+    : workspace_(workspace), lowBits_(workspace.alignment() - 1) {}
+
+bool WorkspaceResource::isPlain(std::size_t alignment) const noexcept {
+    return workspace_.isOpenHere() && workspace_.usesBlock() && alignment - 1 <= lowBits_;
 }
 
-// These two call nothing but in their last step, so the usual case saves no registers.
+// These four call nothing but in their last step, so the usual case saves no registers.
 
 void* WorkspaceResource::do_allocate(std::size_t bytes, std::size_t alignment) {
-    WorkspaceCore& workspace = workspace_;
-    if (isPlain(bytes, alignment) && !workspace.hasMail()) [[likely]] {
-        const std::size_t size = roundUp(bytes, workspace.alignment());
-        if (void* const data = workspace.arena().placeQuickly(size)) [[likely]] {
+    if (!isPlain(alignment) || workspace_.hasMail()) [[unlikely]] {
+        return allocateSlowly(bytes, alignment);
+    }
+    if (void* const data = workspace_.arena().placeAtOnce(rounded(bytes))) [[likely]] {
+        return data;
+    }
+    return allocateQuickly(bytes, alignment);
+}
+
+void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t alignment) {
+    if (!workspace_.isOpenHere() || alignment - 1 > lowBits_) [[unlikely]] {
+        takeBack(data, rounded(nonZero(bytes)));
+    } else if (bytes == 0 || !workspace_.arena().releaseAtOnce(static_cast<std::byte*>(data),
+                                                               rounded(bytes))) [[unlikely]] {
+        deallocateQuickly(data, bytes);
+    }
+}
+
+[[gnu::noinline]] void* WorkspaceResource::allocateQuickly(std::size_t bytes,
+                                                           std::size_t alignment) {
+    if (bytes - 1 < largestRequest) [[likely]] {
+        if (void* const data = workspace_.arena().placeQuickly(rounded(bytes))) [[likely]] {
             return data;
         }
     }
     return allocateSlowly(bytes, alignment);
 }
 
-void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t alignment) {
-    WorkspaceCore& workspace = workspace_;
-    bytes = roundUp(nonZero(bytes), workspace.alignment());
-    if (!workspace.isOpenHere() || alignment > workspace.alignment()) [[unlikely]] {
-        takeBack(data, bytes);
-    } else if (!workspace.arena().releaseQuickly(static_cast<std::byte*>(data), bytes))
-        [[unlikely]] {
+[[gnu::noinline]] void WorkspaceResource::deallocateQuickly(void* data,
+                                                            std::size_t bytes) noexcept {
+    bytes = rounded(nonZero(bytes));
+    if (!workspace_.arena().releaseQuickly(static_cast<std::byte*>(data), bytes)) [[unlikely]] {
         deallocateSlowly(data, bytes);
     }
 }
@@ -67,10 +83,10 @@ void WorkspaceResource::do_deallocate(void* data, std::size_t bytes, std::size_t
 [[gnu::noinline]] void* WorkspaceResource::allocateSlowly(std::size_t bytes,
                                                           std::size_t alignment) {
     bytes = nonZero(bytes);
-    const bool plain = isPlain(bytes, alignment);
+    const bool plain = isPlain(alignment) && bytes <= largestRequest;
     if (plain) {
         workspace_.collect();
-        if (void* data = workspace_.arena().place(op, roundUp(bytes, workspace_.alignment()))) {
+        if (void* data = workspace_.arena().place(op, rounded(bytes))) {
             return data;
         }
     }

@@ -20,7 +20,8 @@ class WorkspaceCore;
 /// found again by their address.
 class WorkspaceResource final : public std::pmr::memory_resource {
 public:
-    explicit WorkspaceResource(WorkspaceCore& workspace) noexcept : workspace_(workspace) {}
+    /// The workspace must have its configuration by now.
+    explicit WorkspaceResource(WorkspaceCore& workspace) noexcept;
 
 private:
     struct Loan {
@@ -34,13 +35,19 @@ private:
         return this == &other;
     }
 
-    bool isPlain(std::size_t bytes, std::size_t alignment) const noexcept;
+    /// To the workspace's alignment. It is 0 for 0, and for a size that would overflow.
+    std::size_t rounded(std::size_t bytes) const noexcept { return ((bytes - 1) | lowBits_) + 1; }
+
+    bool isPlain(std::size_t alignment) const noexcept;
+    void* allocateQuickly(std::size_t bytes, std::size_t alignment);
+    void deallocateQuickly(void* data, std::size_t bytes) noexcept;
     void* allocateSlowly(std::size_t bytes, std::size_t alignment);
     void deallocateSlowly(void* data, std::size_t bytes) noexcept;
     void* lend(std::size_t bytes, std::size_t alignment, bool refused);
     void takeBack(void* data, std::size_t bytes) noexcept;
 
     WorkspaceCore& workspace_;
+    std::size_t lowBits_;  // the workspace's alignment, less 1
     std::mutex mutex_;
     NodePool nodes_;
     std::pmr::unordered_map<void*, Loan> loans_{&nodes_};

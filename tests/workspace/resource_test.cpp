@@ -65,6 +65,24 @@ TEST(Resource, HonoursAnyAlignmentAndGivesEmptyRequestsAnAddress) {
     EXPECT_EQ(workspace.stats().liveBytes, 0U);
 }
 
+TEST(Resource, RefusesASizeThatRoundingWouldWrapAndServesAnEmptyOneInEachCycle) {
+    for (const Config& configuration : {fixed(8 * kib), Config::planned()}) {
+        Workspace& workspace = create(configuration);
+        std::pmr::memory_resource& resource = *workspace.resource();
+        for (int cycle = 0; cycle < 5; ++cycle) {
+            const auto scope = workspace.notifyScopeEntered();
+            void* const empty = resource.allocate(0, 1);
+            EXPECT_EQ(workspace.stats().liveBytes, configuration.alignment);
+            for (const volatile std::size_t bytes : {SIZE_MAX, SIZE_MAX - 63, SIZE_MAX - 64}) {
+                EXPECT_THROW(static_cast<void>(resource.allocate(bytes, 1)), OutOfMemoryError);
+            }
+            resource.deallocate(empty, 0, 1);
+            EXPECT_EQ(workspace.stats().liveBytes, 0U);
+        }
+        getWorkspaceManager().destroyWorkspace(workspace);
+    }
+}
+
 TEST(Resource, UsesTheHeapWhileClosedAndOnOtherThreads) {
     Workspace& workspace = create(fixed(kib, SpillPolicy::Fail));
     const Bytes closed(2 * kib, 1, workspace.resource());

@@ -53,20 +53,12 @@ public:
 
     /// The part of `place` that calls nothing. Null only means that the rest has to decide.
     std::byte* placeQuickly(std::size_t bytes) noexcept {
-        if (watched_) [[unlikely]] {
-            return nullptr;
-        }
-        const std::size_t offset = withPlacement(
-            *this, [bytes](auto& placement) { return placement.placeQuickly(bytes); });
-        if (offset == noRoom) [[unlikely]] {
-            return nullptr;
-        }
-        std::byte* const data = ledger_.base() + offset;
-        ledger_.addToBlock(offset, bytes);
-        if (data == nullptr) {
-            __builtin_unreachable();  // which spares the callers their test
-        }
-        return data;
+        return placeBy(bytes, [bytes](auto& placement) { return placement.placeQuickly(bytes); });
+    }
+
+    /// The part of that which needs few registers. It gets any size, and refuses 0.
+    std::byte* placeAtOnce(std::size_t bytes) noexcept {
+        return placeBy(bytes, [bytes](auto& placement) { return placement.placeAtOnce(bytes); });
     }
 
     /// Applies the spill policy to the request that `place` has just refused.
@@ -88,15 +80,16 @@ public:
 
     /// The part of a local `release` that calls nothing. False means that it did nothing.
     bool releaseQuickly(const std::byte* data, std::size_t bytes) noexcept {
-        const std::size_t offset = ledger_.offsetOf(data);
-        if (watched_ || offset >= ledger_.capacity() ||
-            !withPlacement(*this, [offset](auto& placement) {
-                return placement.releaseQuickly(offset);
-            })) [[unlikely]] {
-            return false;
-        }
-        ledger_.removeFromBlock(offset, bytes);
-        return true;
+        return releaseBy(data, bytes, [](auto& placement, std::size_t offset) {
+            return placement.releaseQuickly(offset);
+        });
+    }
+
+    /// The part of that which needs few registers.
+    bool releaseAtOnce(const std::byte* data, std::size_t bytes) noexcept {
+        return releaseBy(data, bytes, [](auto& placement, std::size_t offset) {
+            return placement.releaseAtOnce(offset);
+        });
     }
 
     /// Takes a spill off the books; its owner frees it. A ticket holds only in its own cycle.
@@ -131,6 +124,32 @@ private:
             return visit(*planned);
         }
         return visit(*std::get_if<RingPlacement>(&self.placement_));
+    }
+
+    template <class Place>
+    std::byte* placeBy(std::size_t bytes, const Place& place) noexcept {
+        const std::size_t offset = watched_ ? noRoom : withPlacement(*this, place);
+        if (offset == noRoom) [[unlikely]] {
+            return nullptr;
+        }
+        std::byte* const data = ledger_.base() + offset;
+        ledger_.addToBlock(offset, bytes);
+        if (data == nullptr) {
+            __builtin_unreachable();  // which spares the callers their test
+        }
+        return data;
+    }
+
+    template <class Release>
+    bool releaseBy(const std::byte* data, std::size_t bytes, const Release& release) noexcept {
+        const std::size_t offset = ledger_.offsetOf(data);
+        if (watched_ || offset >= ledger_.capacity() || !withPlacement(*this, [&](auto& placement) {
+                return release(placement, offset);
+            })) [[unlikely]] {
+            return false;
+        }
+        ledger_.removeFromBlock(offset, bytes);
+        return true;
     }
 
     std::byte* placeSlowly(const char* op, std::size_t bytes);

@@ -14,10 +14,17 @@ public:
         spilled_ += std::exchange(offset_, 0);
     }
 
-    std::size_t place(std::size_t bytes) noexcept { return placeQuickly(bytes); }
+    std::size_t place(std::size_t bytes) noexcept { return placeAtOnce(bytes); }
+    std::size_t placeQuickly(std::size_t bytes) noexcept { return placeAtOnce(bytes); }
 
-    std::size_t placeQuickly(std::size_t bytes) noexcept {
-        return bytes <= capacity_ - offset_ ? std::exchange(offset_, offset_ + bytes) : noRoom;
+    std::size_t placeAtOnce(std::size_t bytes) noexcept {
+        if (bytes - 1 >= capacity_ - offset_) [[unlikely]] {
+            return noRoom;
+        }
+        if (offset_ == noRoom) {
+            __builtin_unreachable();  // which spares the callers their test
+        }
+        return std::exchange(offset_, offset_ + bytes);
     }
 
     SpillTicket noteSpill(std::size_t bytes) noexcept {
@@ -27,6 +34,7 @@ public:
 
     void release(std::size_t /*offset*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
     bool releaseQuickly(std::size_t /*offset*/) noexcept { return true; }
+    bool releaseAtOnce(std::size_t /*offset*/) noexcept { return true; }
     void releaseSpill(SpillTicket /*ticket*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
 
     std::size_t finishCycle() noexcept {

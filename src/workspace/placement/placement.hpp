@@ -26,12 +26,16 @@ concept Placement = requires(T placement, std::size_t bytes, SpillTicket ticket,
     { placement.place(bytes) } -> std::same_as<std::size_t>;
     // As `place`, for the usual case only: it calls nothing, and may refuse what `place` would not.
     { placement.placeQuickly(bytes) } noexcept -> std::same_as<std::size_t>;
+    // The part of that which takes a few instructions. It gets any size, and refuses 0.
+    { placement.placeAtOnce(bytes) } noexcept -> std::same_as<std::size_t>;
     // The request that was just refused has been served from the heap.
     { placement.noteSpill(bytes) } noexcept -> std::same_as<SpillTicket>;
     // The request at this offset, of this size, has died.
     { placement.release(bytes, bytes, drop) } noexcept;
     // As `release` with a local drop, for the usual case only. False means that it did nothing.
     { placement.releaseQuickly(bytes) } noexcept -> std::same_as<bool>;
+    // The part of that which takes a few instructions.
+    { placement.releaseAtOnce(bytes) } noexcept -> std::same_as<bool>;
     // A spill of this cycle has died.
     { placement.releaseSpill(ticket, bytes, drop) } noexcept;
     // Ends the cycle, and returns the bytes that a block would need for it.

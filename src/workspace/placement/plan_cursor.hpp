@@ -22,22 +22,22 @@ public:
     /// The planned offset for the next request, or `noRoom` if the cycle strays.
     std::size_t findSlot(std::size_t bytes) noexcept;
 
-    /// The same while the cycle keeps to its plan in every way, and otherwise `noRoom`. A plan is
+    /// Its slot while the cycle keeps to its plan in every way, and otherwise null. A plan is
     /// no longer than the record that it was made from, so `append` then needs no `reserve`.
-    std::size_t plainSlot(std::size_t bytes) const noexcept {
+    const Slot* plainSlot(std::size_t bytes) const noexcept {
         if (count_ >= slots_.size()) [[unlikely]] {
-            return noRoom;
+            return nullptr;
         }
         const Slot& slot = slots_[count_];
         if (obstacleCount_ != 0 || bytes > slot.bytes || slot.hasEagerFork) [[unlikely]] {
-            return noRoom;
+            return nullptr;
         }
         for (RequestIndex due = slot.firstDue; due != never; due = slots_[due].nextDue) {
             if (requests_[due].death == never) [[unlikely]] {
-                return noRoom;
+                return nullptr;
             }
         }
-        return slot.offset;
+        return &slot;
     }
 
     /// Makes room for one more `append`.

@@ -17,11 +17,43 @@ std::size_t withSlack(std::size_t peak) noexcept {
 }  // namespace
 
 void PlannedPlacement::useBlock(std::size_t capacity) noexcept {
+    departFromLog();
+    log_.clear();
     capacity_ = capacity;
     spare_.reset(book_.capacity(), capacity_);
 }
 
+// The cycle that wrote the log had room for the same records.
+void PlannedPlacement::departFromLog() noexcept {
+    if (!log_.isFollowed()) {
+        return;
+    }
+    for (const auto& [room, offset, bytes] : log_.followed()) {
+        if (room > 0) {
+            record(offset, bytes);
+        } else {
+            cursor_.noteDeath(requestAt_.remove(offset));
+        }
+    }
+    log_.depart();
+}
+
+std::size_t PlannedPlacement::offset() const noexcept {
+    if (log_.isFollowed()) {
+        const auto events = log_.followed();
+        const auto birth = std::find_if(events.rbegin(), events.rend(),
+                                        [](const auto& event) { return event.room > 0; });
+        return birth == events.rend() ? 0 : birth->offset + birth->bytes;
+    }
+    return offset_;
+}
+
 std::size_t PlannedPlacement::place(std::size_t bytes) {
+    departFromLog();
+    if (const std::size_t offset = placePlainly(bytes); offset != noRoom) {
+        return offset;
+    }
+    log_.close();
     if (cursor_.count() < recordLimit_) {
         cursor_.reserve();
         requestAt_.reserve();
@@ -35,6 +67,11 @@ std::size_t PlannedPlacement::place(std::size_t bytes) {
 }
 
 void PlannedPlacement::release(std::size_t offset, std::size_t bytes, Drop drop) noexcept {
+    departFromLog();
+    if (drop == Drop::Local && releasePlainly(offset)) {
+        return;
+    }
+    log_.close();
     if (recordLimit_ != 0) {
         noteDeath(requestAt_.remove(offset), drop);
     } else {
@@ -108,6 +145,7 @@ std::size_t PlannedPlacement::finishCycle() noexcept {
     }
 
     cursor_.start(book_);
+    log_.startCycle();
     requestAt_.clear();
     spare_.reset(book_.capacity(), capacity_);
     firstStray_ = never;
@@ -125,7 +163,9 @@ void PlannedPlacement::learn() noexcept {
         return;
     }
     try {
+        log_.resize(0);
         book_.learn(cursor_.requests(), firstStray_, ceiling_);
+        log_.resize(book_.plans().front().slots.size());
     } catch (const std::bad_alloc&) {
         return;  // the pattern will stray again, and be learned then
     }
@@ -146,6 +186,7 @@ void PlannedPlacement::stopPlanning() noexcept {
     recordLimit_ = 0;
     book_.clear();
     cursor_.clear();
+    log_.resize(0);
     requestAt_ = {};
 }
 

@@ -16,6 +16,7 @@ public:
     void useBlock(std::size_t capacity) noexcept;
     std::size_t place(std::size_t bytes);
     std::size_t placeQuickly(std::size_t /*bytes*/) noexcept { return noRoom; }
+    std::size_t placeAtOnce(std::size_t /*bytes*/) noexcept { return noRoom; }
     SpillTicket noteSpill(std::size_t bytes) noexcept;
 
     void release(std::size_t offset, std::size_t bytes, Drop /*drop*/) noexcept {
@@ -24,6 +25,7 @@ public:
         tooLarge_ = SIZE_MAX;
     }
     bool releaseQuickly(std::size_t /*offset*/) noexcept { return false; }
+    bool releaseAtOnce(std::size_t /*offset*/) noexcept { return false; }
     void releaseSpill(SpillTicket /*ticket*/, std::size_t /*bytes*/, Drop /*drop*/) noexcept {}
 
     std::size_t finishCycle() noexcept { return std::exchange(cycleBytes_, 0); }

@@ -106,6 +106,69 @@ TEST(Planned, IsDeterministic) {
     EXPECT_EQ(offsets(create(Config::planned(), "a")), offsets(create(Config::planned(), "b")));
 }
 
+/// Runs the pattern on `resource()`, and checks the books and that no two live requests overlap.
+void runChecked(Workspace& workspace, const Pattern& pattern) {
+    const auto scope = workspace.notifyScopeEntered();
+    std::pmr::memory_resource& resource = *workspace.resource();
+    std::array<std::span<std::byte>, mostVariables> held{};
+    std::size_t live = 0;
+    const auto drop = [&](std::span<std::byte>& bytes) {
+        if (!bytes.empty()) {
+            resource.deallocate(bytes.data(), bytes.size());
+            live -= (std::exchange(bytes, {}).size() + unit - 1) / unit * unit;
+        }
+    };
+    for (const auto& [variable, bytes] : pattern) {
+        drop(held[variable]);
+        if (bytes > 0) {
+            const std::span made{static_cast<std::byte*>(resource.allocate(bytes)), bytes};
+            for (const std::span other : held) {
+                ASSERT_TRUE(other.data() >= made.data() + bytes ||
+                            made.data() >= other.data() + other.size());
+            }
+            held[variable] = made;
+            live += (bytes + unit - 1) / unit * unit;
+        }
+        ASSERT_EQ(workspace.stats().liveBytes, live);
+    }
+    std::ranges::for_each(held, drop);
+}
+
+TEST(Planned, ACycleMayDepartFromManyEqualOnesAtAnyPoint) {
+    Dice dice{2};
+    const Pattern usual = randomPattern(dice, 30, 6, 2'000);
+    for (std::size_t at = 0; at < usual.size(); ++at) {
+        std::vector<Pattern> others(4, usual);
+        others[0][at].bytes = 3 * usual[at].bytes + unit;
+        others[1][at].bytes /= 2;
+        others[2][at].variable = 7;  // so one request dies late
+        others[3].insert(others[3].begin() + static_cast<std::ptrdiff_t>(at), {at % 6, 0});
+        for (const Pattern& other : others) {
+            SCOPED_TRACE(testing::Message()
+                         << "pattern " << &other - others.data() << " at " << at);
+            Workspace& workspace = create(Config::planned());
+            for (const Pattern* const pattern : {&usual, &other, &usual}) {
+                for (int cycle = 0; cycle < 5; ++cycle) {
+                    runChecked(workspace, *pattern);
+                }
+                EXPECT_EQ(workspace.stats().spilledBytes, 0U);
+            }
+            EXPECT_EQ(workspace.stats().peakLiveBytes, std::max(peakOf(usual), peakOf(other)));
+            getWorkspaceManager().destroyWorkspace(workspace);
+        }
+    }
+}
+
+TEST(Planned, KnowsTheEndOfTheLatestRequestInEachOfManyCycles) {
+    Workspace& workspace = create(Config::planned());
+    for (const std::size_t bytes : {512U, 512U, 512U, 512U, 128U, 256U}) {
+        const auto scope = workspace.notifyScopeEntered();
+        EXPECT_EQ(workspace.stats().offset, 0U);
+        request(bytes);
+        EXPECT_EQ(workspace.stats().offset, workspace.stats().spilledBytes > 0 ? 0 : bytes);
+    }
+}
+
 TEST(Planned, AShortBatchFitsTheSamePlan) {
     Workspace& workspace = create(Config::planned());
     run(workspace, network(64, true));
