@@ -33,6 +33,9 @@ target_link_libraries(nd_bench_graphs PRIVATE nd_bench_timing nd::onnx)
 nd_add_benchmark(compile compile.cpp)
 target_link_libraries(nd_bench_compile PRIVATE nd_bench_timing nd::train)
 
+nd_add_benchmark(realtime realtime.cpp)
+target_link_libraries(nd_bench_realtime PRIVATE nd_bench_timing nd::nd)
+
 nd_add_benchmark(kernels kernels.cpp)
 target_link_libraries(nd_bench_kernels PRIVATE nd_bench_timing nd_core nd_cpu)
 

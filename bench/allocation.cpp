@@ -108,6 +108,26 @@ void withResource(benchmark::State& state, const nd::WorkspaceConfiguration& con
     nd::getWorkspaceManager().destroyWorkspace(workspace);
 }
 
+/// No cycle has the sizes of the last, or frees in its order.
+void withChangingCycles(benchmark::State& state, const nd::WorkspaceConfiguration& configuration) {
+    nd::Workspace& workspace = nd::getWorkspaceManager().createNewWorkspace(configuration, "bench");
+    std::size_t cycle = 0;
+    measure(state, [&](const Sizes& sizes) {
+        const nd::WorkspaceScope scope{"bench"};
+        std::pmr::memory_resource* const resource = scope->resource();
+        const std::size_t shift = cycle++ % 4;
+        std::array<void*, count> buffers;
+        for (std::size_t i = 0; i < count; ++i) {
+            buffers[i] = resource->allocate(sizes[i] >> shift, alignment);
+        }
+        benchmark::DoNotOptimize(buffers);
+        for (std::size_t i = 0; i < count; ++i) {
+            resource->deallocate(buffers[i ^ shift], sizes[i ^ shift] >> shift, alignment);
+        }
+    });
+    nd::getWorkspaceManager().destroyWorkspace(workspace);
+}
+
 void withArrays(benchmark::State& state, const nd::WorkspaceConfiguration& configuration) {
     nd::Workspace& workspace = nd::getWorkspaceManager().createNewWorkspace(configuration, "bench");
     std::vector<nd::NDArray> arrays;
@@ -149,6 +169,7 @@ int main(int argc, char** argv) {
         {"spill", {.policyLearning = LearningPolicy::None}}};
     for (const auto& [name, configuration] : policies) {
         add("resource_" + name, withResource, configuration);
+        add("changing_" + name, withChangingCycles, configuration);
         add("empty_" + name, withArrays, configuration);
     }
     benchmark::RunSpecifiedBenchmarks();

@@ -1,9 +1,9 @@
 // Times one model and measures its memory, which is why each gets a process of its own.
 //
-//   nd_bench_models INPUTS.npz THREADS SAMPLES [heap]
+//   nd_bench_models INPUTS.npz THREADS SAMPLES [heap|realtime]
 //
 // The model is the model.onnx beside the inputs. At least SAMPLES calls are timed, each by itself.
-// With "heap", nd uses no workspace.
+// With "heap", nd uses no workspace, and with "realtime", a RealtimeGraph.
 
 #include "models.hpp"
 
@@ -16,9 +16,12 @@
 
 int main(int argc, char** argv) try {
     const std::vector<std::string> arguments{argv + 1, argv + argc};
-    const bool heap = arguments.size() == 4 && arguments[3] == "heap";
-    if (arguments.size() != 3 && !heap) {
-        std::cerr << "usage: " << argv[0] << " INPUTS.npz THREADS SAMPLES [heap]\n";
+    const std::string last = arguments.size() == 4 ? arguments[3] : "";
+    const auto mode = last == "heap"       ? bench::Mode::Heap
+                      : last == "realtime" ? bench::Mode::Realtime
+                                           : bench::Mode::Workspaces;
+    if (arguments.size() != 3 && mode == bench::Mode::Workspaces) {
+        std::cerr << "usage: " << argv[0] << " INPUTS.npz THREADS SAMPLES [heap|realtime]\n";
         return 2;
     }
     const std::filesystem::path file = arguments[0];
@@ -28,7 +31,7 @@ int main(int argc, char** argv) try {
 
     const bench::ResidentGrowth growth;
     const bench::Body run =
-        bench::loadModel(file.parent_path() / "model.onnx", inputs, threads, !heap);
+        bench::loadModel(file.parent_path() / "model.onnx", inputs, threads, mode);
     bench::warmUp(run);
     const double memory = growth.bytes();  // before the samples take any
 

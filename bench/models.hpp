@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -14,12 +15,14 @@ namespace bench {
 
 using Inputs = std::map<std::string, nd::NDArray>;
 
+/// How nd runs a model. A peer has one way.
+enum class Mode : std::uint8_t { Workspaces, Heap, Realtime };
+
 /// Sets up what the engine needs once in a process, which no model's memory is charged for.
 void startEngine();
 
 /// Returns a call that runs the model into outputs that were made beforehand. The inputs must
-/// outlive it. Only nd has `workspaces`.
-Body loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads,
-               bool workspaces);
+/// outlive it.
+Body loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads, Mode mode);
 
 }  // namespace bench

@@ -36,7 +36,7 @@ void bench::startEngine() {
 }
 
 bench::Body bench::loadModel(const std::filesystem::path& model, const Inputs& inputs, int threads,
-                             bool /*workspaces*/) {
+                             Mode /*mode*/) {
     Ort::SessionOptions settings;
     settings.SetIntraOpNumThreads(threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
     const auto bound = std::make_shared<BoundSession>(model, settings);

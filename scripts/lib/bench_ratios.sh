@@ -101,6 +101,11 @@ measure_model() {
       env GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$bin/nd_bench_models_ort" "${run[@]}" "$samples"
   fi
   record 'side: "heap"'"$work" "$bin/nd_bench_models" "${run[@]}" "$few" heap
+  if [[ $1 == 1 && $2 == */lstm.npz ]]; then
+    record 'side: "nd", name: "realtime/lstm"' "$bin/nd_bench_models" "${run[@]}" "$samples" realtime
+    [[ -z $peers ]] ||
+      record "$peer"', name: "realtime/lstm"' "$bin/nd_bench_models_ort" "${run[@]}" "$samples"
+  fi
 }
 
 # Prints the FLOPs and the inputs of each model that the filter matches.
