@@ -329,6 +329,10 @@ struct Recur {
             f.read(call.candidateBias);
             f.read(call.lengths);
             f.read(call.peepholes);
+            plain(f, call.keepsGates, call.inputs.depth);
+            f.read(call.inputs.x, 3);
+            f.read(call.inputs.weights, 2);
+            f.read(call.inputs.biases);
             f.update(call.gates);
             f.update(call.hidden);
             f.update(call.cells);

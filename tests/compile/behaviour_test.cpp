@@ -47,6 +47,21 @@ TEST(Compile, FollowsBranchesLoopCountsReboundHandlesAndShapes) {
     EXPECT_EQ(function.stats().programs, 6U);
 }
 
+// On the host, the recurrence's own kernel reads so few inputs.
+TEST(Compile, ARecurrentLayerSeesEachCallsInputs) {
+    Generator random{1};
+    Graph graph;
+    graph.addInput("x").addLayer("y", LSTM{1, 8, {}, random}).moveTo(device());
+    const auto function = [&](ArrayList given) {
+        return Results{graph.feedForward(given[0] * 2) + 1};
+    };
+    const Replay compiled = compile(function);
+    for (std::uint64_t call = 0; call < 4; ++call) {
+        const Results x{normals({1, 5, 1}, call)};
+        EXPECT_TRUE(isClose(compiled(x)[0], function(x)[0])) << "in call " << call;
+    }
+}
+
 TEST(Compile, SlicesOfOneArrayShareAProgram) {
     const NDArray data = astype(arange(40, device()), DType::Float32);
     const Replay total = compile([](ArrayList given) { return Results{sum(given[0] * 2)}; });

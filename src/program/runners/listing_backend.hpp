@@ -36,6 +36,9 @@ public:
 
     // No primitive calls these. One that did would run whole each time.
 
+    void chain(const ChainCall& call, Scratch& scratch) const override {
+        unlisted().chain(call, scratch);
+    }
     void softmaxGradient(const SoftmaxGradientCall& call) const override {
         unlisted().softmaxGradient(call);
     }
