@@ -54,11 +54,11 @@ void measure(const Case& given) {
     for (int round = 0; round < 5; ++round) {
         for (std::size_t i = 0; i < blocks.size(); ++i) {
             const int length = blocks[i];
-            const float* const signal = x.data<const float>();
+            const auto* const signal = x.data<const float>();
             // Each run has other buffers, as it would in a stream.
             const auto stream = [&] {
                 for (int start = 0; start < longestBlock; start += length) {
-                    const int first = start * given.batch;
+                    const std::int64_t first = std::int64_t{start} * given.batch;
                     if (model.run(
                             {{signal + first * given.inputs, {given.batch, length, given.inputs}}},
                             {{y.data() + first, length * given.batch}}) != nd::RunStatus::Ok) {
@@ -73,7 +73,7 @@ void measure(const Case& given) {
     for (const double time : least) {
         std::cout << " | " << time;
     }
-    std::cout << " | " << std::setprecision(3) << least.front() / least.back() << " |" << std::endl;
+    std::cout << " | " << std::setprecision(3) << least.front() / least.back() << " |\n";
 }
 
 }  // namespace

@@ -40,7 +40,10 @@ public:
 #if HWY_NATIVE_FMA
         const V r = hn::MulAdd(n, of(std::numbers::ln2_v<float>), x);
 #else
-        const V r = hn::MulAdd(n, of(0x1.7f7d1cp-20f), hn::MulAdd(n, of(0x1.62e4p-1f), x));
+        // The leading part of ln 2 is short enough for its product with n to be exact.
+        constexpr float high = 0x1p-16f * static_cast<int>(std::numbers::ln2 * 0x1p16);
+        constexpr auto low = static_cast<float>(std::numbers::ln2 - high);
+        const V r = hn::MulAdd(n, of(low), hn::MulAdd(n, of(high), x));
 #endif
         // A minimax fit of e^-r, with a relative error of 1.1e-7.
         const V higher = polynomial(r, 0.4999923f, -0.16667116f, 0.041890275f, -0.0083125075f);

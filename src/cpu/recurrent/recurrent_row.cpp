@@ -305,7 +305,7 @@ HWY_INLINE void runRow(const RecurrentCall& call, const float* packed, std::int6
     }
     auto* run = packed != nullptr ? runRowAs<Lanes, Kind, true> : runRowAs<Lanes, Kind, false>;
     // In a row of few vectors, working out addresses would take a tenth of the time or more.
-    if constexpr (Lanes == mostLanes && Lanes > narrowestRow) {
+    if constexpr (Lanes == std::max(mostLanes, 2 * narrowestRow)) {
         constexpr std::array fixed{runRowAs<Lanes, Kind, false, Lanes>,
                                    runRowAs<Lanes, Kind, false, 2 * Lanes>,
                                    runRowAs<Lanes, Kind, false, 3 * Lanes>};
