@@ -50,11 +50,11 @@ TEST(Compile, FollowsBranchesLoopCountsReboundHandlesAndShapes) {
 // On the host, the recurrence's own kernel reads so few inputs.
 TEST(Compile, ARecurrentLayerSeesEachCallsInputs) {
     Generator random{1};
+    const auto layer = std::make_shared<LSTM>(1, 8, RecurrentOptions{}, random);
     Graph graph;
-    graph.addInput("x").addLayer("y", LSTM{1, 8, {}, random}).moveTo(device());
-    const auto function = [&](ArrayList given) {
-        return Results{graph.feedForward(given[0] * 2) + 1};
-    };
+    graph.addInput("x").addLayer("y", layer).moveTo(device());
+    const NoGrad noGrad;
+    const auto function = [&](ArrayList given) { return Results{layer->forward(given[0] * 2)}; };
     const Replay compiled = compile(function);
     for (std::uint64_t call = 0; call < 4; ++call) {
         const Results x{normals({1, 5, 1}, call)};
