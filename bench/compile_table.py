@@ -19,7 +19,9 @@ PEERS = Path(__file__).with_name("compile_peers.py")
 ENGINES = ("torch", "torch.compile", "jax.jit")
 
 # With these, glibc keeps large blocks and gives them huge pages, which spares the peers page faults.
-KEEP_MEMORY = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+KEEP_MEMORY = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+)
 
 
 def output_of(command: list[str], **variables: str) -> list[str]:
@@ -29,7 +31,9 @@ def output_of(command: list[str], **variables: str) -> list[str]:
 
 
 def time_text(nanoseconds: float) -> str:
-    unit, size = next(u for u in (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 0)) if nanoseconds >= u[1])
+    unit, size = next(
+        u for u in (("s", 1e9), ("ms", 1e6), ("us", 1e3), ("ns", 0)) if nanoseconds >= u[1]
+    )
     return f"{nanoseconds / max(size, 1):.3g} {unit}"
 
 

@@ -273,26 +273,49 @@ NDArray applyPlainly(const MapRule& rule, std::span<const Operand* const, count>
     return result;
 }
 
-/// Whether the operand is a small, compact array of the host that is only read, with no gradient.
-[[gnu::always_inline]] inline bool isSmallAndOrdinary(const Operand& operand) noexcept {
+/// Whether the operand is a small, compact array of the host, with no gradient. A backlog never
+/// writes over an operand, and looks after holds itself.
+[[gnu::always_inline]] inline bool isSmallAndOrdinary(const Operand& operand,
+                                                      bool isRecorded) noexcept {
     const NDArray* const x = ArrayAccess::array(operand);
-    return x != nullptr && ArrayAccess::expiring(operand) == nullptr &&
-           static_cast<std::uint64_t>(x->size() - 1) < fewElements && x->defined() &&
-           x->isContiguous() && !ArrayAccess::node(*x) &&
-           asBuffer(ArrayAccess::buffer(*x)).isOrdinary();
+    if (x == nullptr || static_cast<std::uint64_t>(x->size() - 1) >= fewElements || !x->defined() ||
+        !x->isContiguous() || ArrayAccess::node(*x)) {
+        return false;
+    }
+    const Buffer& buffer = asBuffer(ArrayAccess::buffer(*x));
+    return buffer.isOrdinary() &&
+           (isRecorded || (buffer.holds() == 0 && ArrayAccess::expiring(operand) == nullptr));
 }
 
 /// The shortest path, for one or two operands that pass that test, and which nothing watches.
 template <class T>
-NDArray applyToFew(const MapRule& rule, const NDArray& first, const NDArray& last) {
-    const auto dataOf = [](const NDArray& x) {
-        return asBuffer(ArrayAccess::buffer(x)).address() +
-               ArrayAccess::offset(x) * std::int64_t{sizeof(T)};
+NDArray applyToFew(const MapRule& rule, const NDArray& first, const NDArray& last,
+                   std::size_t count) {
+    constexpr DType dtype = dtypeOf<T>();
+    const std::int64_t size = first.size();
+    const auto bytes = static_cast<std::size_t>(size) * sizeof(T);
+    const auto bufferIn = [](const NDArray& x) -> Buffer& {
+        return asBuffer(ArrayAccess::buffer(x));
     };
+    const auto offsetOf = [](const NDArray& x) {
+        return ArrayAccess::offset(x) * std::int64_t{sizeof(T)};
+    };
+    Backlog* const backlog = Backlog::active();
     NDArray result = ArrayAccess::like(
-        newHostBuffer(rule.op, static_cast<std::size_t>(first.size()) * sizeof(T)), first);
-    mapFewOnHost(rule.kernel, dtypeOf<T>(), first.size(), dataOf(first), dataOf(last),
-                 asBuffer(ArrayAccess::buffer(result)).writeFirst());
+        backlog == nullptr ? newHostBuffer(rule.op, bytes) : lazyBuffer(rule.op, bytes, *backlog),
+        first);
+    bufferIn(result).noteFirstWrite();
+    if (backlog == nullptr) {
+        mapFewOnHost(rule.kernel, dtype, size, bufferIn(first).address() + offsetOf(first),
+                     bufferIn(last).address() + offsetOf(last), bufferIn(result).address());
+        return result;
+    }
+    const auto standInFor = [&](const NDArray& x) {
+        return Strided{backlog->standInFor(rule.op, bufferIn(x), Access::Read) + offsetOf(x), dtype,
+                       &unitStride};
+    };
+    const std::array in{standInFor(first), standInFor(last)};
+    backlog->map(rule.kernel, dtype, {&size, 1}, {in.data(), count}, standInFor(result));
     return result;
 }
 
@@ -326,16 +349,18 @@ NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list
     if (ArrayAccess::array(out) != nullptr || operands.size() > 2) {
         return applyInGeneral(rule, operands, out);
     }
-    if (activeStandIn == nullptr && watchNumber == 0 && keepsFloats(rule.typing) &&
-        isSmallAndOrdinary(*operands.front()) && isSmallAndOrdinary(*operands.back())) {
+    const bool isRecorded = activeStandIn != nullptr;
+    if ((!isRecorded || activeStandIn->device == Device::cpu()) && watchNumber == 0 &&
+        keepsFloats(rule.typing) && isSmallAndOrdinary(*operands.front(), isRecorded) &&
+        isSmallAndOrdinary(*operands.back(), isRecorded)) {
         const NDArray& first = *ArrayAccess::array(*operands.front());
         const NDArray& last = *ArrayAccess::array(*operands.back());
         if (first.dtype() == last.dtype() && first.shape() == last.shape()) {
             if (first.dtype() == DType::Float32) {
-                return applyToFew<float>(rule, first, last);
+                return applyToFew<float>(rule, first, last, operands.size());
             }
             if (first.dtype() == DType::Float64) {
-                return applyToFew<double>(rule, first, last);
+                return applyToFew<double>(rule, first, last, operands.size());
             }
         }
     }

@@ -170,14 +170,17 @@ void Learner::followFreezing() {
 }
 
 // On the host, fusion gains nothing while all of a step's arrays stay in the second-level cache.
-// Such a step so spares the heap calls that a program for each new shape would take.
+// Such a step so spares the heap calls that a program for each new shape would take. And a block
+// whose size the user has fixed was measured for eager steps.
 void Learner::decideOnCompiling() {
     constexpr std::size_t cachedBytes = 1 << 20;
     Workspace& workspace = train::Trainer::workspace();
-    if (device_ != Device::cpu() || workspace.configuration().memoryLimit != 0) {
+    const WorkspaceConfiguration& configuration = workspace.configuration();
+    if (device_ != Device::cpu() || configuration.memoryLimit != 0) {
         isCompiled_ = true;
-    } else if (!isCompiled_ && workspace.stats().peakLiveBytes > cachedBytes &&
-               !workspace.isScopeActive()) {
+    } else if (!isCompiled_ && configuration.policyLearning == LearningPolicy::Planned &&
+               configuration.policySpill != SpillPolicy::Fail &&
+               workspace.stats().peakLiveBytes > cachedBytes && !workspace.isScopeActive()) {
         workspace.trim();  // or the block for eager steps would stay while the next plan is learned
         isCompiled_ = true;
     }

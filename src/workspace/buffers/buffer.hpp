@@ -76,18 +76,15 @@ public:
                    : data_;
     }
 
-    /// Whether it is on the host, where `check` passes and no backlog or list of leaves has a say.
+    /// Whether it is on the host, where `check` passes and no list of leaves has a say.
     bool isOrdinary() const noexcept {
         const State now = state();
-        return !mirror_ && holds() == 0 && leaves_.isEmpty() &&
+        return !mirror_ && leaves_.isEmpty() &&
                (now < State::Attached || (now == State::Attached && home().isOpenHere()));
     }
 
-    /// `write`, for a new buffer of the host that has its bytes.
-    std::byte* writeFirst() noexcept {
-        version_.store(1, std::memory_order_relaxed);
-        return data_;
-    }
+    /// Raises the version of a new buffer, for which `write` would check nothing.
+    void noteFirstWrite() noexcept { version_.store(1, std::memory_order_relaxed); }
 
     /// The end of `read` and `write`, without their checks.
     std::byte* addressFor(const char* op, Access access);
