@@ -17,7 +17,7 @@ Array = Any  # of either library
 Body = Callable[[], object]
 
 HEADS = (1, 16, 512, 64)
-SHAPES = {
+SHAPES: dict[str, list[tuple[int, ...]]] = {
     "relu_multiply_add_16M": [(1 << 24,)] * 2,
     "squared_distance_16M": [(1 << 24,)] * 2,
     "gelu_1M": [(1 << 20,)],

@@ -18,7 +18,7 @@ from results import Record, quantile
 PEERS = Path(__file__).with_name("compile_peers.py")
 ENGINES = ("torch", "torch.compile", "jax.jit")
 
-# With these, glibc keeps large blocks and gives them huge pages, which spares the peers page faults.
+# With these, glibc keeps large blocks and gives them huge pages: the peers then have no faults.
 KEEP_MEMORY = (
     "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
 )

@@ -21,6 +21,25 @@ bool fusesAChain() {
     return nd::arrayEqual(z, nd::relu(x * y + x)) && fused.stats().kernelsRun == 1;
 }
 
+bool fitsALimit() {
+    const nd::NDArray weight = nd::ones({1 << 15}).setRequiresGrad();
+    const auto learn = [&](nd::ArrayList /*none*/) {
+        nd::NDArray h = weight;
+        for (int layer = 0; layer < 12; ++layer) {
+            h = nd::sin(nd::cumsum(h, 0));
+        }
+        nd::sum(h).backward();
+        return std::vector<nd::NDArray>{};
+    };
+
+    nd::WorkspaceConfiguration configuration = nd::WorkspaceConfiguration::planned();
+    configuration.memoryLimit = 1 << 20;
+    const nd::Replay frugal = nd::compile(learn, configuration);
+
+    frugal();
+    return frugal.stats().kernelsRepeated > 0;
+}
+
 bool learnsASine(nd::Device device) {
     nd::Generator random{1};
     nd::Graph graph;
@@ -58,7 +77,10 @@ bool learnsASine(nd::Device device) {
 
 int main() try {
     const bool hasGpu = nd::systemInfo().devices.back().available;
-    return fusesAChain() && learnsASine(hasGpu ? nd::Device::cuda() : nd::Device::cpu()) ? 0 : 1;
+    return fusesAChain() && fitsALimit() &&
+                   learnsASine(hasGpu ? nd::Device::cuda() : nd::Device::cpu())
+               ? 0
+               : 1;
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -46,7 +46,8 @@ namespace detail {
 
 ND_API NDArray copyIn(const void* values, std::size_t count, DType dtype, const Shape& shape,
                       Device device);
-ND_API void checkRowLength(std::size_t length, std::size_t first);
+ND_API void copyRowIn(const void* values, std::size_t length, const NDArray& matrix,
+                      std::size_t row);
 ND_API NDArray wrapMemory(const void* data, DType dtype, bool writable, const Shape& shape,
                           const Strides* strides, std::shared_ptr<const void> owner);
 
@@ -79,12 +80,9 @@ template <Element T>
 NDArray array(std::initializer_list<std::initializer_list<T>> rows, Device device = {}) {
     const std::size_t columns = rows.size() == 0 ? 0 : rows.begin()->size();
     const NDArray result = empty({rows.size(), columns}, dtypeOf<T>(), device);
-    T* next = result.data<T>();
+    std::size_t number = 0;
     for (const std::initializer_list<T>& row : rows) {
-        detail::checkRowLength(row.size(), columns);
-        for (const T value : row) {
-            *next++ = value;
-        }
+        detail::copyRowIn(row.begin(), row.size(), result, number++);
     }
     return result;
 }

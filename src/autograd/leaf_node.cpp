@@ -25,8 +25,8 @@ Ref LeafNode::create(const NDArray& array, Role role) {
     // to search.
     constexpr std::size_t mostViews = 256;
     const std::uint64_t identity = ArrayAccess::identity(array);
-    const bool hasRoom = identity == 0 || buffer.leaves().size() <
-                                              std::min<std::size_t>(buffer.references(), mostViews);
+    const bool hasRoom =
+        identity == 0 || buffer.leaves().size() < std::min<std::size_t>(buffer.owners(), mostViews);
     if (buffer.isShared() && hasRoom && !buffer.leaves().add(identity, leaf)) {
         fail<OutOfMemoryError>("setRequiresGrad: out of memory");
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -66,6 +67,28 @@ struct ChainCall {
 
     /// The longest row for a link that takes whole rows. Only the host has such links, or a total.
     static constexpr std::int64_t longestRow = 8192;
+
+    /// The host has so much room for the registers of a thread, and takes scratch if they need
+    /// more.
+    static constexpr std::size_t registerBytesOnStack = 52 << 10;
+
+    bool takesWholeRows() const { return std::ranges::any_of(links, &ChainLink::takesWholeRows); }
+
+    /// The size of an element in a register.
+    std::size_t widestItem() const {
+        std::size_t item = 1;
+        for (const ChainValue& value : values) {
+            item = std::max(item, value.array.isNumber ? 1 : itemSize(value.array.dtype));
+        }
+        return item;
+    }
+
+    /// For each thread of the host.
+    std::size_t scratchBytes() const {
+        const std::size_t row =
+            (static_cast<std::size_t>(shape.back()) * widestItem() + 63) / 64 * 64;
+        return takesWholeRows() && row * registers > registerBytesOnStack ? row * registers : 0;
+    }
 
     /// A GPU computes in float32 alone, so its values have that dtype or are bool.
     static constexpr bool suitsGpu(DType dtype) {

@@ -17,6 +17,9 @@ constexpr double workThatRepaysCompiling = 1 << 19;
 constexpr int callsInVainAllowed = 8;
 constexpr int mostDoublings = 9;
 
+/// Of arrays that have their bytes already, and that only waiting kernels still need.
+constexpr std::size_t mostBytesKeptAlive = 4 << 20;
+
 }  // namespace
 
 Compiler::Compiler() {
@@ -47,6 +50,9 @@ void Compiler::run(const Job& job, const std::function<void()>& body) {
     }
     const Assigned running{job_, &job};
     const Scope scope{*this, job.device.value_or(likelyDevice_)};
+    // Only a plan uses the bytes of a temporary again, as an inner scope would have.
+    const bool isPlanned = job.workspace.configuration().policyLearning == LearningPolicy::Planned;
+    setLimits({isPlanned ? nullptr : &job.workspace, std::min(mostBytesKeptAlive, room() / 16)});
     tally_ = {};
     obstacle_ = nullptr;
     try {
@@ -80,7 +86,10 @@ std::size_t Compiler::room() const {
 
 KernelProgram& Compiler::programFor(const Recorded& recorded, std::span<const Word> key,
                                     bool isOwnThread) {
-    const std::size_t bytes = isOwnThread ? room() : SIZE_MAX;
+    std::size_t bytes = isOwnThread ? room() : SIZE_MAX;
+    if (bytes != SIZE_MAX) {
+        bytes -= std::min(runner_.mostScratch(), bytes / 2);
+    }
     KernelProgram* program = cache_.find(key, recorded.numbers, bytes);
     const bool isNew = program == nullptr;
     if (isNew) {

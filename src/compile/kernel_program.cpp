@@ -1,6 +1,7 @@
 #include "compile/kernel_program.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "compile/passes/passes.hpp"
 
@@ -12,26 +13,54 @@ std::size_t withMargin(std::size_t room) noexcept {
     return room - room / 16;
 }
 
+/// A listing after the passes.
+struct Candidate {
+    /// With a room, it repeats commands to fit that.
+    Candidate(const Recorded& recorded, std::size_t mostLinks, std::optional<std::size_t> room)
+        : listing(recorded) {
+        dropDeadCommands(listing);
+        dropRepeatedCommands(listing);
+        computeInPlaceOfCopies(listing);
+        Handovers handovers = fuseSweeps(listing, mostLinks);
+        cutAttentionIntoStrips(listing);
+        // A result that has been written over cannot be the source of a repeat.
+        std::erase_if(handovers, [&](const auto& pair) {
+            return room ||
+                   listing.slots[pair.first].capacity != listing.slots[pair.second].capacity;
+        });
+        listing.rename(handovers);
+        timetable = makeTimetable(listing, room.value_or(SIZE_MAX));
+    }
+
+    Listing listing;
+    Timetable timetable;
+};
+
+/// The fastest that fits, or else the smallest. A chain has all its results at once, and so may
+/// need more room than its links would one by one.
+std::unique_ptr<Candidate> bestCandidate(const Recorded& recorded, std::size_t room) {
+    std::unique_ptr<Candidate> best;
+    for (const std::size_t mostLinks : {ChainCall::mostLinks, std::size_t{1}}) {
+        for (const bool repeats : {false, true}) {
+            auto next = std::make_unique<Candidate>(recorded, mostLinks,
+                                                    repeats ? std::optional{room} : std::nullopt);
+            if (next->timetable.peak <= room) {
+                return next;
+            }
+            if (best == nullptr || next->timetable.peak < best->timetable.peak) {
+                best = std::move(next);
+            }
+        }
+    }
+    return best;
+}
+
 }  // namespace
 
 KernelProgram::KernelProgram(const Recorded& recorded, std::size_t room) : room_(room) {
-    Listing listing{recorded};
-    dropDeadCommands(listing);
-    dropRepeatedCommands(listing);
-    computeInPlaceOfCopies(listing);
-    Handovers handovers = fuseSweeps(listing);
-    cutAttentionIntoStrips(listing);
-    std::erase_if(handovers, [&](const auto& pair) {
-        return listing.slots[pair.first].capacity != listing.slots[pair.second].capacity;
-    });
-    // A result that has been written over cannot be the source of a repeat.
-    if (room != SIZE_MAX) {
-        timetable = makeTimetable(listing, withMargin(room));
-    }
-    if (timetable.repeats == 0) {
-        listing.rename(handovers);
-        timetable = makeTimetable(listing, SIZE_MAX);
-    }
+    const std::unique_ptr<Candidate> best = bestCandidate(recorded, withMargin(room));
+    Listing& listing = best->listing;
+    timetable = std::move(best->timetable);
     slots = listing.slots;
     equalNumbers_ = std::move(listing.equalNumbers);
     for (Listing::Command& command : listing.commands) {

@@ -68,13 +68,14 @@ void KernelRunner::placeSlot(SlotId number) {
 }
 
 // An array with an owner stays held, so that no other thread gets ahead of kernels that are held
-// back. Nor may bytes go back to the system before those.
+// back. Nor may bytes go back to the system, or to another thread's workspace, before those.
 void KernelRunner::dropSlot(SlotId number, bool isHoldingBack) noexcept {
     Backlog::Slot& slot = job_->slots[number];
     if (slot.isLazy) {
         temporaries_[number] = {};
     } else if (slot.buffer != nullptr && slot.buffer->owners() == 0 &&
-               (!isHoldingBack || slot.buffer->isInDeviceBlock())) {
+               (!isHoldingBack ||
+                (slot.buffer->isInDeviceBlock() && slot.buffer->workspace() == job_->workspace))) {
         Backlog::release(slot);
     }
 }
@@ -97,6 +98,7 @@ std::byte* KernelRunner::take(std::size_t bytes) {
         }
         return std::bit_cast<std::byte*>(*nextPlaced_++);
     }
+    mostScratch_ = std::max(mostScratch_, bytes + defaultAlignment);
     if (job_->device != Device::cpu()) {
         known.push_back(bytes);
     }

@@ -34,6 +34,9 @@ public:
     /// After a failure, the actions whose kernels have not run.
     std::span<const Timetable::Action> undone() const noexcept { return undone_; }
 
+    /// The most that a kernel has asked for at once.
+    std::size_t mostScratch() const noexcept { return mostScratch_; }
+
     /// Why CUDA would not make a graph.
     const char* refusal() const noexcept { return refusal_; }
 
@@ -76,6 +79,7 @@ private:
     std::vector<std::byte*> addresses_;
     std::vector<Ref> temporaries_;
     std::vector<Ref> scratch_;
+    std::size_t mostScratch_ = 0;
     CommandRoom room_;
 
     std::vector<Word> conditions_;      // of a graph; they end with what `placeAhead` has placed

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <ranges>
 
+#include <nd/threads.hpp>
+
 #include "compile/command_reader.hpp"
 
 namespace nd::detail {
@@ -156,6 +158,9 @@ Listing::Command Listing::parseAt(Word* start) {
             parsed.sweep = sweepOf(command);
             if constexpr (ProductCommand<C>) {
                 parsed.terms = command.terms();
+            } else if constexpr (std::is_same_v<C, command::Chain>) {
+                parsed.scratch =
+                    command.call.scratchBytes() * static_cast<std::size_t>(numThreads());
             }
         });
     parsed.words = {start, static_cast<std::size_t>(end - start)};

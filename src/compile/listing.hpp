@@ -83,8 +83,9 @@ struct Listing {
         std::vector<Word*> numbers{};
         std::vector<std::size_t> tunables{};  ///< indices of numbers
         std::vector<const char*> ops{};
-        std::size_t origin = 0;  ///< the number of the first recorded command in it
-        double terms = 0;        ///< the multiply-adds of a product
+        std::size_t origin = 0;   ///< the number of the first recorded command in it
+        double terms = 0;         ///< the multiply-adds of a product
+        std::size_t scratch = 0;  ///< as far as it is known
         std::optional<Sweep> sweep{};
     };
 

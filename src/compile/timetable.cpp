@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 namespace nd::detail {
 namespace {
@@ -33,6 +34,7 @@ public:
     Timetable finish() && {
         for (; now_ < listing_.commands.size(); ++now_) {
             run(now_, ActionKind::Run);
+            dropRecalled();
         }
         for (SlotId slot = 0; slot < states_.size(); ++slot) {
             if (listing_.slots[slot].isLazy && listing_.slots[slot].isKept &&
@@ -97,6 +99,9 @@ private:
                 place(use.slot());
             }
         }
+        const std::size_t scratch = listing_.commands[number].scratch;
+        makeRoom(scratch);
+        timetable_.peak = std::max(timetable_.peak, used_ + scratch);
         add(kind, number);
         timetable_.repeats += kind == ActionKind::Repeat ? 1 : 0;
         for (const Listing::Use& use : uses) {
@@ -106,11 +111,22 @@ private:
             }
             if (--state.pins == 0 && state.usesAhead.empty() &&
                 listing_.slots[use.slot()].isTemporary()) {
-                drop(use.slot());
+                kind == ActionKind::Run ? drop(use.slot()) : recalled_.push_back(use.slot());
             }
         }
     }
 
+    /// What was dead and has been computed again stays for the command at hand, whose other inputs
+    /// may follow from it too.
+    void dropRecalled() {
+        for (const SlotId slot : std::exchange(recalled_, {})) {
+            if (states_[slot].isPlaced) {
+                drop(slot);
+            }
+        }
+    }
+
+    // Once it drops no more, no command runs twice for another.
     void makeRoom(std::size_t bytes) {
         while (used_ + bytes > room_ &&
                timetable_.repeats < mostRunsEach * listing_.commands.size()) {
@@ -133,6 +149,9 @@ private:
     double lossOfDropping(SlotId slot) {
         if (states_[slot].pins > 0) {
             return impossible;
+        }
+        if (states_[slot].usesAhead.empty()) {
+            return 0;
         }
         const std::size_t due = states_[slot].usesAhead.back();
         ++question_;
@@ -198,6 +217,7 @@ private:
     std::vector<Listing::Life> lives_;
     std::vector<State> states_;
     std::vector<SlotId> placed_;  // the temporaries
+    std::vector<SlotId> recalled_;
     std::size_t room_;
     std::size_t used_ = 0;
     std::size_t now_ = 0;

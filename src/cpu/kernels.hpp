@@ -31,6 +31,9 @@ void attend(const AttentionCall& call, Scratch& scratch);
 void random(const RandomCall& call);
 void adam(const AdamCall& call);
 
+/// `softmax` for some lanes of an array, with the bits that they would get in the whole.
+void softmaxOfPart(SoftmaxKind kind, Lanes lanes, std::int64_t allOuter, Compact in, void* out);
+
 /// Fills in `blasKernel` and `largeMatmul`.
 void describeMatmul(SystemInfo& info);
 

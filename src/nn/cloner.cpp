@@ -24,7 +24,7 @@ using HandleCounts = std::map<std::string, long>;
 
 void countHandles(const Layer& layer, const std::string& prefix, HandleCounts& counts) {
     for (const auto& [name, parameter] : layer.parameters()) {
-        counts[prefix + name] = bufferOf(cloning, parameter).references();
+        counts[prefix + name] = bufferOf(cloning, parameter).owners();
     }
     for (const auto& [name, sublayer] : LayerAccess::sublayers(layer)) {
         counts[prefix + name] = sublayer.use_count();

@@ -6,10 +6,11 @@
 
 namespace nd::detail {
 
-GraphWorkspaces::GraphWorkspaces(std::optional<WorkspaceConfiguration> configuration)
+GraphWorkspaces::GraphWorkspaces(std::optional<WorkspaceConfiguration> configuration,
+                                 const std::string& kind)
     : configuration_(std::move(configuration)) {
     static std::atomic<std::uint64_t> graphs{0};
-    id_ = "graph#" + std::to_string(++graphs);
+    id_ = kind + '#' + std::to_string(++graphs);
     for (const ArrayType type : {ArrayType::Input, ArrayType::Activations, ArrayType::FfWorkingMem,
                                  ArrayType::RnnFfLoopWorkingMem, ArrayType::FfCache}) {
         if (configuration_) {

@@ -16,7 +16,8 @@ class WorkspaceCore;
 class GraphWorkspaces {
 public:
     /// With no configuration, inference is scoped out.
-    explicit GraphWorkspaces(std::optional<WorkspaceConfiguration> configuration);
+    explicit GraphWorkspaces(std::optional<WorkspaceConfiguration> configuration,
+                             const std::string& kind = "graph");
 
     /// Destroys the workspaces that their threads have not.
     ~GraphWorkspaces();

@@ -14,10 +14,24 @@ namespace nd {
 
 using namespace detail;
 
+namespace {
+
+/// Without `compile`, an array that the function keeps would outlast the call too.
+WorkspaceConfiguration lettingArraysOut(WorkspaceConfiguration configuration) {
+    if (configuration.policyReset != ResetPolicy::EndOfBufferReached) {
+        configuration.policyEscape = EscapePolicy::Detach;
+    }
+    return configuration;
+}
+
+}  // namespace
+
 struct [[gnu::visibility("hidden")]] Replay::State {
     State(const char* op, std::optional<Device> where, Function body,
           WorkspaceConfiguration configuration)
-        : device(where), function(std::move(body)), workspaces(std::move(configuration)) {
+        : device(where),
+          function(std::move(body)),
+          workspaces(lettingArraysOut(std::move(configuration)), "compile") {
         if (!function) {
             fail("{}: the function is empty", op);
         }

@@ -158,11 +158,16 @@ NDArray detail::copyIn(const void* values, std::size_t count, DType dtype, const
     return result;
 }
 
-void detail::checkRowLength(std::size_t length, std::size_t first) {
+void detail::copyRowIn(const void* values, std::size_t length, const NDArray& matrix,
+                       std::size_t row) {
+    const auto first = static_cast<std::size_t>(matrix.shape()[1]);
     if (length != first) {
         fail("array: the rows must be of one length, but there are rows of {} and of {}", first,
              length);
     }
+    const std::size_t bytes = length * itemSize(matrix.dtype());
+    std::copy_n(static_cast<const std::byte*>(values), bytes,
+                hostData("array", matrix, Access::Write) + row * bytes);
 }
 
 }  // namespace nd

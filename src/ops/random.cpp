@@ -18,8 +18,9 @@ namespace nd {
 using namespace detail;
 
 struct detail::GeneratorAccess {
-    /// The backlog takes it back if the kernel that it is for does not run after all.
-    static void skip(Generator& generator, std::uint64_t count, Backlog* backlog) {
+    /// A backlog takes it back if it fails before it has got this far.
+    static void skip(Generator& generator, std::uint64_t count) {
+        Backlog* const backlog = Backlog::active();
         if (backlog != nullptr && generator.lifeline_ == nullptr) {
             generator.lifeline_ = std::make_shared<char>();
         }
@@ -43,8 +44,7 @@ void draw(Generator& generator, const Backend& backend, RandomCall call) {
     call.key = part.seed;
     call.counter = part.position;
     backend.random(call);
-    GeneratorAccess::skip(generator, isRepeated ? 0 : static_cast<std::uint64_t>(call.count),
-                          &backend == Backlog::active() ? Backlog::active() : nullptr);
+    GeneratorAccess::skip(generator, isRepeated ? 0 : static_cast<std::uint64_t>(call.count));
 }
 
 void drawInto(const char* op, Generator& generator, const NDArray& target, RandomCall call) {

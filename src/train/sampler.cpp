@@ -97,7 +97,8 @@ NDArray Sampler::batch(Index step) const {
     const std::int64_t rank = options_.rank;
     const auto shareOf = [&](std::int64_t count) { return (count - rank + world - 1) / world; };
     NDArray batch = empty({shareOf(globalBatchSize(step))}, DType::Int64);
-    auto* const examples = batch.data<std::int64_t>();
+    auto* const examples =
+        reinterpret_cast<std::int64_t*>(hostData("Sampler", batch, Access::Overwrite));
     if (options_.sampling == Sampling::ClassBalanced) {
         drawBalanced(step, examples);
         return batch;

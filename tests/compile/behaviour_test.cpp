@@ -62,6 +62,18 @@ TEST(Compile, ARecurrentLayerSeesEachCallsInputs) {
     }
 }
 
+TEST(Compile, AHandleThatItRebindsKeepsItsArrayAfterTheCall) {
+    NDArray state = ones({2}, device());
+    const Replay step = compile([&](ArrayList given) {
+        state = state * 2 + given[0];
+        return Results{};
+    });
+    for (int call = 0; call < 5; ++call) {
+        step({ones({2}, device())});
+    }
+    EXPECT_VALUES(state, 63, 63);
+}
+
 TEST(Compile, SlicesOfOneArrayShareAProgram) {
     const NDArray data = astype(arange(40, device()), DType::Float32);
     const Replay total = compile([](ArrayList given) { return Results{sum(given[0] * 2)}; });
@@ -99,7 +111,8 @@ TEST(Compile, ArraysFromTheHostAndIndicesThatAreThereNeedNoFlush) {
     const NDArray table = normals({5, 4});
     kernelsOf(
         [&](ArrayList given) {
-            const NDArray rows = take(exp(table), array({4, 0}), 0) + arange(4, device());
+            const NDArray rows = take(exp(table), array({4, 0}), 0) +
+                                 arange(4, device()) * array({{1}, {2}}, device());
             return Results{crossEntropy(rows, given[0])};
         },
         {array({1, 3}, device())});
@@ -236,10 +249,12 @@ TEST(Compile, RunsGraphsAndRealTimeModelsWithinIt) {
     Generator random{1};
     Graph graph;
     graph.addInput("x").addLayer("y", Dense{4, 4, random});
+    const NoGrad noGrad;
     const Replay::Function function = [&](ArrayList given) {
         RealtimeGraph realtime{graph, {given[0] * 2}};
         const NDArray y = empty({2, 4});
-        const NDArray x = graph.feedForward(given[0] + 1) * 2;
+        const NDArray x =
+            graph.feedForward(given[0] + 1, true) * graph.clone().feedForward(given[0]);
         EXPECT_EQ(realtime.run(std::array{RealtimeInput{x}}, std::array{RealtimeOutput{y}}),
                   RunStatus::Ok);
         return Results{y + 1};

@@ -107,6 +107,88 @@ TEST(CompileUnderALimit, ATrainerKeepsToThatOfItsWorkspaceAndLearnsTheSame) {
     EXPECT_TRUE(areIdentical(weights[1], weights[0]));
 }
 
+TEST(CompileUnderALimit, AResultWithManyPathsBehindItIsPlannedQuickly) {
+    const NDArray w = normals({8, 8}) / 4;
+    const Replay::Function function = [&](ArrayList given) {
+        NDArray h = given[0];
+        for (int layer = 0; layer < 22; ++layer) {
+            h = tanh(matmul(h, w)) * sin(matmul(h, transpose(w))) + matmul(h, flip(w));
+        }
+        return Results{sum(cumsum(concatenate({given[0], given[0], given[0]}, 0), 0)) + sum(h)};
+    };
+    const NDArray x = normals({512, 8});
+    const Results expected = function({x});
+    const Replay compiled = compile(function, limitedTo(x.size() * sizeof(float) * 29 / 4));
+    EXPECT_TRUE(areIdentical(compiled({x}), expected));
+}
+
+TEST(CompileUnderALimit, IsNotFusedWhereAChainWouldNeedMoreRoom) {
+    const auto normalize = [](ArrayList in) {
+        const NDArray centred = in[0] - mean(in[0], -1, KeepDims::Yes);
+        return Results{sum(centred / sqrt(mean(centred * centred, -1, KeepDims::Yes)) * in[0])};
+    };
+    const NDArray x = normals({8192});
+    EXPECT_TRUE(areIdentical(compile(normalize, limitedTo(70'000))({x}), normalize({x})));
+}
+
+TEST(CompileUnderALimit, ArraysFromTheHostDoNotPileUp) {
+    const std::vector<float> values(4096, 1);
+    const NDArray total = zeros({4096}, device());
+    compile(
+        [&](ArrayList) {
+            for (int i = 0; i < 100; ++i) {
+                total += array(values, device());
+            }
+            return Results{};
+        },
+        limitedTo(256 << 10))();
+    EXPECT_VALUES(total[0], 100);
+}
+
+TEST(CompileUnderALimit, InnerScopesBoundTheMemoryOfAWorkspaceWithoutAPlan) {
+    const NDArray total = zeros({64, 64}, device());
+    const Replay function = compile(
+        [&](ArrayList given) {
+            for (int i = 0; i < 50; ++i) {
+                const WorkspaceScope inner{"inner"};
+                total += matmul(given[0] + i, given[0]);
+            }
+            return Results{};
+        },
+        WorkspaceConfiguration{});
+    function({ones({64, 64}, device())});
+    EXPECT_VALUES(total(0, 0), 64 * 50 * 51 / 2.0);
+    EXPECT_LT(function.workspace().stats().capacity, 100'000U);
+}
+
+TEST(CompileUnderALimit, NoLaterWriteGetsAheadOfAnOpThatFails) {
+    const NDArray count = zeros({}, device());
+    const NDArray state = zeros({16, 16}, device());
+    Generator generator{1};
+    const auto failingAt = [&](const std::function<void(const NDArray&)>& work) {
+        const Replay function = compile(
+            [&](ArrayList given) {
+                work(given[0]);
+                return Results{};
+            },
+            limitedTo(16 << 10));
+        EXPECT_THROW(function({ones({8192}, device())}), WorkspaceFullError);
+    };
+    NDArray kept;
+    failingAt([&](const NDArray& large) {
+        kept = large * 2;
+        count += 1;
+        generator.split();
+    });
+    failingAt([&](const NDArray& large) {
+        const NDArray product = matmul(state + 1, state + 2);
+        kept = cumsum(large, 0);
+        state.assign(product);
+    });
+    EXPECT_VALUES(count + sum(state), 0);
+    EXPECT_EQ(generator.position(), 0U);
+}
+
 TEST(CompileUnderALimit, WhatCannotFitFailsAsFarAsEagerCodeWouldHaveGot) {
     const NDArray before = zeros({}, device());
     const NDArray after = zeros({}, device());

@@ -64,7 +64,8 @@ TEST(Passes, ReductionsOfRowsAndSoftmaxJoinAChainOnTheHost) {
         const NDArray normal = centred / sqrt(variance + 1e-5) * in[1];
         return Results{max(softmax(normal, -1) * 2, -1), variance};
     };
-    for (const Shape& shape : {Shape{203, 1100}, Shape{3, 50, 17}, Shape{8000}, Shape{4, 5}}) {
+    for (const Shape& shape : {Shape{203, 1100}, Shape{3, 50, 17}, Shape{8000}, Shape{4, 5},
+                               Shape{129, 16}, Shape{1025, 32}}) {
         EXPECT_EQ(
             kernelsOf(function, {Generator{1}.normal(shape), Generator{2}.normal({shape[-1]})}), 1U)
             << shape;

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <thread>
 
+#include <nd/train.hpp>
+
 #include "compile/compile_test.hpp"
 
 namespace nd::test {
@@ -50,6 +52,25 @@ TEST(CompileAndThreads, ThreadsShareOneFunctionAGradientAndALockedTotal) {
     }
     EXPECT_VALUES(total, 24 * calls);
     EXPECT_VALUES(weight.grad(), 6 * calls, 6 * calls, 6 * calls, 6 * calls);
+}
+
+TEST(CompileAndThreads, TakesBatchesFromAPrefetcherThatEndsWithinIt) {
+    const Replay function = compile([](ArrayList) {
+        train::Prefetcher batches{[](std::int64_t number, Device to, train::Batch& made) {
+                                      made.push_back(full({64}, static_cast<float>(number), to));
+                                  },
+                                  {.workers = 1, .devices = {device()}}};
+        NDArray total = zeros({64}, device());
+        for (int i = 0; i < 8; ++i) {
+            train::Batch batch;
+            batches.next(batch);
+            total = total + batch[0];
+        }
+        return Results{total[0]};
+    });
+    for (int call = 0; call < 4; ++call) {
+        EXPECT_VALUES(function()[0], 28);
+    }
 }
 
 }  // namespace

@@ -173,9 +173,9 @@ bool ChainBuilder::tryAdd(std::size_t number) {
     fit(sweep.result, true);
     const bool keepsRowsWhole = space.steps.size() == 1 || space.steps[1] >= space.rowLength;
     fits = fits && keepsRowsWhole && isWorthIt(space);
-    if (!isEmpty() && !(fits && takesMore_ && links_.size() < ChainCall::mostLinks &&
-                        values_.size() + sweep.inputs.size() < ChainCall::mostValues &&
-                        arraysWith(sweep, number) <= ChainCall::mostArrays)) {
+    if (!isEmpty() &&
+        !(fits && takesMore_ && values_.size() + sweep.inputs.size() < ChainCall::mostValues &&
+          arraysWith(sweep, number) <= ChainCall::mostArrays)) {
         return false;
     }
     takesMore_ = fits;
@@ -312,8 +312,9 @@ Listing::Command ChainBuilder::finish(Handovers& handovers) {
     return command;
 }
 
-Handovers fuseSweeps(Listing& listing) {
-    // A sweep on this share of a chain's positions, such as one on a number, may overtake it.
+Handovers fuseSweeps(Listing& listing, std::size_t mostLinks) {
+    // A sweep on this share of a chain's positions, such as one on a number, may overtake it. It
+    // must make a new array, or it would leave its mark though the chain has failed.
     constexpr std::int64_t smallShare = 4;
     const std::vector<Listing::Life> lives = listing.lives();
     ChainBuilder chain{listing, lives};
@@ -321,12 +322,12 @@ Handovers fuseSweeps(Listing& listing) {
     std::vector<Listing::Command> fused;
     for (std::size_t number = 0; number < listing.commands.size(); ++number) {
         Listing::Command& command = listing.commands[number];
-        if (command.sweep && chain.tryAdd(number)) {
+        if (command.sweep && chain.size() < mostLinks && chain.tryAdd(number)) {
             continue;
         }
-        const bool overtakes = command.sweep &&
-                               command.sweep->count * smallShare <= chain.count() &&
-                               chain.isIndependentOf(command);
+        const bool overtakes =
+            command.sweep && command.sweep->count * smallShare <= chain.count() &&
+            listing.slots[command.sweep->result.slot()].isLazy && chain.isIndependentOf(command);
         if (!overtakes && !chain.isEmpty()) {
             fused.push_back(chain.finish(handovers));
         }

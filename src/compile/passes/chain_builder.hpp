@@ -18,6 +18,7 @@ public:
         : listing_(listing), lives_(lives) {}
 
     bool isEmpty() const noexcept { return members_.empty(); }
+    std::size_t size() const noexcept { return members_.size(); }
     std::int64_t count() const noexcept { return space_.count; }
 
     /// Adds a command that has a sweep, unless it does not fit. An empty chain takes any.

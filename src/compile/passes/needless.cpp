@@ -185,16 +185,14 @@ void computeInPlaceOfCopies(Listing& listing) {
             const SlotId from = command.sweep->inputs[0].slot();
             const SlotId to = command.sweep->result.slot();
             const SlotFacts& source = listing.slots[from];
-            // If the program fails, an older array must not be left half computed.
+            // If the program fails, an older array must not have changed too early.
             if (source.isTemporary() && lives[from].last == number &&
                 command.sweep->covers(command.sweep->inputs[0], source) &&
                 source.capacity <= listing.slots[to].capacity &&
                 idleFrom[to] <= lives[from].first &&
-                (listing.slots[to].isLazy || lives[from].writers.size() == 1)) {
+                (listing.slots[to].isLazy || lives[from].first + 1 == number)) {
                 renamed.emplace_back(from, to);
                 lives[to].first = std::min(lives[to].first, lives[from].first);
-                lives[to].writers.insert(lives[to].writers.begin(), lives[from].writers.begin(),
-                                         lives[from].writers.end());
                 command.words = {};
             }
         }

@@ -22,8 +22,8 @@ void computeInPlaceOfCopies(Listing& listing);
 /// Pairs of slots. The second may take the bytes of the first, in the command in which that dies.
 using Handovers = std::vector<std::pair<SlotId, SlotId>>;
 
-/// Joins neighbouring sweeps into chains.
-Handovers fuseSweeps(Listing& listing);
+/// Joins neighbouring sweeps into chains of up to so many links.
+Handovers fuseSweeps(Listing& listing, std::size_t mostLinks);
 
 /// On the host, runs attention that was written out by hand on a few heads at a time.
 void cutAttentionIntoStrips(Listing& listing);

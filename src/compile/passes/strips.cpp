@@ -164,10 +164,10 @@ private:
                        : !value.isResult;
         };
         const ChainCall& call = chain_->call;
-        const bool takesRows = std::ranges::any_of(call.links, &ChainLink::takesWholeRows);
+
         return call.total.out == nullptr &&
                command::product(call.shape) == static_cast<double>(count) &&
-               (!takesRows || ofHead % call.shape.back() == 0) &&
+               (!call.takesWholeRows() || ofHead % call.shape.back() == 0) &&
                std::ranges::all_of(call.values, suits);
     }
 

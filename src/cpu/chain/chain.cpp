@@ -20,11 +20,10 @@ namespace {
 constexpr std::int64_t tileBytes = 4096;
 constexpr std::int64_t rowsTileBytes = 8192;
 
-/// Registers are on the stack, unless whole rows make them larger than this.
-constexpr std::size_t registerBytesOnStack = ChainCall::mostRegisters * tileBytes;
+static_assert(ChainCall::mostRegisters * tileBytes <= ChainCall::registerBytesOnStack);
 
 struct alignas(64) StackRegisters {
-    std::array<std::byte, registerBytesOnStack> bytes;
+    std::array<std::byte, ChainCall::registerBytesOnStack> bytes;
 };
 
 /// For the reduction of rows that fit a tile, which asks for none.
@@ -38,12 +37,12 @@ class TiledChain final : public TermSource {
 public:
     explicit TiledChain(const ChainCall& call)
         : call_(call), rank_(call.shape.size()), whole_{call.shape[rank_ - 2], call.shape.back()} {
-        std::int64_t item = 1;
-        for (const ChainValue& value : call.values) {
-            item = std::max(item, value.array.isNumber ? 1 : bytesOf(value.array.dtype));
-        }
-        const bool takesRows = std::ranges::any_of(call.links, &ChainLink::takesWholeRows);
-        const std::int64_t elements = (takesRows ? rowsTileBytes : tileBytes) / item;
+        const auto item = static_cast<std::int64_t>(call.widestItem());
+        const bool takesRows = call.takesWholeRows();
+        const auto onStack = static_cast<std::int64_t>(
+            ChainCall::registerBytesOnStack / std::max<std::size_t>(call.registers, 1) / 64 * 64);
+        const std::int64_t elements =
+            (takesRows ? std::min(rowsTileBytes, onStack) : tileBytes) / item;
         tile_.columns = takesRows ? whole_.columns : std::min(whole_.columns, elements);
         tile_.rows = std::clamp<std::int64_t>(elements / tile_.columns, 1, whole_.rows);
         unit_ = takesRows || tile_.rows > 1 ? whole_.columns : elements;
@@ -71,9 +70,6 @@ public:
     std::int64_t unit() const { return unit_; }
     std::int64_t threads() const {
         return static_cast<std::int64_t>(static_cast<double>(count_) * cost_);
-    }
-    std::size_t bytesOfRegisters() const {
-        return static_cast<std::size_t>(registerBytes_) * call_.registers;
     }
 
     /// Any terms of the total go to `terms`.
@@ -296,7 +292,8 @@ private:
         const Lanes lanes{size.rows, size.columns};
         const Compact in{planes[link.inputs[0]].data, call_.values[link.inputs[0]].array.dtype};
         if (link.kind == ChainLink::Kind::Softmax) {
-            softmax(link.softmax, lanes, in, planes[link.result].data);
+            softmaxOfPart(link.softmax, lanes, count_ / whole_.columns, in,
+                          planes[link.result].data);
         } else {
             NoScratch scratch;
             reduce(link.reducer, link.compute, lanes, in, planes[link.result].data, scratch);
@@ -344,8 +341,8 @@ void chain(const ChainCall& call, Scratch& scratch) {
     }
     const std::int64_t units = partsOf(tiled.count(), tiled.unit());
     const Team team{std::min(tiled.threads(), units)};
-    const std::size_t bytes = tiled.bytesOfRegisters();
-    const bool fitsStack = bytes <= registerBytesOnStack;
+    const std::size_t bytes = call.scratchBytes();
+    const bool fitsStack = bytes == 0;
     std::byte* const shared =
         fitsStack ? nullptr : scratch.take(bytes * static_cast<std::size_t>(team.size()));
     if (!fitsStack && shared == nullptr) {

@@ -230,7 +230,7 @@ private:
 };
 
 template <class T, SoftmaxKind kind>
-void run(Lanes lanes, void* inData, void* outData) {
+void run(Lanes lanes, std::int64_t allOuter, void* inData, void* outData) {
     using Kernels = Softmax<T, kind>;
     T* in = static_cast<T*>(inData);
     T* out = static_cast<T*>(outData);
@@ -239,7 +239,7 @@ void run(Lanes lanes, void* inData, void* outData) {
     const std::int64_t strips = (inner + stripColumns - 1) / stripColumns;
     const std::int64_t grain = softmaxGrain / (length * std::min(inner, stripColumns)) + 1;
     parallelFor(lanes.outer * strips, grain, [&](std::int64_t begin, std::int64_t end) {
-        if (inner == 1 && length <= longestShortRow && lanes.outer > 2) {
+        if (inner == 1 && length <= longestShortRow && allOuter > 2) {
             Kernels::shortRows(in + begin * length, out + begin * length, length, end - begin);
         } else if (inner == 1) {
             for (std::int64_t i = begin; i < end; ++i) {
@@ -256,12 +256,12 @@ void run(Lanes lanes, void* inData, void* outData) {
     });
 }
 
-void softmaxOnTarget(SoftmaxKind kind, Lanes lanes, Compact in, void* out) {
+void softmaxOnTarget(SoftmaxKind kind, Lanes lanes, std::int64_t allOuter, Compact in, void* out) {
     using enum SoftmaxKind;
     if (in.dtype == DType::Float32) {
-        (kind == Log ? run<float, Log> : run<float, Plain>)(lanes, in.data, out);
+        (kind == Log ? run<float, Log> : run<float, Plain>)(lanes, allOuter, in.data, out);
     } else {
-        (kind == Log ? run<double, Log> : run<double, Plain>)(lanes, in.data, out);
+        (kind == Log ? run<double, Log> : run<double, Plain>)(lanes, allOuter, in.data, out);
     }
 }
 
@@ -275,8 +275,12 @@ namespace nd::detail::cpu {
 HWY_EXPORT(softmaxOnTarget);
 
 void softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) {
+    softmaxOfPart(kind, lanes, lanes.outer, in, out);
+}
+
+void softmaxOfPart(SoftmaxKind kind, Lanes lanes, std::int64_t allOuter, Compact in, void* out) {
     if (lanes.outer > 0 && lanes.length > 0 && lanes.inner > 0) {
-        HWY_DYNAMIC_DISPATCH(softmaxOnTarget)(kind, lanes, in, out);
+        HWY_DYNAMIC_DISPATCH(softmaxOnTarget)(kind, lanes, allOuter, in, out);
     }
 }
 

@@ -1,8 +1,11 @@
 #include "workspace/backlog/backlog.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <mutex>
 #include <ranges>
+#include <thread>
 
 #include "core/fail.hpp"
 #include "workspace/buffers/buffer.hpp"
@@ -70,7 +73,21 @@ Backlog::Scope::~Scope() {
 Backlog::Backlog() = default;
 Backlog::~Backlog() = default;
 
+// A child of fork would wait for ever for a flush that was under way.
+void Backlog::prepareForFork() {
+    const auto lockAll = [] {
+        Backlogs::get().mutex.lock();
+        std::ranges::for_each(Backlogs::get().all, [](Backlog* one) { one->lock_.lock(); });
+    };
+    const auto unlockAll = [] {
+        std::ranges::for_each(Backlogs::get().all, [](Backlog* one) { one->lock_.unlock(); });
+        Backlogs::get().mutex.unlock();
+    };
+    [[maybe_unused]] static const int registered = pthread_atfork(lockAll, unlockAll, unlockAll);
+}
+
 void Backlog::enlist() {
+    prepareForFork();
     const std::scoped_lock lock{Backlogs::get().mutex};
     Backlogs::get().all.push_back(this);
 }
@@ -146,6 +163,9 @@ Backlog::Reference Backlog::Entry::referToOlder(const void* address, bool writes
     slot.isWritten |= writes;
     const std::uint64_t weight = Record::holdWeight + (slot.isWritten ? Record::writerWeight : 0);
     if (weight != slot.weight) {
+        if (slot.weight == 0 && backlog_.keepsTooMuchAlive(*slot.buffer)) [[unlikely]] {
+            urgency_ = "it has dropped many arrays that waiting ops need";
+        }
         slot.buffer->hold(weight - slot.weight, slot.weight == 0);
         slot.weight = known.weight = weight;
     }
@@ -153,6 +173,22 @@ Backlog::Reference Backlog::Entry::referToOlder(const void* address, bool writes
         urgency_ = reason;
     }
     return {known.slot, offset - slot.base};
+}
+
+/// As arrays that the host fills in a loop would be. It counts them only now and then.
+bool Backlog::keepsTooMuchAlive(const Buffer& added) noexcept {
+    bytesSinceCount_ += added.size();
+    if (bytesSinceCount_ < std::max(limits_.bytesKeptAlive, sizeof(Slot) * slots_.size())) {
+        return false;
+    }
+    bytesSinceCount_ = 0;
+    std::size_t bytes = 0;
+    for (const Slot& slot : slots_) {
+        if (!slot.isLazy && slot.buffer != nullptr && slot.buffer->owners() == 0) {
+            bytes += slot.buffer->size();
+        }
+    }
+    return bytes > limits_.bytesKeptAlive;
 }
 
 void Backlog::Entry::flush() {
@@ -194,21 +230,39 @@ void Backlog::clearOwnWayTo(Buffer& buffer, Access access) {
     }
 }
 
-void Backlog::flushOthers(const Buffer& buffer, Access access, const Backlog* except) {
-    const std::scoped_lock listLock{Backlogs::get().mutex};
-    for (Backlog* const other : Backlogs::get().all) {
-        if (other == except) {
-            continue;
+std::uint64_t Backlog::holdsOfOthers(const Buffer& buffer) noexcept {
+    const std::uint64_t holds = buffer.holds();
+    const StandIns::Known* const known = standIns_.find(buffer);
+    const bool isOurs = known != nullptr && known->round == round_.load(std::memory_order_relaxed);
+    return holds - (isOurs ? known->weight : 0);
+}
+
+void Backlog::flushFor(const Buffer& buffer, Access access) noexcept {
+    const auto found = std::ranges::find(slots_, &buffer, &Slot::buffer);
+    if (found != slots_.end() && standsInTheWay(found->weight, access)) {
+        try {
+            flushLocked("another thread uses one of its arrays", false);
+        } catch (...) {
+            failure_ = std::current_exception();
         }
-        const std::scoped_lock lock{other->lock_};
-        const auto found = std::ranges::find(other->slots_, &buffer, &Slot::buffer);
-        if (found != other->slots_.end() && standsInTheWay(found->weight, access)) {
-            try {
-                other->flushLocked("another thread uses one of its arrays", false);
-            } catch (...) {
-                other->failure_ = std::current_exception();
+    }
+}
+
+// It asks each once, and those that are busy last, since they may have nothing to do with it.
+void Backlog::flushOthers(const Buffer& buffer, Access access, Backlog* own) {
+    const std::scoped_lock listLock{Backlogs::get().mutex};
+    const std::vector<Backlog*>& all = Backlogs::get().all;
+    std::ranges::for_each(all, [own](Backlog* one) { one->isAsked_ = one == own; });
+    while (standsInTheWay(own != nullptr ? own->holdsOfOthers(buffer) : buffer.holds(), access) &&
+           !std::ranges::all_of(all, &Backlog::isAsked_)) {
+        for (Backlog* const other : all) {
+            if (!other->isAsked_ && other->lock_.tryLock()) {
+                other->isAsked_ = true;
+                other->flushFor(buffer, access);
+                other->lock_.unlock();
             }
         }
+        std::this_thread::yield();
     }
 }
 
@@ -257,6 +311,7 @@ void Backlog::flushLocked(const char* cause, bool isOwnThread) {
     slots_.clear();
     advances_.clear();
     kernels_ = 0;
+    bytesSinceCount_ = 0;
     if (failure) {
         std::rethrow_exception(failure);
     }

@@ -19,6 +19,7 @@
 namespace nd::detail {
 
 class Buffer;
+class WorkspaceCore;
 
 /// The kernels that a thread has called on one device, and that have not run yet. This class looks
 /// after their buffers, and src/compile after the kernels.
@@ -63,6 +64,11 @@ public:
 
     Backlog(const Backlog&) = delete;
     Backlog& operator=(const Backlog&) = delete;
+
+    /// Whether a buffer that is made there, or with null on the heap, may be lazy.
+    bool takesBuffersOf(const WorkspaceCore* workspace) const noexcept {
+        return limits_.onlyWorkspace == nullptr || workspace == limits_.onlyWorkspace;
+    }
 
     /// Takes on a new buffer that has no bytes.
     void adopt(const char* op, Buffer& buffer, std::size_t bytes);
@@ -147,8 +153,15 @@ protected:
         const char* urgency_ = nullptr;
     };
 
+    struct Limits {
+        const WorkspaceCore* onlyWorkspace = nullptr;  ///< for lazy buffers, unless it is null
+        std::size_t bytesKeptAlive = 0;                ///< by its holds alone, before it flushes
+    };
+
     Backlog();
     ~Backlog();
+
+    void setLimits(Limits limits) noexcept { limits_ = limits; }
 
     /// Runs the kernels, gives each lazy buffer that has an owner its bytes, and forgets the
     /// kernels. If it throws, `isWritten` is left set for the slots that lack a write.
@@ -173,8 +186,12 @@ private:
         std::size_t kernel;
     };
 
-    [[gnu::noinline]] static void flushOthers(const Buffer& buffer, Access access,
-                                              const Backlog* except);
+    [[gnu::noinline]] static void flushOthers(const Buffer& buffer, Access access, Backlog* own);
+    static void prepareForFork();
+
+    std::uint64_t holdsOfOthers(const Buffer& buffer) noexcept;
+    void flushFor(const Buffer& buffer, Access access) noexcept;
+    bool keepsTooMuchAlive(const Buffer& added) noexcept;
 
     Slot* slotOf(const Buffer& buffer) noexcept;
     Slot& addSlot(StandIns::Known& known, std::int64_t base) noexcept;
@@ -184,11 +201,14 @@ private:
 
     StandIns standIns_;  // for its own thread alone
     const char* op_ = "compile";
+    Limits limits_;
+    bool isAsked_ = false;  // by the thread that has the list of all backlogs locked
 
     mutable SpinLock lock_;                // for the rest
     std::atomic<std::uint64_t> round_{1};  // rises with each flush
     std::vector<Slot> slots_;
     std::size_t kernels_ = 0;
+    std::size_t bytesSinceCount_ = 0;  // of the buffers that it has come to hold
     std::vector<Advance> advances_;
     std::exception_ptr failure_;  // of a flush that could not tell this thread
 };

@@ -9,7 +9,7 @@ namespace nd::detail {
     WorkspaceCore* const workspace = servingWorkspace();
     const Device device = backlog.device;
     // The order of a ring's requests is seen, and a request that is too large has to fail here.
-    if (bytes == 0 || bytes >= StandIns::reach ||
+    if (bytes == 0 || bytes >= StandIns::reach || !backlog.takesBuffersOf(workspace) ||
         (workspace != nullptr && (!workspace->usesBlock() || workspace->arena().isRing())))
         [[unlikely]] {
         return device == Device::cpu() ? newHostBuffer(op, bytes)

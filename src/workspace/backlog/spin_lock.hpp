@@ -13,6 +13,7 @@ public:
             std::this_thread::yield();
         }
     }
+    bool tryLock() noexcept { return !isLocked_.exchange(true, std::memory_order_acquire); }
     void unlock() noexcept { isLocked_.store(false, std::memory_order_release); }
 
 private:
