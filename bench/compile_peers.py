@@ -47,10 +47,10 @@ def functions_of(library: Any, relu: Any, softmax: Any) -> dict[str, Callable[..
 def torch_body(name: str, threads: int, compiles: bool) -> Body | None:
     import torch
 
-    from learning_torch import VOCABULARY, Gpt
+    from learning_torch import VOCABULARY, Gpt, vectorizing_compile
 
     torch.set_num_threads(threads)
-    prepare: Any = torch.compile if compiles else lambda function: function
+    prepare: Any = vectorizing_compile if compiles else lambda function: function
     if name == "transformer_step":
         model = Gpt(256, layers=6)
         optimizer = torch.optim.Adam(model.parameters(), fused=True)

@@ -3,6 +3,7 @@
 usage: compile_table.py ND_BENCH_COMPILE ROUNDS REGEX [TORCH_PYTHON JAX_PYTHON]
 """
 
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from compile_peers import SHAPES
 from results import Record, quantile
 
 PEERS = Path(__file__).with_name("compile_peers.py")
@@ -37,21 +39,20 @@ def time_text(nanoseconds: float) -> str:
     return f"{nanoseconds / max(size, 1):.3g} {unit}"
 
 
-def measure(name: str, threads: int, arguments: list[str]) -> dict[str, list[Record]]:
+def measure(name: str, threads: int, arguments: list[str], cache: str) -> dict[str, list[Record]]:
     program, rounds, _, *pythons = arguments
     records = defaultdict(list)
-    # A cache of its own, so that the first round's first call compiles.
-    with tempfile.TemporaryDirectory() as cache:
-        for _ in range(int(rounds)):
-            lines = output_of([program, name, str(threads)])
-            for engine, python in zip(ENGINES, pythons[:1] + pythons, strict=False):
+    for _ in range(int(rounds)):
+        lines = output_of([program, name, str(threads)])
+        for engine, python in zip(ENGINES, pythons[:1] + pythons, strict=False):
+            if name in SHAPES or (name == "transformer_step" and engine != "jax.jit"):
                 lines += output_of(
                     [python, "-W", "ignore", str(PEERS), engine, name, str(threads)],
                     GLIBC_TUNABLES=KEEP_MEMORY,
                     TORCHINDUCTOR_CACHE_DIR=cache,
                 )
-            for record in map(json.loads, lines):
-                records[record["name"]].append(record)
+        for record in map(json.loads, lines):
+            records[record["name"]].append(record)
     return records
 
 
@@ -83,11 +84,12 @@ def main(arguments: list[str]) -> None:
     heading = ["Case", "Threads", "Compiled", "nd eager", "PyTorch", "torch.compile", "jax.jit"]
     heading += ["First call", "Recording", "Peak MiB"]
     print("|", " | ".join(heading), "|\n" + "|---" * len(heading) + "|")
-    for threads in (1, 2):
-        for name in output_of(arguments[:1]):
-            if re.search(arguments[2], name):
-                row = row_of(name, threads, measure(name, threads, arguments))
-                print("|", " | ".join(row), "|", flush=True)
+    names = [name for name in output_of(arguments[:1]) if re.search(arguments[2], name)]
+    # A cache of its own, so that torch.compile's first call in the first round compiles.
+    with tempfile.TemporaryDirectory() as cache:
+        for threads, name in itertools.product((1, 2), names):
+            row = row_of(name, threads, measure(name, threads, arguments, cache))
+            print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,14 @@ usage: learning_torch.py [CASE THREADS]
 Without arguments, it lists the cases.
 """
 
+import ctypes
 import json
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -51,10 +54,18 @@ def greedy_solve() -> Body:
     return partial(AttentionModel().eval().solve, torch.rand(1024, 20, 2))
 
 
+def vectorizing_compile(function: Callable[..., Any]) -> Any:
+    """conda-forge's torch.compile falls back to scalar code unless it finds SLEEF loaded."""
+    sleef = str(Path(sys.prefix) / "lib" / "libsleef.so")
+    ctypes.CDLL(sleef, ctypes.RTLD_GLOBAL)
+    os.environ["LD_PRELOAD"] = sleef  # for the process in which it tries the instructions out
+    return torch.compile(function)
+
+
 def compiled(prepare: Callable[[], Body]) -> Body:
     """With torch.compile on the encoder and on each part of the decoder."""
     for owner, name in (AttentionModel, "encode"), (Decoder, "tours"), (Decoder, "log_likelihood"):
-        setattr(owner, name, torch.compile(getattr(owner, name)))
+        setattr(owner, name, vectorizing_compile(getattr(owner, name)))
     return prepare()
 
 

@@ -63,7 +63,7 @@ void BatchRunner::forward(bool training) {
     if (batch_.size() < inputs_) {
         fail("the graph has {} inputs, but the batch has {} arrays", inputs_, batch_.size());
     }
-    // The graph copies its inputs over by itself, straight to where a replay reads them.
+    // The graph copies its inputs over by itself, straight to where a CUDA graph reads them.
     for (std::size_t i = inputs_; i < batch_.size() && graph_.device() != Device::cpu(); ++i) {
         batch_[i] = batch_[i].to(graph_.device());
     }

@@ -21,17 +21,15 @@ using Code = VectorRun::Code;
 constexpr A::D tag;
 constexpr std::size_t width = hn::MaxLanes(tag);
 
-/// Half of the registers. The more there are, the less it costs to choose each step.
-constexpr std::size_t mostVectors = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 ? 16 : 8;
-
-template <std::size_t vectors>
+/// With 16 vectors, chains over many arrays took up to three times as long on Zen 5.
 class Accumulator {
 public:
+    static constexpr std::size_t vectors = 8;
     static constexpr std::int64_t columns = vectors * width;
 
     template <auto op>
     HWY_INLINE void apply() {
-#pragma GCC unroll 16
+#pragma GCC unroll 8
         for (V& x : values_) {
             x = op(x);
         }
@@ -41,13 +39,13 @@ public:
     HWY_INLINE void combine(const float* other, bool repeats) {
         if (repeats) {
             const V y = hn::Set(tag, *other);
-#pragma GCC unroll 16
+#pragma GCC unroll 8
             for (V& x : values_) {
                 x = IsSecond ? op(y, x) : op(x, y);
             }
             return;
         }
-#pragma GCC unroll 16
+#pragma GCC unroll 8
         for (std::size_t k = 0; k < vectors; ++k) {
             const V y = hn::LoadU(tag, other + k * width);
             values_[k] = IsSecond ? op(y, values_[k]) : op(values_[k], y);
@@ -56,13 +54,13 @@ public:
 
     HWY_INLINE void store(float* to, bool pastCaches) const {
         if (pastCaches && reinterpret_cast<std::uintptr_t>(to) % sizeof(V) == 0) {
-#pragma GCC unroll 16
+#pragma GCC unroll 8
             for (std::size_t k = 0; k < vectors; ++k) {
                 hn::Stream(values_[k], tag, to + k * width);
             }
             return;
         }
-#pragma GCC unroll 16
+#pragma GCC unroll 8
         for (std::size_t k = 0; k < vectors; ++k) {
             hn::StoreU(values_[k], tag, to + k * width);
         }
@@ -81,7 +79,7 @@ public:
 private:
     V values_[vectors]{};  // NOLINT(modernize-avoid-c-arrays): it has to stay in registers
 };
-static_assert(VectorRun::columnUnit % Accumulator<8>::columns == 0);
+static_assert(VectorRun::columnUnit % Accumulator::columns == 0);
 
 V second(V /*x*/, V y) {
     return y;
@@ -96,46 +94,32 @@ struct PlacedStep {
 };
 
 // clang-format off
-template <std::size_t vectors>
-HWY_INLINE void runStep(Code code, float* place, bool repeats, Accumulator<vectors>& x) {
+HWY_INLINE void runStep(Code code, float* place, bool repeats, Accumulator& x) {
     switch (code) {
-        case Code::Prefetch:        return x.prefetch(place);
-        case Code::Load:            return x.template combine<second>(place, repeats);
+        case Code::Prefetch:        return Accumulator::prefetch(place);
+        case Code::Load:            return x.combine<second>(place, repeats);
         case Code::Store:           return x.store(place, false);
         case Code::StorePastCaches: return x.store(place, true);
-        case Code::Negative:        return x.template apply<A::negative>();
-        case Code::Abs:             return x.template apply<A::abs>();
-        case Code::Square:          return x.template apply<A::square>();
-        case Code::Sqrt:            return x.template apply<A::sqrt>();
-        case Code::Relu:            return x.template apply<A::relu>();
-        case Code::Add:             return x.template combine<A::add>(place, repeats);
-        case Code::Subtract:        return x.template combine<A::subtract>(place, repeats);
-        case Code::SubtractFrom:    return x.template combine<A::subtract, true>(place, repeats);
-        case Code::Multiply:        return x.template combine<A::multiply>(place, repeats);
-        case Code::Divide:          return x.template combine<A::divide>(place, repeats);
-        case Code::DivideInto:      return x.template combine<A::divide, true>(place, repeats);
-        case Code::ChainProduct:    return x.template combine<A::chainProduct>(place, repeats);
-        case Code::Maximum:         return x.template combine<A::maximum>(place, repeats);
-        case Code::MaximumSecond:   return x.template combine<A::maximum, true>(place, repeats);
-        case Code::Minimum:         return x.template combine<A::minimum>(place, repeats);
-        case Code::MinimumSecond:   return x.template combine<A::minimum, true>(place, repeats);
+        case Code::Negative:        return x.apply<A::negative>();
+        case Code::Abs:             return x.apply<A::abs>();
+        case Code::Square:          return x.apply<A::square>();
+        case Code::Sqrt:            return x.apply<A::sqrt>();
+        case Code::Relu:            return x.apply<A::relu>();
+        case Code::Add:             return x.combine<A::add>(place, repeats);
+        case Code::Subtract:        return x.combine<A::subtract>(place, repeats);
+        case Code::SubtractFrom:    return x.combine<A::subtract, true>(place, repeats);
+        case Code::Multiply:        return x.combine<A::multiply>(place, repeats);
+        case Code::Divide:          return x.combine<A::divide>(place, repeats);
+        case Code::DivideInto:      return x.combine<A::divide, true>(place, repeats);
+        case Code::ChainProduct:    return x.combine<A::chainProduct>(place, repeats);
+        case Code::Maximum:         return x.combine<A::maximum>(place, repeats);
+        case Code::MaximumSecond:   return x.combine<A::maximum, true>(place, repeats);
+        case Code::Minimum:         return x.combine<A::minimum>(place, repeats);
+        case Code::MinimumSecond:   return x.combine<A::minimum, true>(place, repeats);
     }
     __builtin_unreachable();
 }
 // clang-format on
-
-/// Returns where it has stopped.
-template <std::size_t vectors>
-HWY_INLINE std::uint32_t runColumns(std::span<const PlacedStep> steps, std::uint32_t column,
-                                    std::uint32_t end) {
-    Accumulator<vectors> x;
-    for (; column + Accumulator<vectors>::columns <= end; column += Accumulator<vectors>::columns) {
-        for (const PlacedStep& step : steps) {
-            runStep(step.code, step.data + (column & step.mask), step.repeats, x);
-        }
-    }
-    return column;
-}
 
 HWY_FLATTEN void runSteps(std::span<const VectorRun::Step> steps, BlockSize size,
                           const Plane* planes) {
@@ -146,11 +130,11 @@ HWY_FLATTEN void runSteps(std::span<const VectorRun::Step> steps, BlockSize size
             *end++ = {planes[step.value].at<float>(row), step.repeats ? 0 : ~0U, step.code,
                       step.repeats};
         }
-        const std::span ofRow{placed.data(), end};
-        const auto columns = static_cast<std::uint32_t>(size.columns);
-        [[maybe_unused]] const std::uint32_t done = runColumns<mostVectors>(ofRow, 0, columns);
-        if constexpr (mostVectors > 8) {
-            runColumns<8>(ofRow, done, columns);
+        Accumulator x;
+        for (std::uint32_t column = 0; column < size.columns; column += Accumulator::columns) {
+            for (const PlacedStep& step : std::span{placed.data(), end}) {
+                runStep(step.code, step.data + (column & step.mask), step.repeats, x);
+            }
         }
     }
 }

@@ -226,7 +226,6 @@ void Arena::dropBlock() noexcept {
 }
 
 void Arena::noteNewBlock() noexcept {
-    ++blockNumber_;
     withPlacement(*this, [this](auto& placement) { placement.useBlock(ledger_.capacity()); });
 }
 

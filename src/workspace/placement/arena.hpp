@@ -33,17 +33,11 @@ public:
     /// system refuses.
     void wake();
 
-    /// Changes whenever the block does.
-    std::uint64_t blockNumber() const noexcept { return blockNumber_; }
-
     /// The tracer, if any, must live until `endCycle`.
     void beginCycle(CycleTracer* tracer, std::uint64_t cycle) noexcept;
 
     /// Whatever is still live keeps its bytes. Returns whether the block has shrunk.
     bool endCycle() noexcept;
-
-    /// Says that the block was used outside any cycle, by a replay.
-    void noteFullUse() noexcept { sizing_.noteFullUse(); }
 
     /// Bytes in the block, or null.
     std::byte* place(const char* op, std::size_t bytes) {
@@ -173,8 +167,7 @@ private:
     std::size_t spilledBytes_ = 0;
     bool overflowed_ = false;
     bool awake_ = false;
-    bool poisons_;  // whether AddressSanitizer can see these bytes
-    std::uint64_t blockNumber_ = 0;
+    bool poisons_;                        // whether AddressSanitizer can see these bytes
     std::span<const std::byte> givenUp_;  // the block that the open cycle began with, if it is gone
     bool blockWasInTheWay_ = false;       // of a request, and could not be given up
 };

@@ -36,11 +36,9 @@ public:
             !idleWatch_.isBusy(wanted_, cycle.peak)) {
             return resize(cycle);
         }
-        noteFullUse();
+        idleWatch_.noteFullUse();
         return false;
     }
-
-    void noteFullUse() noexcept { idleWatch_.noteFullUse(); }
 
     /// Ends learning, if there is anything to go by.
     void initialize() noexcept;
