@@ -60,7 +60,7 @@ public:
     template <class T>
     void plain(T& value) noexcept {
         std::memcpy(static_cast<void*>(&value), next_, sizeof value);
-        next_ += (sizeof value + sizeof(Word) - 1) / sizeof(Word);
+        next_ += wordsOf<T>;
     }
 
     template <class... Ts>

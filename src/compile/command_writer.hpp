@@ -39,7 +39,7 @@ public:
         static_assert(std::has_unique_object_representations_v<T> || std::is_floating_point_v<T>);
         *next_ = 0;
         std::memcpy(next_, &value, sizeof value);
-        next_ += (sizeof value + sizeof(Word) - 1) / sizeof(Word);
+        next_ += wordsOf<T>;
     }
 
     template <class... Ts>

@@ -92,10 +92,11 @@ void KernelRunner::launch(const Timetable::Action& action) {
 std::byte* KernelRunner::take(std::size_t bytes) {
     std::vector<std::size_t>& known = step_->scratch;
     if (nextPlaced_ != nullptr) {
-        if (scratchTaken_ == known.size() || known[scratchTaken_++] < bytes) {
+        if (scratchTaken_ == known.size() || known[scratchTaken_] < bytes) {
             job_->program.knowsScratch = false;
             fail("{}: a kernel asks for more scratch than in its last run", step_->ops.front());
         }
+        ++scratchTaken_;
         return std::bit_cast<std::byte*>(*nextPlaced_++);
     }
     mostScratch_ = std::max(mostScratch_, bytes + defaultAlignment);

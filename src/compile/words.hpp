@@ -13,6 +13,9 @@ namespace nd::detail {
 using Word = std::int64_t;
 using SlotId = std::uint32_t;
 
+template <class T>
+inline constexpr std::size_t wordsOf = (sizeof(T) + sizeof(Word) - 1) / sizeof(Word);
+
 /// The word for an operand: a place in a slot, one of the run's numbers, or none.
 namespace operand {
 

@@ -168,10 +168,10 @@ Tensor Context::indices(std::size_t input, std::optional<IndexRange> range) cons
         const std::span all{known.as<std::int64_t>(), static_cast<std::size_t>(known.size())};
         if (!areAllWithin(all, *range)) {
             outside = *std::ranges::find_if_not(
-                all, [&](std::int64_t index) { return range->contains(index); });
+                all, [bounds = *range](std::int64_t index) { return bounds.contains(index); });
         }
     }
-    if (outside) {
+    if (range && outside) {
         fail("index {} is out of range for an axis of length {}", *outside, range->high);
     }
     return values;

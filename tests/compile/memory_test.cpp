@@ -62,7 +62,7 @@ TEST(CompileUnderALimit, RecomputesToFitAndGivesTheSameGradients) {
         }
         EXPECT_LE(frugal.workspace().stats().peakLiveBytes, limit);
         EXPECT_GT(frugal.stats().kernelsRepeated, 0U);
-        EXPECT_LT(frugal.stats().kernelsRun, 2 * 4 * free.stats().kernelsRun);
+        EXPECT_LT(frugal.stats().kernelsRun, free.stats().kernelsRun * 2 * 4);
     }
 }
 
@@ -72,8 +72,8 @@ TEST(CompileUnderALimit, GoesByThatOfTheCallerToo) {
     const Results expected = step({x});
     const Replay compiled = compile(std::ref(step));
     {
-        const WorkspaceScope scope =
-            getWorkspaceManager().getAndActivateWorkspace(limitedTo(20 * 512 * 8 * 4), "tight");
+        const WorkspaceScope scope = getWorkspaceManager().getAndActivateWorkspace(
+            limitedTo(sizeof(float) * 20 * 512 * 8), "tight");
         EXPECT_THROW(step({x}), WorkspaceFullError);
         EXPECT_TRUE(areIdentical(compiled({x}), expected));
     }

@@ -94,7 +94,7 @@ TEST(Passes, SimpleArithmeticKeepsItsSpecialValuesWithEitherOperandFirst) {
     const NDArray b = repeat(special, 50, 0).to(device());
     const auto function = [](ArrayList in) {
         const NDArray x = -in[0];
-        const NDArray y = in[1];
+        const NDArray& y = in[1];
         // A quotient shows the sign of a zero.
         return Results{1 / maximum(x * 1, y),  1 / maximum(y, x + x),
                        1 / minimum(abs(x), y), 1 / minimum(y, x * 2),

@@ -1,7 +1,7 @@
 // Random programs, run eagerly and compiled. No pass may change a bit, so the tolerance is zero.
 
 #include <array>
-#include <optional>
+#include <memory>
 #include <random>
 #include <string>
 
@@ -21,9 +21,10 @@ public:
         lasting_ = {normals({rows_, columns_}, seed), normals({columns_}, seed + 1),
                     normals({rows_, 1}, seed + 2), normals({rows_, columns_}, seed + 3)};
         weight_ = normals({columns_, columns_}, seed + 4).setRequiresGrad();
-        optimizer_.emplace(std::map<std::string, NDArray>{{"w", weight_}},
-                           train::OptimizerOptions{.method = seed % 2 == 0 ? train::Method::Adam
-                                                                           : train::Method::Sgd});
+        optimizer_ = std::make_unique<train::Optimizer>(
+            std::map<std::string, NDArray>{{"w", weight_}},
+            train::OptimizerOptions{.method =
+                                        seed % 2 == 0 ? train::Method::Adam : train::Method::Sgd});
     }
 
     NDArray argument(unsigned call) const {
@@ -238,7 +239,7 @@ private:
     Results lasting_;
     Results live_;
     NDArray weight_;
-    std::optional<train::Optimizer> optimizer_;
+    std::unique_ptr<train::Optimizer> optimizer_;
 };
 
 /// Nothing if it throws.

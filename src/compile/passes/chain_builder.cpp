@@ -47,7 +47,8 @@ bool ChainBuilder::Space::cutAt(std::int64_t step) {
 bool ChainBuilder::Space::cutFor(const View& view) {
     std::int64_t step = 1;
     for (std::size_t axis = view.lengths.size(); axis-- > 0;) {
-        if (!cutAt(step *= view.lengths[axis])) {
+        step *= view.lengths[axis];
+        if (!cutAt(step)) {
             return false;
         }
     }
@@ -117,8 +118,7 @@ std::size_t ChainBuilder::arraysWith(const Sweep& sweep, std::size_t number) con
                                     std::ranges::count_if(sweep.inputs, isNew) + 1);
 }
 
-bool ChainBuilder::tryEndInTotal(std::size_t number) {
-    const Sweep& sweep = *listing_.commands[number].sweep;
+bool ChainBuilder::tryEndInTotal(const Sweep& sweep, std::size_t number) {
     const View& input = sweep.inputs[0];
     const auto terms = std::ranges::find_if(values_, [&](const Value& value) {
         return value.isCurrent && value.isResult && isSameView(value.view, input);
@@ -145,11 +145,10 @@ bool ChainBuilder::tryEndInTotal(std::size_t number) {
     return true;
 }
 
-bool ChainBuilder::tryAdd(std::size_t number) {
-    Sweep sweep = *listing_.commands[number].sweep;
+bool ChainBuilder::tryAdd(Sweep sweep, std::size_t number) {
     if (!isEmpty() && sweep.link.kind == ChainLink::Kind::Reduce &&
         sweep.rowLength > ChainCall::longestRow) {
-        return tryEndInTotal(number);
+        return tryEndInTotal(sweep, number);
     }
     Space space = isEmpty() ? Space{sweep.count, 0, {1}} : space_;
     const bool isPerRow = sweep.count != space.count;
@@ -173,9 +172,10 @@ bool ChainBuilder::tryAdd(std::size_t number) {
     fit(sweep.result, true);
     const bool keepsRowsWhole = space.steps.size() == 1 || space.steps[1] >= space.rowLength;
     fits = fits && keepsRowsWhole && isWorthIt(space);
-    if (!isEmpty() &&
-        !(fits && takesMore_ && values_.size() + sweep.inputs.size() < ChainCall::mostValues &&
-          arraysWith(sweep, number) <= ChainCall::mostArrays)) {
+    const bool hasRoom = takesMore_ &&
+                         values_.size() + sweep.inputs.size() < ChainCall::mostValues &&
+                         arraysWith(sweep, number) <= ChainCall::mostArrays;
+    if (!isEmpty() && (!fits || !hasRoom)) {
         return false;
     }
     takesMore_ = fits;
@@ -322,7 +322,7 @@ Handovers fuseSweeps(Listing& listing, std::size_t mostLinks) {
     std::vector<Listing::Command> fused;
     for (std::size_t number = 0; number < listing.commands.size(); ++number) {
         Listing::Command& command = listing.commands[number];
-        if (command.sweep && chain.size() < mostLinks && chain.tryAdd(number)) {
+        if (command.sweep && chain.size() < mostLinks && chain.tryAdd(*command.sweep, number)) {
             continue;
         }
         const bool overtakes =
@@ -331,7 +331,7 @@ Handovers fuseSweeps(Listing& listing, std::size_t mostLinks) {
         if (!overtakes && !chain.isEmpty()) {
             fused.push_back(chain.finish(handovers));
         }
-        if (overtakes || !command.sweep || !chain.tryAdd(number)) {
+        if (overtakes || !command.sweep || !chain.tryAdd(*command.sweep, number)) {
             fused.push_back(std::move(command));
         }
     }

@@ -21,8 +21,8 @@ public:
     std::size_t size() const noexcept { return members_.size(); }
     std::int64_t count() const noexcept { return space_.count; }
 
-    /// Adds a command that has a sweep, unless it does not fit. An empty chain takes any.
-    bool tryAdd(std::size_t number);
+    /// Adds the sweep of a command, unless it does not fit. An empty chain takes any.
+    bool tryAdd(Sweep sweep, std::size_t number);
 
     /// Whether a later command could as well run before the chain.
     bool isIndependentOf(const Listing::Command& command) const;
@@ -51,7 +51,7 @@ private:
         std::size_t lastLink = 0;
     };
 
-    bool tryEndInTotal(std::size_t number);
+    bool tryEndInTotal(const Sweep& sweep, std::size_t number);
     bool suits(const Sweep& sweep) const;
     bool isWorthIt(const Space& space) const;
     bool clashes(const Sweep::View& view, bool writes) const;

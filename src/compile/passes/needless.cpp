@@ -18,15 +18,17 @@ void eraseEmptied(Listing& listing) {
     std::erase_if(listing.commands, [](const Command& command) { return command.words.empty(); });
 }
 
-/// Whether it moves a run of bytes into all of another slot.
-bool copiesWhole(const Listing& listing, const Command& command) {
+/// Its sweep if it moves a run of bytes into all of another slot, and otherwise null.
+const Sweep* wholeCopyIn(const Listing& listing, const Command& command) {
     if (!command.sweep || command.sweep->link.kind != ChainLink::Kind::Copy) {
-        return false;
+        return nullptr;
     }
-    const Sweep::View& from = command.sweep->inputs[0];
-    const Sweep::View& to = command.sweep->result;
-    return !from.isNumber() && from.walksLike(to) && from.slot() != to.slot() &&
-           command.sweep->covers(to, listing.slots[to.slot()]);
+    const Sweep& copy = *command.sweep;
+    const Sweep::View& from = copy.inputs[0];
+    const Sweep::View& to = copy.result;
+    const bool isWhole = !from.isNumber() && from.walksLike(to) && from.slot() != to.slot() &&
+                         copy.covers(to, listing.slots[to.slot()]);
+    return isWhole ? &copy : nullptr;
 }
 
 /// Goes through the commands in order, and sends the uses of a dropped result to its equal.
@@ -61,12 +63,12 @@ private:
 
     /// A GPU's libraries choose their sums' order by alignment, so there it must stay the same.
     bool findSource(std::size_t number) {
-        const Command& copy = listing_.commands[number];
-        if (!copiesWhole(listing_, copy)) {
+        const Sweep* const copy = wholeCopyIn(listing_, listing_.commands[number]);
+        if (copy == nullptr) {
             return false;
         }
-        const Sweep::View& from = copy.sweep->inputs[0];
-        const SlotId to = copy.sweep->result.slot();
+        const Sweep::View& from = copy->inputs[0];
+        const SlotId to = copy->result.slot();
         const bool isAlike =
             listing_.device == Device::cpu() ||
             (listing_.slots[from.slot()].isLazy && operand::offsetOf(*from.word) == 0);
@@ -181,13 +183,13 @@ void computeInPlaceOfCopies(Listing& listing) {
     Handovers renamed;
     for (std::size_t number = 0; number < listing.commands.size(); ++number) {
         Command& command = listing.commands[number];
-        if (copiesWhole(listing, command)) {
-            const SlotId from = command.sweep->inputs[0].slot();
-            const SlotId to = command.sweep->result.slot();
+        if (const Sweep* const copy = wholeCopyIn(listing, command)) {
+            const SlotId from = copy->inputs[0].slot();
+            const SlotId to = copy->result.slot();
             const SlotFacts& source = listing.slots[from];
             // If the program fails, an older array must not have changed too early.
             if (source.isTemporary() && lives[from].last == number &&
-                command.sweep->covers(command.sweep->inputs[0], source) &&
+                copy->covers(copy->inputs[0], source) &&
                 source.capacity <= listing.slots[to].capacity &&
                 idleFrom[to] <= lives[from].first &&
                 (listing.slots[to].isLazy || lives[from].first + 1 == number)) {

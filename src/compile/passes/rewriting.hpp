@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "compile/command_reader.hpp"
 #include "compile/command_writer.hpp"
@@ -12,13 +11,15 @@ namespace nd::detail {
 /// Lets a pass read and write commands as structs. The address of an operand is that of its word.
 class Rewriter {
 public:
-    /// Nothing if it is of another kind. Its lists last until the next read of one with lists.
+    /// Returns false if it is of another kind. Its lists last until the next read of one with
+    /// lists.
     template <class C>
-    std::optional<C> read(const Listing::Command& command) {
+    bool tryRead(const Listing::Command& command, C& read) {
         if (command.words[0] != command::kindOf<C>()) {
-            return std::nullopt;
+            return false;
         }
-        return CommandReader{*this, room_}.template as<C>(command.words.data());
+        read = CommandReader{*this, room_}.template as<C>(command.words.data());
+        return true;
     }
 
     /// It has the origin and the ops of the model.

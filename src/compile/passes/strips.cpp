@@ -64,26 +64,25 @@ private:
 class AttentionByHand {
 public:
     AttentionByHand(Listing& listing, const std::vector<Listing::Life>& lives, std::size_t first)
-        : listing_(listing),
-          lives_(lives),
-          first_(first),
-          scoring_(rewriter_.read<Matmul>(listing.commands[first])),
-          mixing_(rewriter_.read<Matmul>(listing.commands[first + 2])),
-          softmax_(rewriter_.read<Softmax>(listing.commands[first + 1])),
-          chain_(rewriter_.read<Chain>(listing.commands[first + 1])) {}
+        : listing_(listing), lives_(lives), first_(first) {}
 
     /// Appends the commands for all strips, unless these commands are something else.
     bool tryWrite(std::vector<Listing::Command>& commands) {
-        if (!scoring_ || !mixing_ || !(softmax_ || chain_) || !isAttention(*scoring_, *mixing_)) {
+        isSoftmax_ = rewriter_.tryRead(listing_.commands[first_ + 1], softmax_);
+        const bool hasKinds =
+            rewriter_.tryRead(listing_.commands[first_], scoring_) &&
+            rewriter_.tryRead(listing_.commands[first_ + 2], mixing_) &&
+            (isSoftmax_ || rewriter_.tryRead(listing_.commands[first_ + 1], chain_));
+        if (!hasKinds || !isAttention(scoring_, mixing_)) {
             return false;
         }
-        const Extents batch = scoring_->call.batch;
+        const Extents batch = scoring_.call.batch;
         const auto most =
             static_cast<std::int64_t>(listing_.slots[scores_].bytes / leastStripBytes);
         for (std::int64_t count = std::min(most, heads_); count > 1; --count) {
             const std::optional<Strips> ofBatch = Strips::of(batch, count);
             const std::optional<Strips> ofChain =
-                chain_ ? Strips::of(chain_->call.shape, count) : ofBatch;
+                isSoftmax_ ? ofBatch : Strips::of(chain_.call.shape, count);
             if (ofBatch && ofChain) {
                 write(count, *ofBatch, *ofChain, commands);
                 return true;
@@ -148,9 +147,9 @@ private:
 
     /// Whether the middle command turns scores into weights, head by head, and writes nothing else.
     bool joinsThem(std::int64_t count, std::int64_t ofHead) const {
-        if (softmax_) {
-            const Lanes& lanes = softmax_->lanes;
-            return slotAt(softmax_->in.data) == scores_ && lanes.outer % heads_ == 0 &&
+        if (isSoftmax_) {
+            const Lanes& lanes = softmax_.lanes;
+            return slotAt(softmax_.in.data) == scores_ && lanes.outer % heads_ == 0 &&
                    lanes.outer * lanes.length * lanes.inner == count;
         }
         const auto suits = [&](const ChainValue& value) {
@@ -159,12 +158,11 @@ private:
             }
             const SlotId slot = slotAt(value.array.data);
             return slot == scores_ || slot == weights_
-                       ? isCompact(chain_->call.shape, value.array) &&
-                             value.array.dtype == scoring_->call.out.dtype
+                       ? isCompact(chain_.call.shape, value.array) &&
+                             value.array.dtype == scoring_.call.out.dtype
                        : !value.isResult;
         };
-        const ChainCall& call = chain_->call;
-
+        const ChainCall& call = chain_.call;
         return call.total.out == nullptr &&
                command::product(call.shape) == static_cast<double>(count) &&
                (!call.takesWholeRows() || ofHead % call.shape.back() == 0) &&
@@ -192,12 +190,12 @@ private:
 
     Listing::Command middleOf(const Strips& strips, std::int64_t strip, std::int64_t count) {
         const Listing::Command& whole = listing_.commands[first_ + 1];
-        if (softmax_) {
-            Softmax softmax = *softmax_;
+        if (isSoftmax_) {
+            Softmax softmax = softmax_;
             softmax.lanes.outer /= count;
             return rewriter_.write(listing_, softmax, whole);
         }
-        Chain chain = *chain_;
+        Chain chain = chain_;
         std::vector<ChainValue> values{chain.call.values.begin(), chain.call.values.end()};
         for (ChainValue& value : values) {
             if (value.array.data != nullptr && !value.array.isNumber) {
@@ -212,9 +210,9 @@ private:
     void write(std::int64_t count, const Strips& ofBatch, const Strips& ofChain,
                std::vector<Listing::Command>& commands) {
         for (std::int64_t strip = 0; strip < count; ++strip) {
-            commands.push_back(stripOf(*scoring_, ofBatch, strip, first_));
+            commands.push_back(stripOf(scoring_, ofBatch, strip, first_));
             commands.push_back(middleOf(ofChain, strip, count));
-            commands.push_back(stripOf(*mixing_, ofBatch, strip, first_ + 2));
+            commands.push_back(stripOf(mixing_, ofBatch, strip, first_ + 2));
         }
         for (const SlotId slot : {scores_, weights_}) {
             SlotFacts& facts = listing_.slots[slot];
@@ -226,10 +224,11 @@ private:
     const std::vector<Listing::Life>& lives_;
     std::size_t first_;
     Rewriter rewriter_;
-    std::optional<Matmul> scoring_;
-    std::optional<Matmul> mixing_;
-    std::optional<Softmax> softmax_;
-    std::optional<Chain> chain_;
+    Matmul scoring_;
+    Matmul mixing_;
+    Softmax softmax_;
+    Chain chain_;
+    bool isSoftmax_ = false;  // or else the middle command is the chain
     std::int64_t heads_ = 1;
     SlotId scores_ = 0;
     SlotId weights_ = 0;

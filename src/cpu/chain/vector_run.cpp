@@ -61,6 +61,18 @@ bool goesPastCaches(const ChainCall& call, const ChainValue& result) {
            call.total.out == nullptr && !isRead(call, result);
 }
 
+/// Whether the value is a large input that these links are the first to read.
+bool isFetchedIn(const ChainCall& call, std::size_t begin, std::size_t end, std::uint8_t value,
+                 const Plane& plane) {
+    const auto readsIt = [&](const ChainLink& link) {
+        return std::ranges::count(inputsOf(link), value) > 0;
+    };
+    return !call.values[value].isResult && plane.columnStride != 0 && plane.rowStride != 0 &&
+           positionsOf(call) >= distantFloats &&
+           std::ranges::none_of(call.links.first(begin), readsIt) &&
+           std::ranges::any_of(call.links.first(end), readsIt);
+}
+
 }  // namespace
 
 bool VectorRun::takes(const ChainCall& call, const ChainLink& link) {
@@ -84,14 +96,9 @@ VectorRun::Step* VectorRun::translate(const ChainCall& call, std::size_t begin, 
     const auto add = [&](Code code, std::uint8_t value) {
         *steps++ = {code, planes[value].columnStride == 0, value};
     };
-    for (std::size_t i = 0; i < call.values.size() && positionsOf(call) >= distantFloats; ++i) {
-        const auto value = static_cast<std::uint8_t>(i);
-        const auto readsIt = [&](const ChainLink& link) {
-            return std::ranges::count(inputsOf(link), value) > 0;
-        };
-        if (!call.values[i].isResult && planes[i].columnStride != 0 && planes[i].rowStride != 0 &&
-            std::ranges::none_of(call.links.first(begin), readsIt) &&
-            std::ranges::any_of(call.links.first(end), readsIt)) {
+    for (std::size_t i = 0; i < call.values.size(); ++i) {
+        if (const auto value = static_cast<std::uint8_t>(i);
+            isFetchedIn(call, begin, end, value, planes[i])) {
             add(Code::Prefetch, value);
         }
     }

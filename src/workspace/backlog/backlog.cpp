@@ -272,7 +272,7 @@ void Backlog::prepareExpiry(Buffer& buffer, bool survives) noexcept {
     if (slot == nullptr) {
         return;
     }
-    if (slot->isLazy && !(survives && buffer.owners() > 1)) {  // the cycle's end is one owner
+    if (slot->isLazy && (!survives || buffer.owners() <= 1)) {  // the cycle's end is one owner
         slot->isGone = true;
         return;
     }
