@@ -1,6 +1,6 @@
 """Runs the cases of compile.cpp and compile_peers.py in turns, and prints them as a table.
 
-usage: compile_table.py ND_BENCH_COMPILE ROUNDS REGEX [TCMALLOC TORCH_PYTHON JAX_PYTHON]
+usage: compile_table.py ND_BENCH_COMPILE ROUNDS REGEX [TORCH_PYTHON JAX_PYTHON]
 """
 
 import itertools
@@ -20,6 +20,11 @@ from results import Record, quantile
 PEERS = Path(__file__).with_name("compile_peers.py")
 ENGINES = ("torch", "torch.compile", "jax.jit")
 
+# With these, glibc keeps large blocks and gives them huge pages: the peers then have no faults.
+KEEP_MEMORY = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+)
+
 
 def output_of(command: list[str], **variables: str) -> list[str]:
     environment = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
@@ -35,16 +40,15 @@ def time_text(nanoseconds: float) -> str:
 
 
 def measure(name: str, threads: int, arguments: list[str], cache: str) -> dict[str, list[Record]]:
-    program, rounds, _, *peers = arguments
+    program, rounds, _, *pythons = arguments
     records = defaultdict(list)
     for _ in range(int(rounds)):
         lines = output_of([program, name, str(threads)])
-        for engine, python in zip(ENGINES, peers[1:2] + peers[1:], strict=False):
+        for engine, python in zip(ENGINES, pythons[:1] + pythons, strict=False):
             if name in SHAPES or (name == "transformer_step" and engine != "jax.jit"):
                 lines += output_of(
                     [python, "-W", "ignore", str(PEERS), engine, name, str(threads)],
-                    LD_PRELOAD=peers[0],  # it keeps large blocks, which spares page faults
-                    THP_MEM_ALLOC_ENABLE="1",
+                    GLIBC_TUNABLES=KEEP_MEMORY,
                     TORCHINDUCTOR_CACHE_DIR=cache,
                 )
         for record in map(json.loads, lines):
@@ -89,6 +93,6 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (4, 7):
+    if len(sys.argv) not in (4, 6):
         sys.exit(__doc__)
     main(sys.argv[1:])
