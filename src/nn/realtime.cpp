@@ -9,6 +9,7 @@
 #include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "nn/graph_program.hpp"
+#include "nn/state_header.hpp"
 #include "primitive/state.hpp"
 #include "program/optimize.hpp"
 #include "program/runners/planned_runner.hpp"
@@ -65,23 +66,6 @@ void copyCompactly(const Tensor& from, void* to) {
     cpuBackend.copy(from.shape, from.strided(), target.strided());
 }
 
-/// The start of a saved state, in the host's byte order.
-struct StateHeader {
-    std::array<char, 4> magic{'n', 'd', 'r', 't'};
-    std::uint16_t version = 1;
-    std::uint16_t hasRun = 0;  ///< if not, a carried state is still the model's own first one
-    std::uint64_t layout = 0;  ///< a hash of the parts' names, dtypes and shapes
-};
-
-/// FNV-1a.
-std::uint64_t hashOf(std::string_view text) {
-    std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
-    for (const char byte : text) {
-        hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100'0000'01b3;
-    }
-    return hash;
-}
-
 }  // namespace
 
 RealtimeInput::RealtimeInput(const NDArray& array)
@@ -121,7 +105,7 @@ public:
                 outputNames.push_back(allOutputs[i]);
             }
         }
-        layout_ = hashOf(describeState());
+        layout_ = StateHeader::layoutOf(describeState());
         allocateBlock(options.memoryLimit.value_or(SIZE_MAX));
         for (const Loop& loop : loops_) {
             copyCompactly(Tensor::of(largest[loop.input]), stateAt(First) + loop.offset);
@@ -207,8 +191,7 @@ public:
         }
         StateHeader header;
         std::memcpy(&header, saved.data(), sizeof header);
-        if (header.magic != StateHeader{}.magic || header.version != StateHeader{}.version ||
-            header.hasRun > 1) {
+        if (!header.isOfThisVersion()) {
             return refuse(WrongArguments, "the bytes are no state that this version of nd saves");
         }
         if (header.layout != layout_) {
