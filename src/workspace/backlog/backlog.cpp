@@ -37,6 +37,15 @@ bool standsInTheWay(std::uint64_t holds, Access access) noexcept {
     return holds >= (access == Access::Read ? Record::writerWeight : Record::holdWeight);
 }
 
+/// The buffer's holds, less those that `known` has taken in the current round.
+std::uint64_t holdsBeside(const Buffer& buffer, const StandIns::Known* known,
+                          const std::atomic<std::uint64_t>& round) noexcept {
+    // A flush starts a new round before it lets go, so this order never counts a hold too many.
+    const std::uint64_t holds = buffer.holds();
+    const bool isOurs = known != nullptr && known->round == round.load(std::memory_order_relaxed);
+    return holds - (isOurs ? known->weight : 0);
+}
+
 /// Why a kernel on this buffer cannot wait, or null. No use through a pointer is ever seen.
 const char* urgencyOf(const Buffer& buffer, bool writes) noexcept {
     if (buffer.state() == Buffer::State::Foreign || buffer.isPinned()) {
@@ -134,10 +143,7 @@ void Backlog::adopt(const char* op, Buffer& buffer, std::size_t bytes) {
 std::byte* Backlog::standInFor(const char* op, Buffer& buffer, Access access) {
     op_ = op;
     const StandIns::Known& known = standIns_.of(buffer);
-    // A flush starts a new round before it lets go, so this order never counts a hold too many.
-    const std::uint64_t holds = buffer.holds();
-    const bool isOurs = known.round == round_.load(std::memory_order_relaxed);
-    if (standsInTheWay(holds - (isOurs ? known.weight : 0), access)) [[unlikely]] {
+    if (standsInTheWay(holdsBeside(buffer, &known, round_), access)) [[unlikely]] {
         flushOthers(buffer, access, this);
         buffer.check(op);
     }
@@ -231,10 +237,7 @@ void Backlog::clearOwnWayTo(Buffer& buffer, Access access) {
 }
 
 std::uint64_t Backlog::holdsOfOthers(const Buffer& buffer) noexcept {
-    const std::uint64_t holds = buffer.holds();
-    const StandIns::Known* const known = standIns_.find(buffer);
-    const bool isOurs = known != nullptr && known->round == round_.load(std::memory_order_relaxed);
-    return holds - (isOurs ? known->weight : 0);
+    return holdsBeside(buffer, standIns_.find(buffer), round_);
 }
 
 void Backlog::flushFor(const Buffer& buffer, Access access) noexcept {
