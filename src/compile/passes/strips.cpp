@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backend/compactness.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/rewriting.hpp"
 
@@ -105,16 +106,6 @@ private:
                operand::offsetOf(*static_cast<const Word*>(word)) == 0;
     }
 
-    static bool isCompact(Extents shape, const Strided& array) {
-        std::int64_t step = 1;
-        for (std::size_t axis = shape.size(); axis-- > 0; step *= shape[axis]) {
-            if (shape[axis] > 1 && array.strides[axis] != step) {
-                return false;
-            }
-        }
-        return true;
-    }
-
     /// Heads that share a matrix are one taller product, whose sums a library may order otherwise.
     static bool hasOwnMatrices(const MatmulCall& call) {
         for (std::size_t axis = 0; axis < call.batch.size(); ++axis) {
@@ -140,7 +131,7 @@ private:
                last.rows == first.rows && last.depth == first.columns &&
                last.a.dtype == first.out.dtype && hasOwnMatrices(first) && hasOwnMatrices(last) &&
                isPassedOn(first.out.data, first_, bytes) &&
-               isPassedOn(last.a.data, first_ + 1, bytes) && isCompact(shape, last.a) &&
+               isPassedOn(last.a.data, first_ + 1, bytes) && isOneRun(shape, last.a) &&
                slotAt(last.b.data) != weights_ && lives_[result].first == first_ + 2 &&
                joinsThem(count, first.rows * first.columns);
     }
@@ -158,7 +149,7 @@ private:
             }
             const SlotId slot = slotAt(value.array.data);
             return slot == scores_ || slot == weights_
-                       ? isCompact(chain_.call.shape, value.array) &&
+                       ? isOneRun(chain_.call.shape, value.array) &&
                              value.array.dtype == scoring_.call.out.dtype
                        : !value.isResult;
         };

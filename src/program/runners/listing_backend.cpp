@@ -1,21 +1,22 @@
 #include "program/runners/listing_backend.hpp"
 
 #include <cstring>
+#include <functional>
+#include <numeric>
+
+#include "backend/compactness.hpp"
 
 namespace nd::detail {
 namespace {
 
 /// The bytes that a copy moves if both sides are one run of them, and otherwise 0.
 std::size_t bytesInOneRun(Extents shape, const Strided& in, const Strided& out) {
-    if (in.dtype != out.dtype || in.isNumber || std::ranges::count(shape, 0) > 0) {
+    if (in.dtype != out.dtype || in.isNumber || std::ranges::count(shape, 0) > 0 ||
+        !isOneRun(shape, in) || !isOneRun(shape, out)) {
         return 0;
     }
-    std::int64_t count = 1;
-    for (std::size_t axis = shape.size(); axis-- > 0; count *= shape[axis]) {
-        if (shape[axis] > 1 && (in.strides[axis] != count || out.strides[axis] != count)) {
-            return 0;
-        }
-    }
+    const std::int64_t count =
+        std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
     return static_cast<std::size_t>(count) * itemSize(in.dtype);
 }
 
