@@ -49,7 +49,7 @@ nd_add_benchmark(learning learning.cpp)
 target_link_libraries(nd_bench_learning PRIVATE nd_bench_timing nd::routing)
 
 nd_add_benchmark(gpu gpu.cpp)
-target_link_libraries(nd_bench_gpu PRIVATE nd_bench_timing nd::onnx nd::train)
+target_link_libraries(nd_bench_gpu PRIVATE nd_bench_timing nd::onnx nd::routing)
 
 if(TARGET nd_simulator)
   nd_add_benchmark(launches launches.cpp)

@@ -16,6 +16,7 @@
 #include <nd/train.hpp>
 
 #include "cases.hpp"
+#include "trainers.hpp"
 
 namespace {
 
@@ -52,6 +53,23 @@ Histogram timeTraining(bool convolves) {
         random.integers({bench::examples, 28, 28}, 0, 256, nd::DType::UInt8, gpu),
         random.integers({bench::examples}, 0, 10, nd::DType::Int64, gpu)};
     nd::train::Trainer trainer{graph.moveTo(gpu), data};
+    return timeOnGpu([&] { trainer.step(); }, stepsInASample);
+}
+
+Histogram timeRouting() {
+    nd::Generator random{1};
+    nd::routing::Model model{{}, random};
+    model.moveTo(gpu);
+    nd::train::Trainer trainer = bench::routingTrainer(model);
+    return timeOnGpu([&] { trainer.step(); }, stepsInASample);
+}
+
+Histogram timeGpt() {
+    const gpt::Sizes sizes{.context = 256, .dropout = 0};
+    nd::Generator random{1};
+    gpt::Model model{sizes, random};
+    model.moveTo(gpu);
+    nd::train::Trainer trainer = bench::gptTrainer(model, sizes, 32, random);
     return timeOnGpu([&] { trainer.step(); }, stepsInASample);
 }
 
@@ -169,6 +187,9 @@ bool run(const std::filesystem::path& models, const std::regex& filter) {
             bench::print(name, 1, timeTraining(name.starts_with("training/cnn")));
         });
     }
+    attempt("training/routing",
+            [](const std::string& name) { bench::print(name, 1, timeRouting()); });
+    attempt("training/gpt", [](const std::string& name) { bench::print(name, 1, timeGpt()); });
     for (const auto& folder :
          std::set<std::filesystem::path>{std::filesystem::directory_iterator{models}, {}}) {
         attempt("model/" + folder.filename().string(),

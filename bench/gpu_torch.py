@@ -17,7 +17,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from learning_torch import VOCABULARY, Gpt
 from networks import Block, small_models, with_statistics
+from routing_torch import AttentionModel, tour_lengths
 from steps_torch import Body, Cases, captured, cnn, cnn_channels_last, measure, mlp, training
 
 LARGE = 16384, 4096
@@ -55,6 +57,52 @@ def inference(model: nn.Module, shape: tuple[int, ...], channels_last: bool) -> 
         if parameter.ndim == 4:
             parameter.data = parameter.data.contiguous(memory_format=layout)
     return captured(lambda: model(x))
+
+
+def clipped_step(network: nn.Module, adam: torch.optim.Optimizer, loss: Callable[[], Tensor]) -> Body:
+    """One graph for the whole step, whose loss the host then reads."""
+    last = torch.zeros(())
+
+    def learn() -> None:
+        adam.zero_grad()
+        value = loss()
+        torch.autograd.backward(value)
+        nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
+        adam.step()
+        last.copy_(value.detach())
+
+    run = captured(learn)
+
+    def step() -> float:
+        run()
+        return float(last.item())
+
+    return step
+
+
+def routing() -> Body:
+    model, baseline = AttentionModel(), torch.zeros(())
+
+    def loss() -> Tensor:
+        points = torch.rand(512, 20, 2)
+        tours, log_likelihood = model.rollout(points)
+        costs = tour_lengths(points, tours)
+        return ((costs - baseline.lerp_(costs.mean(), 0.2)) * log_likelihood).mean()
+
+    adam = torch.optim.Adam(model.parameters(), lr=1e-4, fused=True, capturable=True)
+    return clipped_step(model, adam, loss)
+
+
+def gpt() -> Body:
+    context, batch = 256, 32
+    model, data = Gpt(context), torch.randint(VOCABULARY, (64 * batch, 2, context))
+
+    def loss() -> Tensor:
+        tokens, labels = data[torch.randint(len(data), (batch,))].unbind(1)
+        return nn.functional.cross_entropy(model(tokens).flatten(0, 1), labels.flatten())
+
+    adam = torch.optim.AdamW(model.parameters(), weight_decay=0.1, fused=True, capturable=True)
+    return clipped_step(model, adam, loss)
 
 
 def on(op: Callable[..., object], *shapes: tuple[int, ...]) -> Callable[[], Body]:
@@ -118,6 +166,8 @@ def cases() -> Cases:
         ("training/mlp", "captured"): lambda: training(mlp(), capture=True),
         ("training/cnn", "captured"): lambda: training(cnn(), capture=True),
         ("training/cnn", "channels last"): lambda: training(cnn_channels_last(), capture=True),
+        ("training/routing", "captured"): routing,
+        ("training/gpt", "captured"): gpt,
     }
     for name, (model, shape) in models().items():
         found[f"model/{name}", "captured"] = partial(inference, model, shape, False)

@@ -12,9 +12,9 @@
 #include <nd/routing.hpp>
 #include <nd/train.hpp>
 
-#include "../examples/gpt.hpp"
 #include "resident.hpp"
 #include "timing.hpp"
+#include "trainers.hpp"
 
 namespace {
 
@@ -24,13 +24,11 @@ namespace routing = nd::routing;
 using Measure = std::function<void(const bench::Body&)>;
 using Case = std::function<void(const Measure&)>;
 
-/// REINFORCE on 512 new instances of 20 nodes, with the exponential baseline.
 Case routingStep(bool recomputeEncoder) {
     return [=](const Measure& measure) {
         nd::Generator random{1};
         const routing::Model model{{.recomputeEncoder = recomputeEncoder}, random};
-        nd::train::Trainer trainer = routing::makeTrainer(
-            model, {.baseline = {.kind = routing::BaselineKind::Exponential}, .validationSize = 2});
+        nd::train::Trainer trainer = bench::routingTrainer(model);
         measure([&] { trainer.step(); });
     };
 }
@@ -51,16 +49,7 @@ Case gptStep(std::int64_t context) {
         const gpt::Sizes sizes{.context = context, .dropout = 0};
         nd::Generator random{1};
         gpt::Model model{sizes, random};
-        const nd::train::Dataset data{random.integers({64, context}, 0, sizes.vocabulary),
-                                      random.integers({64, context}, 0, sizes.vocabulary)};
-        nd::train::TrainerOptions options;
-        options.batchSize = 1;
-        options.optimizer = {
-            .method = nd::train::Method::AdamW, .weightDecay = 0.1, .maxGradientNorm = 1};
-        options.loss = [](nd::ArrayList outputs, nd::ArrayList targets) {
-            return nd::crossEntropy(outputs[0], targets[0]);
-        };
-        nd::train::Trainer trainer{model, data, options};
+        nd::train::Trainer trainer = bench::gptTrainer(model, sizes, 1, random);
         measure([&] { trainer.step(); });
     };
 }
