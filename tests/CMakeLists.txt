@@ -83,7 +83,7 @@ function(nd_test_on_gpus name program filter)
     SKIP_REGULAR_EXPRESSION "tests need a GPU" RESOURCE_LOCK gpu)
 endfunction()
 
-nd_build_tests(device nd_test_clean_slate nd::train ${CMAKE_DL_LIBS})
+nd_build_tests(device nd_test_clean_slate nd::routing ${CMAKE_DL_LIBS})
 nd_test_on_gpus(device nd_test_device *)
 nd_test_on_gpus(compile nd_test_compile *)
 nd_test_on_gpus(ops  nd_test_ops Table/*)

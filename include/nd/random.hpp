@@ -53,12 +53,17 @@ private:
     std::shared_ptr<const void> lifeline_;  // tells a compiled function when it is gone
 };
 
+/// Whether an op checks the values of its operands.
+enum class Validate : std::uint8_t { No, Yes };
+
 /// Samples a position along the last axis from the softmax of `logits`, as int64 in their shape
 /// without that axis. `draws` has that shape and is uniform in [0, 1): a row picks its first entry
 /// whose cumulative probability is above its draw. An entry of -infinity is never picked.
 ///
 /// Throws `Error` for a draw outside that range, and for a row that has NaN or +infinity, or
-/// nothing but -infinity.
-ND_API NDArray categorical(const NDArray& logits, const NDArray& draws);
+/// nothing but -infinity. On a GPU that check waits for the device. With `Validate::No` there is
+/// none, and such a row picks any of its positions.
+ND_API NDArray categorical(const NDArray& logits, const NDArray& draws,
+                           Validate validate = Validate::Yes);
 
 }  // namespace nd

@@ -8,15 +8,7 @@
 #include "core/fail.hpp"
 
 namespace nd::detail {
-namespace {
 
-/// Offsets in a buffer.
-struct ByteRange {
-    std::int64_t low = 0;
-    std::int64_t high = 0;
-};
-
-/// For an array that is not empty.
 ByteRange byteRangeOf(const NDArray& x) {
     const auto item = static_cast<std::int64_t>(itemSize(x.dtype()));
     ByteRange range{byteOffset(x), byteOffset(x) + item};
@@ -26,6 +18,8 @@ ByteRange byteRangeOf(const NDArray& x) {
     }
     return range;
 }
+
+namespace {
 
 /// From the first's buffer to the second's, if they can share bytes at all.
 std::optional<std::int64_t> distanceOf(const char* op, const NDArray& a, const NDArray& b) {

@@ -152,6 +152,9 @@ inline NDArray allocateLike(const char* op, const NDArray& model) {
 /// As `allocate`, but on the heap, for what lasts.
 NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device);
 
+/// From its lowest byte to past its highest, for an array that is not empty.
+ByteRange byteRangeOf(const NDArray& x);
+
 /// The bytes from the lowest address of its elements to the highest, for an array that has them.
 std::span<const std::byte> extentOf(const char* op, const NDArray& x);
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "array/deferral.hpp"
+#include "array/extremes.hpp"
 #include "array/grad_mode.hpp"
 #include "array/tracer.hpp"
 #include "core/fail.hpp"
@@ -38,6 +39,14 @@ NDArray forHost(const char* op, const NDArray& x) {
     Mirror& mirror = bufferOf(op, x).mirror();
     return 2 * byteCount(x) >= mirror.size() || mirror.isOnHost() ? x
                                                                   : compactCopy(op, x, x.dtype());
+}
+
+void startDownload(const char* op, const NDArray& x) {
+    if (Buffer& buffer = bufferOf(op, x); buffer.device() != Device::cpu()) {
+        const Suspension suspended;
+        buffer.read(op);
+        buffer.mirror().startDownload(op);
+    }
 }
 
 bool holds(DType dtype, const Scalar& value) noexcept {
@@ -104,6 +113,7 @@ void copyInto(const char* op, const NDArray& source, const NDArray& target) {
         backendOf(target).copy(target.shape(),
                                {readData(op, source), source.dtype(), strides.data()},
                                {writeData(op, target), target.dtype(), target.strides().data()});
+        inheritExtremes(op, target, {&source, 1});
     }
 }
 
@@ -115,6 +125,9 @@ void fill(const char* op, const NDArray& target, const Scalar& value) {
     TypedScalar element{op, value, target.dtype()};
     const Strided out{writeData(op, target), target.dtype(), target.strides().data()};
     backendOf(target).copy(target.shape(), element.operand(), out);
+    if (kindOf(value.dtype()) == Kind::Integer) {
+        noteExtremes(target, {value.asInteger(), value.asInteger()});
+    }
 }
 
 NDArray compactCopy(const char* op, const NDArray& x, DType dtype) {
@@ -126,6 +139,7 @@ NDArray compactCopy(const char* op, const NDArray& x, DType dtype) {
     const Strided in{readData(op, x), x.dtype(), x.strides().data()};
     NDArray copy = allocate(op, x.shape(), dtype, x.device());
     backendOf(x).copy(x.shape(), in, {readData(op, copy), dtype, copy.strides().data()});
+    inheritExtremes(op, copy, {&x, 1});
     return copy;
 }
 

@@ -43,6 +43,9 @@ NDArray compactAs(const char* op, const NDArray& x, DType dtype);
 /// `x`, or if it is a small part of a buffer that the host would have to fetch, a compact copy.
 NDArray forHost(const char* op, const NDArray& x);
 
+/// Starts to copy an array from a GPU, so that reading it will not wait for any later work.
+void startDownload(const char* op, const NDArray& x);
+
 /// A new compact array whose elements `write(data)` computes on the host.
 template <class Write>
 NDArray constantOn(const char* op, const Shape& shape, DType dtype, Device device,

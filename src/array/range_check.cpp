@@ -1,31 +1,11 @@
 #include "array/range_check.hpp"
 
-#include <algorithm>
-#include <array>
-
-#include "array/access.hpp"
+#include "array/extremes.hpp"
 
 namespace nd::detail {
-namespace {
 
-/// The least and the greatest, if the host has the integers too, as it does after a copy from it.
-std::optional<std::array<std::int64_t, 2>> extremesOnHost(const char* op, Compact integers,
-                                                          std::int64_t count) {
-    Buffer& buffer = Backlog::ofThisThread()->bufferAt(integers.data);
-    if (buffer.holds() >= Record::writerWeight || !buffer.mirror().isOnHost()) {
-        return std::nullopt;
-    }
-    const Compact known{buffer.onHost(op, Access::Read) + StandIns::offsetOf(integers.data),
-                        integers.dtype};
-    std::array<std::int64_t, 2> extremes{};
-    OpScratch scratch{op, Device::cpu()};
-    cpuBackend.reduce(ReduceOp::Min, DType::Int64, {1, count}, known, &extremes.front(), scratch);
-    cpuBackend.reduce(ReduceOp::Max, DType::Int64, {1, count}, known, &extremes.back(), scratch);
-    return extremes;
-}
-
-std::array<std::int64_t, 2> extremesOnGpu(const char* op, Device device, Compact integers,
-                                          std::int64_t count) {
+Extremes findExtremesOnGpu(const char* op, Device device, Compact integers, std::int64_t count) {
+    const Suspension suspended;
     integers.data = realAddress(op, integers.data, Access::Read);
     const NDArray found = allocate(op, {2}, DType::Int64, device);
     OpScratch scratch{op, device};
@@ -35,17 +15,22 @@ std::array<std::int64_t, 2> extremesOnGpu(const char* op, Device device, Compact
     return {extremes[0], extremes[1]};
 }
 
-}  // namespace
-
 std::optional<std::int64_t> findOutsideOnGpu(const char* op, Device device, Compact integers,
                                              std::int64_t count, IndexRange range) {
     if (count == 0) {
         return std::nullopt;
     }
-    const Suspension suspended;
-    const auto known =
-        StandIns::isOne(integers.data) ? extremesOnHost(op, integers, count) : std::nullopt;
-    for (const std::int64_t value : known ? *known : extremesOnGpu(op, device, integers, count)) {
+    if (StandIns::isOne(integers.data)) {
+        const std::int64_t first = StandIns::offsetOf(integers.data);
+        const ByteRange bytes{first,
+                              first + count * static_cast<std::int64_t>(itemSize(integers.dtype))};
+        Buffer& buffer = Backlog::ofThisThread()->bufferAt(integers.data);
+        if (range.contains(knownExtremes(op, buffer, integers.dtype, bytes))) {
+            return std::nullopt;
+        }
+    }
+    const Extremes extremes = findExtremesOnGpu(op, device, integers, count);
+    for (const std::int64_t value : {extremes.least, extremes.greatest}) {
         if (!range.contains(value)) {
             return value;
         }

@@ -30,6 +30,8 @@ public:
     virtual const char* refusal() const noexcept = 0;
 };
 
+using FloatArrays = std::span<const std::span<const float>>;
+
 /// Runs work in order, some time after it was given. Its kernels take device or pinned addresses,
 /// and use the host's memory only for operands that are marked as numbers.
 ///
@@ -66,6 +68,9 @@ public:
     /// A kernel that writes the least and the greatest of some integers. There is at least one.
     virtual void findRange(Compact integers, std::int64_t count, std::int64_t* out,
                            Scratch& scratch) const = 0;
+
+    /// A kernel that writes the sum of the squares of all their elements.
+    virtual void sumSquares(FloatArrays arrays, double* out, Scratch& scratch) const = 0;
 
     /// Replaces each element with its sum over the ranks of `Accelerator::joinRanks`.
     virtual void sumOverRanks(Compact elements, std::int64_t count) const = 0;
@@ -118,6 +123,6 @@ struct AcceleratorPlugin {
 };
 
 /// The name of the plug-in's `AcceleratorPlugin`. Its number changes whenever these interfaces do.
-inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin4";
+inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin5";
 
 }  // namespace nd::detail

@@ -129,6 +129,8 @@ struct AdamCall {
     double beta2 = 0;
     double epsilon = 0;
     bool decouplesDecay = false;
+    double gradientScale = 1;               ///< what each gradient is multiplied by first
+    const double* scaleOnDevice = nullptr;  ///< null, or the scale that takes its place
 
     /// As many as fit the arguments of one launch on a GPU.
     static constexpr std::size_t mostParts = 32;

@@ -90,8 +90,8 @@ struct ChainCall {
         return takesWholeRows() && row * registers > registerBytesOnStack ? row * registers : 0;
     }
 
-    /// A GPU computes in float32 alone, so its values have that dtype or are bool.
-    static constexpr bool suitsGpu(DType dtype) {
+    /// A GPU is fast on a chain that computes in float32 alone, on values of these dtypes.
+    static constexpr bool isFastOnGpu(DType dtype) {
         return dtype == DType::Float32 || dtype == DType::Bool;
     }
 };

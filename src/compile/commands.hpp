@@ -431,6 +431,7 @@ struct Adam {
         if (call.rateFactor == nullptr) {
             call.rateFactor = f.input(call.factor);
         }
+        call.scaleOnDevice = f.input(call.gradientScale);
         list(f, call.parts, [&](AdamPart& part) {
             f.plain(part.count);
             f.tunable(part.rate);

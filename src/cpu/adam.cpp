@@ -23,6 +23,7 @@ template <class T>
 struct AdamStep {
     T beta1;
     T beta2;
+    T gradientScale;
     T gradientWeight;
     T squareWeight;
     T stepSize;
@@ -45,9 +46,9 @@ HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* grad
                        T* variance) {
     constexpr T smallest = std::numeric_limits<T>::min();
     const auto before = hn::LoadU(d, parameter);
-    const auto slope = step.added != 0
-                           ? hn::MulAdd(before, hn::Set(d, step.added), hn::LoadU(d, gradient))
-                           : hn::LoadU(d, gradient);
+    const auto scaled = hn::Mul(hn::LoadU(d, gradient), hn::Set(d, step.gradientScale));
+    const auto slope =
+        step.added != 0 ? hn::MulAdd(before, hn::Set(d, step.added), scaled) : scaled;
     const auto toSquare = flushBelow(d, step.smallestGradient, slope);
     const auto first = flushBelow(d, smallest,
                                   hn::MulAdd(hn::Set(d, step.gradientWeight), slope,
@@ -73,6 +74,7 @@ void updateAs(const AdamCall& call, const AdamPart& part, std::int64_t begin, st
     const AdamStep<T> step{
         .beta1 = static_cast<T>(call.beta1),
         .beta2 = static_cast<T>(call.beta2),
+        .gradientScale = static_cast<T>(call.gradientScale),
         .gradientWeight = static_cast<T>(1 - call.beta1),
         .squareWeight = static_cast<T>(1 - call.beta2),
         .stepSize = static_cast<T>(rate / (1 - std::pow(call.beta1, t))),

@@ -63,6 +63,7 @@ public:
 
     void findRange(Compact integers, std::int64_t count, std::int64_t* out,
                    Scratch& scratch) const final;
+    void sumSquares(FloatArrays arrays, double* out, Scratch& scratch) const final;
     void copy(Extents shape, Strided in, Strided out) const final;
     void map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
              const Strided& out) const final;

@@ -29,7 +29,7 @@ Shape rowsOfLogits(const NDArray& logits) {
 
 }  // namespace
 
-NDArray categorical(const NDArray& logits, const NDArray& draws) {
+NDArray categorical(const NDArray& logits, const NDArray& draws, Validate validate) {
     constexpr const char* op = "categorical";
     const Shape rows = rowsOfLogits(logits);
     checkUsable(op, draws);
@@ -51,6 +51,9 @@ NDArray categorical(const NDArray& logits, const NDArray& draws) {
     // A GPU adds in an order of its own, so there a sum may rise by rounding at a weight of 0.
     const NDArray ends = ifPositive(weights, cumsum(weights, -1), 0);
     const NDArray picks = argmax(ends > max(ends, -1, KeepDims::Yes) * places, -1, KeepDims::Yes);
+    if (validate == Validate::No) {
+        return reshape(picks, rows);
+    }
 
     // Faults are told as positions out of range, so that one check finds them all.
     constexpr std::int64_t badRow = -1;
@@ -63,7 +66,7 @@ NDArray categorical(const NDArray& logits, const NDArray& draws) {
                  ? "each draw must lie in [0, 1)"
                  : "a row of logits has NaN or +infinity, or allows nothing: all are -infinity");
     });
-    return reshape(checked, rows);
+    return reshape(picks, rows);
 }
 
 NDArray Generator::categorical(const NDArray& logits) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "array/copy.hpp"
+#include "array/extremes.hpp"
 #include "array/range_check.hpp"
 #include "core/fail.hpp"
 #include "ops/reduce.hpp"
@@ -15,6 +16,9 @@ template <class Complain>
 void checkIndexRange(const char* op, const NDArray& integers, IndexRange range,
                      const Complain& complain) {
     if (integers.device() != Device::cpu()) {
+        if (range.contains(knownExtremes(op, integers))) {
+            return;
+        }
         const NDArray compact = compactAs(op, integers, integers.dtype());
         if (const auto outside =
                 findOutsideOnGpu(op, compact.device(), {readData(op, compact), compact.dtype()},

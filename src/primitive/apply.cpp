@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "array/extremes.hpp"
 #include "array/grad_mode.hpp"
 #include "core/assigned.hpp"
 #include "core/fail.hpp"
@@ -93,6 +94,10 @@ bool Application::hasElements(ValueId value) {
 const Tensor* Application::knownOnHost(ValueId value) const {
     const NDArray* const x = invocation_.inputs[value].array;
     return x == nullptr || x->device() == Device::cpu() ? values_ + value : nullptr;
+}
+
+std::optional<Extremes> Application::extremesOf(ValueId value) const {
+    return knownExtremes(op(), array(value));
 }
 
 std::byte* Application::keep(Ref buffer) {

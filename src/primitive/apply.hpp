@@ -17,6 +17,7 @@
 #include "array/deferral.hpp"
 #include "array/tracer.hpp"
 #include "primitive/context.hpp"
+#include "primitive/extremes.hpp"
 #include "primitive/primitives.hpp"
 #include "workspace/buffers/pooled_list.hpp"
 
@@ -92,6 +93,12 @@ public:
     /// Gives back the scratch.
     void finish() noexcept { scratch_.clear(); }
 
+    /// Whether the first result has some.
+    bool hasIntegersOnGpu() const noexcept {
+        return !isOnHost() && !isDry && results_[0].defined() && results_[0].size() > 0 &&
+               kindOf(results_[0].dtype()) == Kind::Integer;
+    }
+
     bool isTracked() const noexcept { return isTracked_; }
     bool isTraced() const noexcept { return tracer_ != nullptr; }
     void trace(const Primitive& primitive) const;
@@ -120,6 +127,7 @@ public:
     void fetch(ValueId value) override;
     bool hasElements(ValueId value) override;
     const Tensor* knownOnHost(ValueId value) const override;
+    std::optional<Extremes> extremesOf(ValueId value) const override;
 
 private:
     static constexpr std::size_t mostInline = 13;  // the inputs and results of a recurrence
@@ -168,6 +176,11 @@ void apply(const P& primitive, const Invocation& invocation) {
     Application applied{invocation, traitsOf<P>()};
     primitive.run(applied.context());
     applied.finish();
+    if constexpr (requires { noteExtremesOf(primitive, applied); }) {
+        if (applied.hasIntegersOnGpu()) [[unlikely]] {
+            noteExtremesOf(primitive, applied);
+        }
+    }
     if (applied.isTracked()) {
         if constexpr (requires { primitive.record(applied); }) {
             primitive.record(applied);

@@ -160,6 +160,9 @@ Tensor Context::indices(std::size_t input, std::optional<IndexRange> range) cons
     const Tensor values = isOneCopy ? onHost(input, DType::Int64) : arranged(given, DType::Int64);
     std::optional<std::int64_t> outside;
     if (range && !isKnown(input)) {
+        if (range->contains(runner_.extremesOf(inputs_[input]))) {
+            return values;
+        }
         const Tensor& checked = isArranged(given, Arrangement::RowMajor) ? given : values;
         outside = findOutsideOnGpu(runner_.op(), runner_.device(), checked.flat(), checked.size(),
                                    *range);

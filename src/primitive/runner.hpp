@@ -110,10 +110,13 @@ public:
 
     virtual std::byte* takeOnHost(std::size_t bytes) { return take(bytes); }
 
-    // These three are called only for a step that is not on the host.
+    // These four are called only for a step that is not on the host.
 
     /// The value's elements on the host, if they are there too.
     virtual const Tensor* knownOnHost(ValueId /*value*/) const { return nullptr; }
+
+    /// Bounds for a value's integers, if they can be had without a wait.
+    virtual std::optional<Extremes> extremesOf(ValueId /*value*/) const { return std::nullopt; }
 
     /// The tensor on the host is compact.
     void download(const Tensor& from, const Tensor& to) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include <nd/nd.hpp>
@@ -21,16 +22,33 @@ NDArray clippedAndMasked(NDArray logits, const NDArray& allowed, const ModelOpti
     return where(allowed, std::move(logits), impossible);
 }
 
-NDArray nextLogits(Decoder& decoder, const PartialTours& tours, const ModelOptions& options) {
-    const Situation situation = tours.situation();
-    NDArray logits = decoder.next(situation);
-    if (!all(isFinite(logits)).item<bool>()) {
-        fail(
-            "routing: the model's logits are not finite. Scale the points into the unit square, or "
-            "in training lower the learning rate");
+/// Gives the logits of each step. It keeps note of whether they were finite, so that a GPU can go
+/// through many steps before the host looks.
+class Logits {
+public:
+    Logits(Decoder& decoder, const ModelOptions& options) : decoder_(decoder), options_(options) {}
+
+    /// Between two calls of `check`, they must have one shape.
+    NDArray next(const PartialTours& tours) {
+        const Situation situation = tours.situation();
+        NDArray logits = decoder_.next(situation);
+        areFinite_ = areFinite_.defined() ? isFinite(logits) & areFinite_ : isFinite(logits);
+        return clippedAndMasked(std::move(logits), situation.allowed, options_);
     }
-    return clippedAndMasked(std::move(logits), situation.allowed, options);
-}
+
+    void check() {
+        if (!all(std::exchange(areFinite_, {})).item<bool>()) {
+            fail(
+                "routing: the model's logits are not finite. Scale the points into the unit "
+                "square, or in training lower the learning rate");
+        }
+    }
+
+private:
+    Decoder& decoder_;
+    const ModelOptions& options_;
+    NDArray areFinite_;
+};
 
 }  // namespace
 
@@ -42,12 +60,14 @@ NDArray decode(Decoder& decoder, const Instances& instances, const ModelOptions&
     PartialTours tours{instances, shape[1], options};
     NDArray active;  // the instances that are left, once the batch has shrunk
     std::vector<NDArray> steps;
+    Logits ofSteps{decoder, options};
     for (bool isOver = false; !isOver;) {
-        const NDArray logits = nextLogits(decoder, tours, options);
+        const NDArray logits = ofSteps.next(tours);
         NDArray nodes;
         if (draws.defined()) {
             const NDArray draw = draws(ellipsis, steps.size());
-            nodes = categorical(logits, active.defined() ? take(draw, active, 0) : draw);
+            nodes =
+                categorical(logits, active.defined() ? take(draw, active, 0) : draw, Validate::No);
         } else {
             nodes = argmax(logits, -1);
         }
@@ -57,6 +77,10 @@ NDArray decode(Decoder& decoder, const Instances& instances, const ModelOptions&
                                          : nodes);
         if (!tours.mayBeFinished()) {
             continue;
+        }
+        ofSteps.check();
+        if (instances.problem() == Problem::Tsp) {
+            break;
         }
         const NDArray finished = tours.areFinished();
         const auto count = sum(finished).item<std::int64_t>();
@@ -82,9 +106,10 @@ NDArray beamSearch(Decoder& decoder, const Instances& instances, const ModelOpti
     PartialTours tours{instances, 1, options};
     NDArray scores = zeros({instances.count(), 1}, options.dtype, device);
     std::vector<Step> steps;
+    Logits ofSteps{decoder, options};
     while (!tours.mayBeFinished() || !all(tours.areFinished()).item<bool>()) {
-        const NDArray extended =
-            logSoftmax(nextLogits(decoder, tours, options)) + scores(ellipsis, newAxis);
+        const NDArray extended = logSoftmax(ofSteps.next(tours)) + scores(ellipsis, newAxis);
+        ofSteps.check();
         const NDArray candidates = reshape(extended, {instances.count(), -1});
         const TopK best = topk(candidates, std::min(width, candidates.shape()[1]));
         // With fewer possible tours than beams, the others repeat the best, and stay impossible.

@@ -215,6 +215,9 @@ Solutions Model::sample(const Instances& instances, const NDArray& draws) const 
         fail("routing: the draws must have the shape ({}, {}), but have {}", instances.count(),
              2 * instances.nodes(), toString(draws.shape()));
     }
+    if (!all((draws >= 0) & (draws < 1)).item<bool>()) {
+        fail("routing: each draw must lie in [0, 1)");
+    }
     const Instances batch = instances.to(device());
     const std::unique_ptr<Decoder> decoder = encode(*network_, batch, options_.dtype, true);
     const NDArray tours =

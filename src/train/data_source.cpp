@@ -3,6 +3,8 @@
 #include <nd/train/data.hpp>
 
 #include "array/copy.hpp"
+#include "array/extremes.hpp"
+#include "array/range_check.hpp"
 #include "core/fail.hpp"
 #include "train/pixels.hpp"
 #include "train/shuffle.hpp"
@@ -26,6 +28,14 @@ std::int64_t checkedSize(const Dataset& data) {
             op, data.features.shape(), data.labels.shape());
     }
     return data.labels.shape()[0];
+}
+
+/// One wait now spares each batch one, for the check of its labels or tokens.
+void learnExtremes(const NDArray& x) {
+    if (x.device() != Device::cpu() && mayBeIndices(x.dtype()) && x.isContiguous() &&
+        x.size() > 0) {
+        noteExtremes(x, findExtremesOnGpu(op, x.device(), {readData(op, x), x.dtype()}, x.size()));
+    }
 }
 
 /// The first example makes room for `count`.
@@ -55,6 +65,8 @@ void placeInBatch(const Batch& example, std::int64_t row, std::int64_t count, Ba
 }  // namespace
 
 DataSource::DataSource(const Dataset& data) : size_(checkedSize(data)), arrays_(data) {
+    learnExtremes(data.features);
+    learnExtremes(data.labels);
     load_ = [data](const NDArray& examples, Generator& /*random*/, Batch& batch) {
         batch.push_back(scaleIfPixels(take(data.features, examples, 0)));
         batch.push_back(take(data.labels, examples, 0));

@@ -134,28 +134,51 @@ std::map<std::string, NamedArrays> Learner::state() const {
             {"random/", keys}};
 }
 
-/// The last array is the weight of the loss.
-NDArray Learner::lossAndGradients(ArrayList batch) {
-    for (const NDArray& array : batch.first(batch.size() - 1)) {
+/// The last array of the batch has the numbers of its examples.
+NDArray Learner::lossOfBatch() {
+    for (const NDArray& array : std::span{batch_}.first(batch_.size() - 1)) {
         onDevice_.push_back(device_ == Device::cpu() ? array : array.to(device_));
     }
+    batch_.clear();
     NDArray loss = oneNumber("loss", task_.loss(onDevice_));
     onDevice_.clear();
-    loss.backward(reshape(batch.back(), loss.shape()));
     return loss;
 }
 
 /// Returns the batch's weighted loss, so that the sum over all batches and ranks is the mean.
 double Learner::addGradients(std::int64_t step, std::int64_t part) {
-    feed_.fetch(step, part, batch_);
-    const double weight = feed_.weightOf(step, batch_.back().size());
-    batch_.back() = full({}, weight);
+    const bool isOnGpu = device_ != Device::cpu();
+    // Picking examples on a GPU is then part of its graph.
+    const bool fetchesWithin = isOnGpu && options_.workers == 0;
+    if (!fetchesWithin) {
+        feed_.fetch(step, part, batch_);
+    }
+    double weight = 0;
     NDArray loss;
-    const auto body = [&] {
-        loss = stopGradient(lossAndGradients(batch_));
-        batch_.clear();
+    const auto forward = [&] {
+        if (fetchesWithin) {
+            feed_.fetch(step, part, batch_);
+        }
+        weight = feed_.weightOf(step, batch_.back().size());
+        loss = lossOfBatch();
     };
-    run(std::cref(body));
+    const auto backward = [&] {
+        loss.backward(full(loss.shape(), weight, computeType(loss.dtype()), loss.device()));
+        loss = stopGradient(loss);
+    };
+    // The host gets the loss while a GPU finds the gradients, and can so go on to the next step. To
+    // fit a limit by recomputing, both passes have to be one program.
+    if (isOnGpu && train::Trainer::workspace().configuration().memoryLimit == 0) {
+        run(std::cref(forward));
+        startDownload("Trainer", loss);
+        run(std::cref(backward));
+    } else {
+        const auto both = [&] {
+            forward();
+            backward();
+        };
+        run(std::cref(both));
+    }
     return loss.item<double>() * weight;
 }
 

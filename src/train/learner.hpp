@@ -46,7 +46,7 @@ private:
     void addNoise(const std::string& prefix, const train::State& part);
     void decideOnCompiling();
     void run(const std::function<void()>& body) const;
-    NDArray lossAndGradients(ArrayList batch);
+    NDArray lossOfBatch();
     double addGradients(std::int64_t step, std::int64_t part);
     void followFreezing();
 
@@ -58,7 +58,7 @@ private:
     BatchFeed feed_;
     GradientExchange exchange_;
     std::vector<bool> wasCollecting_;  // of each parameter, when the exchange was made
-    train::Batch batch_;               // as fetched, and then the weight of its loss
+    train::Batch batch_;               // as fetched
     train::Batch onDevice_;            // as the task gets it
 
     bool isCompiled_ = false;

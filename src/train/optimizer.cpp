@@ -11,16 +11,15 @@
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
-#include <nd/matmul.hpp>
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
 #include "array/copy.hpp"
+#include "array/value_table.hpp"
 #include "autograd/tape.hpp"
-#include "backend/totals.hpp"
 #include "core/fail.hpp"
-#include "ops/reduce.hpp"
 #include "train/enum_names.hpp"
+#include "train/gradient_norm.hpp"
 
 namespace nd::train {
 
@@ -69,18 +68,6 @@ bool isTrainable(const NDArray& parameter) {
 LeafNode* leafToUpdate(const NDArray& parameter) {
     LeafNode& leaf = LeafNode::of(op, parameter);
     return leaf.hasGradient() && !leaf.isFrozen() ? &leaf : nullptr;
-}
-
-/// A product is the fastest way, but the gradients that most need clipping overflow it.
-double lengthOf(const NDArray& gradient) {
-    const NDArray flat = ravel(gradient);
-    const auto squares = matmul(flat, flat).item<double>();
-    if (std::isfinite(squares) && squares >= GuardedSquares<float>::leastPlain) {
-        return std::sqrt(squares);
-    }
-    return Reduction{op, flat, {}, KeepDims::No}
-        .run(ReduceOp::Norm, flat, DType::Float64)
-        .item<double>();
 }
 
 /// out = x * factor * varying + y, in one pass over compact arrays of one dtype and shape.
@@ -241,15 +228,14 @@ std::size_t Optimizer::clippingGroupOf(const Slot& slot) const {
 }
 
 double Optimizer::normOf(std::optional<std::size_t> clippingGroup) const {
-    double total = 0;
+    ValueTable gradients{0};
     for (const Slot& slot : slots_) {
         LeafNode* const leaf = leafToUpdate(slot.parameter);
         if (leaf != nullptr && (!clippingGroup || clippingGroupOf(slot) == clippingGroup)) {
-            const double length = lengthOf(leaf->storage());
-            total = std::isnan(length) ? length : std::hypot(total, length);
+            gradients.values().push_back(leaf->storage());
         }
     }
-    return total;
+    return jointNorm(op, gradients.values());
 }
 
 double Optimizer::gradientNorm() const {
@@ -257,17 +243,15 @@ double Optimizer::gradientNorm() const {
     return normOf({});
 }
 
-void Optimizer::clipGradients(std::size_t clippingGroup, double limit) const {
+void Optimizer::clipGradients(std::size_t clippingGroup, double limit) {
     const double norm = normOf(clippingGroup);
     if (!std::isfinite(norm)) {
         zeroGrad();  // or the next step would add to them
         fail("{}: the norm of the gradients is {}", op, norm);
     }
-    const double factor = limit / (norm + 1e-6);
-    for (const Slot& slot : slots_) {
-        LeafNode* const leaf = leafToUpdate(slot.parameter);
-        if (leaf != nullptr && factor < 1 && clippingGroupOf(slot) == clippingGroup) {
-            leaf->storage() *= factor;
+    for (Slot& slot : slots_) {
+        if (clippingGroupOf(slot) == clippingGroup) {
+            slot.gradientScale = std::min(limit / (norm + 1e-6), 1.0);
         }
     }
 }
@@ -278,6 +262,9 @@ void Optimizer::updateBySgd(double factor, const NDArray& varying) const {
         if (LeafNode* const leaf = leafToUpdate(parameter)) {
             const NDArray& gradient = leaf->storage();
             slot.steps += 1;
+            if (slot.gradientScale < 1) {
+                leaf->storage() *= slot.gradientScale;
+            }
             if (const double decay = decayOf(slot); decay != 0) {
                 multiplyAdd(parameter, decay, {}, gradient, gradient);
             }
@@ -293,12 +280,14 @@ void Optimizer::updateBySgd(double factor, const NDArray& varying) const {
 void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
     for (auto next = slots_.begin(); next != slots_.end();) {
         const NDArray& first = next->parameter;
+        const double scale = next->gradientScale;
         const NDArray there = varying.defined() ? varying.to(first.device()) : varying;
         std::array<AdamPart, AdamCall::mostParts> parts;
         std::size_t count = 0;
         for (; next != slots_.end() && count < parts.size() &&
                next->parameter.dtype() == first.dtype() &&
-               next->parameter.device() == first.device() && (count == 0 || !next->sharesMemory);
+               next->parameter.device() == first.device() && next->gradientScale == scale &&
+               (count == 0 || !next->sharesMemory);
              ++next) {
             if (LeafNode* const leaf = leafToUpdate(next->parameter)) {
                 parts[count++] = {
@@ -321,7 +310,8 @@ void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
                                .beta1 = options_.beta1,
                                .beta2 = options_.beta2,
                                .epsilon = options_.epsilon,
-                               .decouplesDecay = options_.method == Method::AdamW});
+                               .decouplesDecay = options_.method == Method::AdamW,
+                               .gradientScale = scale});
     }
 }
 

@@ -188,14 +188,14 @@ TEST(Training, ABadBatchInAReplayChangesNoWeight) {
     expectSameParameters(graph, undisturbed, 0);
 }
 
-TEST_F(Simulated, ASteadyStepLaunchesTwoGraphsAndAllocatesNothing) {
+TEST_F(Simulated, ASteadyStepLaunchesThreeGraphsAndAllocatesNothing) {
     Graph graph = imageNetwork(gpu);
     Trainer trainer{graph, images(), {.batchSize = 8}};
     trainer.run(24);
     const Counts before = counts();
     trainer.run(36);  // with short batches and new epochs
     EXPECT_EQ(counts().allocations, before.allocations);
-    EXPECT_EQ(counts().graphs - before.graphs, 2 * 12U);
+    EXPECT_EQ(counts().graphs - before.graphs, 3 * 12U);
     EXPECT_EQ(counts().waits - before.waits, 12U);
     // Four copies save BatchNorm's statistics, and five bring the batch, the seeds and the rate.
     EXPECT_LE(counts().launches - before.launches, 9 * 12U);
@@ -211,7 +211,7 @@ TEST_F(Simulated, AccumulatedBatchesAreReplayedAndMatchTheHost) {
     Trainer{here, images(), options}.run(6);
     Trainer trainer{there, images(), options};
     trainer.run(4);
-    EXPECT_EQ(rise(&Counts::graphs, [&] { trainer.run(6); }), 3 * 2U);
+    EXPECT_EQ(rise(&Counts::graphs, [&] { trainer.run(6); }), (2 * 2 + 1) * 2U);
     expectSameParameters(there, here, 1e-3);
 }
 

@@ -57,6 +57,23 @@ TEST(ParametersOnGpu, AReplayedTrainerFollowsFreezingAndNestedGenerators) {
     }
 }
 
+// More of them than one launch takes, with squares that overflow float32.
+TEST(ParametersOnGpu, AreClippedByTheirJointNorm) {
+    for (const double size : {1.0, 1e30}) {
+        std::map<std::string, NDArray> parameters;
+        for (int i = 0; i < 140; ++i) {
+            const NDArray x = zeros({i == 70 ? 9'861 : 1}, gpu).setRequiresGrad();
+            x.backward(fullLike(x, size));
+            parameters[std::to_string(i)] = x;
+        }
+        train::Optimizer adam{parameters, {.maxGradientNorm = 2}};
+        EXPECT_NEAR(adam.gradientNorm() / size, 100, 1e-4);
+        adam.step();
+        const NDArray mean = adam.state().at("mean/70");
+        EXPECT_TRUE(isClose(mean, fullLike(mean, 0.1 * 2 / 100), 1e-6));
+    }
+}
+
 TEST(ParametersOnGpu, EachFrozenSetHasAReplayOfItsOwn) {
     const NDArray w = ones({1}, gpu).setRequiresGrad();
     const NDArray other = ones({1}, gpu).setRequiresGrad();

@@ -36,6 +36,13 @@ TEST(Categorical, DrawsEachEntryAtItsProbability) {
     EXPECT_FALSE(arrayEqual(random.categorical(logits), picks));
 }
 
+TEST(Categorical, WithoutValidationABadRowPicksOneOfItsPositions) {
+    const NDArray logits = array({{0.0f, 0.0f}, {NAN, 0.0f}, {-INFINITY, -INFINITY}, {0.0f, 0.0f}});
+    const NDArray picks = categorical(logits, array({0.75, 0.5, 0.5, 3.0}), Validate::No);
+    EXPECT_VALUES(picks[0], 1);
+    EXPECT_TRUE(all((picks == 0) | (picks == 1)).item<bool>());
+}
+
 TEST(Categorical, NamesWhatIsWrong) {
     for (const float bad : {NAN, INFINITY, -INFINITY}) {
         EXPECT_ERROR(categorical(array({{0.0f, 0.0f}, {-INFINITY, bad}}), zeros({2})), Error,

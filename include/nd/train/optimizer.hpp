@@ -95,6 +95,7 @@ private:
         NDArray variance{};
         NDArray steps{};
         bool sharesMemory = false;  ///< with an earlier one, so their updates must not run at once
+        double gradientScale = 1;   ///< by which this step clips it
     };
 
     double rateOf(const Slot& slot) const;
@@ -103,7 +104,7 @@ private:
     void checkComplete() const;
     std::size_t clippingGroupOf(const Slot& slot) const;
     double normOf(std::optional<std::size_t> clippingGroup) const;
-    void clipGradients(std::size_t clippingGroup, double limit) const;
+    void clipGradients(std::size_t clippingGroup, double limit);
     void updateAll(double factor, const NDArray& varying);
     void updateBySgd(double factor, const NDArray& varying) const;
     void updateByAdam(double factor, const NDArray& varying) const;

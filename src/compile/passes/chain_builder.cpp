@@ -11,6 +11,9 @@ using View = Sweep::View;
 /// With no more positions, a chain's layout does not matter to its speed.
 constexpr std::int64_t fewPositions = 256;
 
+/// On a GPU the same holds for its dtypes, up to where a launch costs more than the work.
+constexpr std::int64_t fewPositionsOnGpu = 1 << 16;
+
 /// The host's single kernels have ways to deal with shorter rows, and smaller matrices of them.
 constexpr std::int64_t shortestRow = 16;
 constexpr std::int64_t smallestMatrix = 256;
@@ -57,17 +60,19 @@ bool ChainBuilder::Space::cutFor(const View& view) {
 
 bool ChainBuilder::suits(const Sweep& sweep) const {
     const bool onHost = listing_.device == Device::cpu();
+    const bool isSmall = sweep.count <= (onHost ? fewPositions : fewPositionsOnGpu);
     const auto suitsView = [&](const View& view) {
         const bool runsAlong =
             view.strides.empty() || view.strides[-1] == 0 || view.strides[-1] == 1;
         const bool meetsResult = !view.isNumber() && view.slot() == sweep.result.slot();
-        return (runsAlong || sweep.count <= fewPositions) && view.lengths.size() < maxRank &&
-               (onHost || ChainCall::suitsGpu(view.dtype)) &&
+        return (runsAlong || isSmall) && view.lengths.size() < maxRank &&
+               (onHost || isSmall || ChainCall::isFastOnGpu(view.dtype)) &&
                (!meetsResult || (&view == &sweep.result) ||
                 (sweep.link.kind == ChainLink::Kind::Map && isSameView(view, sweep.result)));
     };
-    const bool suitsLink = onHost ? sweep.rowLength <= ChainCall::longestRow
-                                  : sweep.rowLength == 0 && sweep.link.compute == DType::Float32;
+    const bool suitsLink =
+        onHost ? sweep.rowLength <= ChainCall::longestRow
+               : sweep.rowLength == 0 && (isSmall || sweep.link.compute == DType::Float32);
     return suitsLink && suitsView(sweep.result) && std::ranges::all_of(sweep.inputs, suitsView);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -211,12 +212,24 @@ struct Input {
 
 /// Whether each is null, or suits the widest load.
 template <class... Ts>
-bool isAligned(const Ts*... data) {
+ND_PORTABLE bool isAligned(const Ts*... data) {
     return (reinterpret_cast<std::uintptr_t>(data) | ...) % alignof(Pack<float>) == 0;
 }
 
 constexpr std::int64_t partsOf(std::int64_t count, std::int64_t part) {
     return (count + part - 1) / part;
+}
+
+/// The last place before the end whose start is not above the value. The starts rise from 0.
+template <std::size_t size>
+ND_DEVICE std::size_t lastAtMost(const std::array<std::int64_t, size>& starts, std::int64_t value) {
+    static_assert(std::has_single_bit(size - 1));
+    std::size_t place = 0;
+    ND_UNROLL
+    for (std::size_t half = (size - 1) / 2; half > 0; half /= 2) {
+        place += starts[place + half] <= value ? half : 0;
+    }
+    return place;
 }
 
 /// The bits that the numbers below this count have, at least one.

@@ -11,15 +11,6 @@ namespace {
 struct Parts {
     std::array<AdamPart, AdamCall::mostParts> parts;
     std::array<std::int64_t, AdamCall::mostParts + 1> firstThreads;
-
-    ND_DEVICE int numberOf(std::int64_t thread) const {
-        int number = 0;
-        ND_UNROLL
-        for (int half = AdamCall::mostParts / 2; half > 0; half /= 2) {
-            number += firstThreads[number + half] <= thread ? half : 0;
-        }
-        return number;
-    }
 };
 
 void countSteps(const KernelStream& stream, std::span<const AdamPart> parts) {
@@ -52,7 +43,7 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
     const auto squareWeight = static_cast<T>(1 - call.beta2);
     const auto epsilon = static_cast<T>(call.epsilon);
     forEach(stream, all.firstThreads.back(), [=] ND_DEVICE(std::int64_t thread) {
-        const int number = all.numberOf(thread);
+        const std::size_t number = lastAtMost(all.firstThreads, thread);
         const AdamPart& part = all.parts[number];
         const std::int64_t first = (thread - all.firstThreads[number]) * width;
         const PackPlace<T, width> place{first, part.count - first, isWide};
@@ -64,13 +55,17 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
         const double rate =
             part.rate *
             (call.rateFactor != nullptr ? load<double>(call.rateFactor, 0) : call.factor);
+        const auto scale =
+            static_cast<T>(call.scaleOnDevice != nullptr ? load<double>(call.scaleOnDevice, 0)
+                                                         : call.gradientScale);
         const T stepSize = static_cast<T>(rate) / -std::expm1(t * logOfBeta1);
         const T deviationScale = 1 / std::sqrt(-std::expm1(t * logOfBeta2));
         const auto kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1);
         const auto added = static_cast<T>(call.decouplesDecay ? 0 : part.weightDecay);
         ND_UNROLL
         for (int k = 0; k < width; ++k) {
-            const T slope = gradient.items[k] + (added != 0 ? added * parameter.items[k] : 0);
+            const T slope =
+                gradient.items[k] * scale + (added != 0 ? added * parameter.items[k] : 0);
             mean.items[k] = beta1 * mean.items[k] + gradientWeight * slope;
             variance.items[k] = beta2 * variance.items[k] + squareWeight * slope * slope;
             const T deviation = std::sqrt(variance.items[k]) * deviationScale + epsilon;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/floats.hpp"
-#include "cuda/kernels/functions.hpp"
+#include "cuda/kernels/map_bits.hpp"
 #include "cuda/kernels/walk.hpp"
 
 namespace nd::detail::cuda {
@@ -19,20 +19,13 @@ struct Map {
 /// For any dtypes and layouts, from position `first` on.
 template <class T>
 void mapEach(const KernelStream& stream, const Map& map, std::int64_t first = 0) {
-    const bool selects = map.op == MapOp::Where;
     forEach(stream, map.walk.count - first, [=] ND_DEVICE(std::int64_t i) {
         const auto offsets = map.walk.at(first + i);
-        const std::array in{map.in[0].at(offsets[0]), map.in[1].at(offsets[1]),
-                            map.in[2].at(offsets[2])};
-        const T x = selects ? static_cast<T>(recode(in[0], map.in[0].dtype, DType::Bool))
-                            : valueOf<T>(in[0], map.in[0].dtype, map.compute);
-        const T y = apply(map.op, x, valueOf<T>(in[1], map.in[1].dtype, map.compute),
-                          valueOf<T>(in[2], map.in[2].dtype, map.compute));
-        // The bits above a narrow integer's are ignored from here on.
-        const Bits bits = map.compute == DType::Bool ? bitsOf(y) & 1 : bitsOf(y);
+        const auto input = [&](std::size_t k) {
+            return TypedBits{map.in[k].at(offsets[k]), map.in[k].dtype};
+        };
         storeBits(map.out.data, offsets[3], map.out.dtype,
-                  givesBool(map.op) ? recode(y != 0 ? 1 : 0, DType::Bool, map.out.dtype)
-                                    : recode(bits, map.compute, map.out.dtype));
+                  mapBits<T>(map.op, map.compute, {input(0), input(1), input(2)}, map.out.dtype));
     });
 }
 

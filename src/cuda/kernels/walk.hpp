@@ -76,7 +76,7 @@ struct Walk {
         Divisor divisor;
         Offsets strides;
 
-        std::int64_t length() const { return divisor.length(); }
+        constexpr std::int64_t length() const { return divisor.length(); }
     };
 
     Walk() = default;

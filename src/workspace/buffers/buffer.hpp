@@ -119,7 +119,10 @@ public:
     void lose() noexcept;
 
     /// Says that a write has raised the version, and has then not happened.
-    void noteMissedWrite() noexcept { hasMissedWrite_ = true; }
+    void noteMissedWrite() noexcept {
+        hasMissedWrite_ = true;
+        forgetIntegers();
+    }
     bool takeMissedWrite() noexcept {
         return hasMissedWrite_ && std::exchange(hasMissedWrite_, false);
     }
@@ -138,6 +141,7 @@ public:
     /// For a caller that has just put back the bytes which the buffer had at that version.
     void returnToVersion(std::uint64_t version) noexcept {
         version_.store(version, std::memory_order_relaxed);
+        forgetIntegers();
     }
 
     /// The size that was asked for, or more. It is 0 for foreign bytes.
@@ -208,6 +212,12 @@ private:
         tellWatches(op, true);
         // Two racing writers may count as one, which still changes the version.
         version_.store(version() + 1, std::memory_order_relaxed);
+    }
+
+    void forgetIntegers() noexcept {
+        if (mirror_) {
+            mirror().noteIntegers({});
+        }
     }
 
     bool isPlain() const noexcept { return activeStandIn == nullptr && holds() == 0 && !mirror_; }

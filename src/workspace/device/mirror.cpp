@@ -49,33 +49,54 @@ std::byte* Mirror::onHost(const char* op, Access access) {
         gpu().synchronize(access == Access::Read ? uses_.writers() : uses_.all());
         return data_;
     }
-    if (host_.empty()) {
-        host_ = takePinned(op, gpu(), bytes_);
-    }
-    const PinnedPool::Chunk& host = host_.front();
+    const PinnedPool::Chunk& host = hostSide(op);
     if (current_ == Side::Device && access != Access::Overwrite) {
-        const Queue& queue = gpu().queue();
-        uses_.read(queue);
-        queue.stream.transfer(host.data, data_, bytes_);
-        queue.stream.synchronize();
-        current_ = Side::Both;
+        copyToHost(host).stream.synchronize();
+    }
+    if (access != Access::Read || isArriving_) {
+        host.lastUse->synchronize();
+        isArriving_ = false;
     }
     if (access != Access::Read) {
-        host.lastUse->synchronize();
         current_ = Side::Host;
     }
     return host.data;
 }
 
+void Mirror::startDownload(const char* op) {
+    const std::scoped_lock lock{mutex_};
+    if (bytes_ > 0 && !memory_.pinned && current_ == Side::Device) {
+        const PinnedPool::Chunk& host = hostSide(op);
+        copyToHost(host).stream.record(*host.lastUse);
+        isArriving_ = true;
+    }
+}
+
+const PinnedPool::Chunk& Mirror::hostSide(const char* op) {
+    if (host_.empty()) {
+        host_ = takePinned(op, gpu(), bytes_);
+    }
+    return host_.front();
+}
+
+const Queue& Mirror::copyToHost(const PinnedPool::Chunk& host) {
+    const Queue& queue = gpu().queue();
+    uses_.read(queue);
+    queue.stream.transfer(host.data, data_, bytes_);
+    current_ = Side::Both;
+    return queue;
+}
+
 bool Mirror::isOnHost() {
     const std::scoped_lock lock{mutex_};
-    return memory_.pinned || current_ != Side::Device;
+    return memory_.pinned || (current_ != Side::Device && !isArriving_);
 }
 
 void Mirror::leaveHost() {
     onDevice(Access::Write);
     const std::scoped_lock lock{mutex_};
     gpu().pinned().giveBack(std::exchange(host_, {}));
+    isArriving_ = false;
 }
 
 std::byte* Mirror::moveOut(std::size_t alignment) {
@@ -87,6 +108,16 @@ std::byte* Mirror::moveOut(std::size_t alignment) {
     data_ = own.data();
     owned_ = std::move(own);
     return data_;
+}
+
+std::optional<KnownIntegers> Mirror::knownIntegers() {
+    const std::scoped_lock lock{mutex_};
+    return known_;
+}
+
+void Mirror::noteIntegers(const std::optional<KnownIntegers>& known) noexcept {
+    const std::scoped_lock lock{mutex_};
+    known_ = known;
 }
 
 StreamUses Mirror::uses() {

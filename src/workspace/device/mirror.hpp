@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "workspace/buffers/record.hpp"
 #include "workspace/device/device_bytes.hpp"
+#include "workspace/device/known_integers.hpp"
 
 namespace nd::detail {
 
@@ -33,6 +35,10 @@ public:
     /// The address for the host, once the device is done as far as this access needs.
     std::byte* onHost(const char* op, Access access);
 
+    /// Starts the copy that the host's next read would need. That read then waits for no later
+    /// work.
+    void startDownload(const char* op);
+
     /// Whether the host could read it now without a copy.
     bool isOnHost();
 
@@ -42,6 +48,9 @@ public:
     /// Moves the contents from a workspace's block to bytes of its own, and returns those. What
     /// `uses` returns next includes the work on the bytes that it has left.
     std::byte* moveOut(std::size_t alignment);
+
+    std::optional<KnownIntegers> knownIntegers();
+    void noteIntegers(const std::optional<KnownIntegers>& known) noexcept;
 
     StreamUses uses();
     Gpu& gpu() const noexcept { return *memory_.gpu; }
@@ -55,6 +64,8 @@ private:
     enum class Side : std::uint8_t { Neither, Device, Host, Both };
 
     void dispose() noexcept override;
+    const PinnedPool::Chunk& hostSide(const char* op);
+    const Queue& copyToHost(const PinnedPool::Chunk& host);
 
     DeviceMemory memory_;
     std::byte* data_ = nullptr;
@@ -63,6 +74,8 @@ private:
 
     std::mutex mutex_;
     Side current_ = Side::Neither;
+    bool isArriving_ = false;  // whether the host's side is ready only after its last use
+    std::optional<KnownIntegers> known_;
     StreamUses uses_;
     PinnedPool::Loan host_;
 };
