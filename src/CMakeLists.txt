@@ -52,6 +52,9 @@ endif()
 if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
   string(APPEND unused_targets |HWY_AVX10_2)
 endif()
+if(ND_SANITIZE)
+  string(APPEND unused_targets |HWY_SSE4)  # the wider targets run the same code
+endif()
 target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 add_library(nd SHARED)

@@ -3,6 +3,10 @@ find_package(rapidcheck CONFIG REQUIRED)
 nd_find_library(random123 HEADER Random123/philox.h)
 
 add_compile_options(${ND_LIGHT_OPTIMIZATION})
+if(ND_SANITIZE MATCHES undefined)
+  # In the tests' own code, these take a third of the time to compile.
+  add_compile_options(-fno-sanitize=vptr,null,alignment)
+endif()
 
 add_library(nd_test_support OBJECT support/heap_probe.cpp)
 target_include_directories(nd_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -68,13 +72,18 @@ if(TARGET nd_cuda)
   add_dependencies(nd_gpu_tests nd_cuda)
 endif()
 
+set(not_simulated RealGpu.*)
+if(ND_SANITIZE STREQUAL thread)
+  string(APPEND not_simulated :Kernels.*:AttentionOnGpu.*:Training.Gives*)  # long, and on one thread
+endif()
+
 # Runs a program's tests on the simulated GPU, and on a real one, where they skip if there is none.
 # Further arguments are a launcher.
 function(nd_test_on_gpus name program filter)
   add_dependencies(nd_gpu_tests ${program})
   if(TARGET nd_simulator)
     add_dependencies(${program} nd_simulator)
-    add_test(NAME ${name}_simulated COMMAND ${ARGN} $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter}-RealGpu.*)
+    add_test(NAME ${name}_simulated COMMAND ${ARGN} $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter}-${not_simulated})
     set_tests_properties(${name}_simulated PROPERTIES LABELS simulated TIMEOUT 900
       ENVIRONMENT "ND_TEST_ON_GPU=1;ND_NO_SKIPS=1;ND_CUDA_PLUGIN=$<TARGET_FILE:nd_simulator>")
   endif()
