@@ -23,6 +23,7 @@ std::vector<Case> allCases() {
     return {
         {"allocation/array", Op::Allocate},
         {"add_16", Op::Add, {16}, {16}},
+        {"negate_in_place_16", Op::NegateInPlace, {16}},
         {"relu_multiply_add_16M", Op::ReluOfMultiplyAdd, {1 << 24}, {1 << 24}, large},
         {"rrelu_256x1024", Op::RReLU, {256, 1024}},
         {"op/tanh_256x1024", Op::Tanh, {256, 1024}},

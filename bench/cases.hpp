@@ -12,6 +12,7 @@ namespace bench {
 enum class Op : std::uint8_t {
     Allocate,  ///< makes an empty array for each of `mixedSizes()`, and frees them; a call is one
     Add,
+    NegateInPlace,      ///< the cheapest op that computes anything
     ReluOfMultiplyAdd,  ///< relu(x * y + x)
     RReLU,              ///< in training
     Tanh,

@@ -6,7 +6,6 @@
 
 #include <chrono>
 #include <cmath>
-#include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,6 +14,7 @@
 #include <nd/train.hpp>
 
 #include "../examples/gpt.hpp"
+#include "one_case.hpp"
 #include "timing.hpp"
 
 namespace {
@@ -194,22 +194,9 @@ void measureCase(const std::string& name, const Work& work, int threads) {
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-    const std::vector<std::string> arguments{argv + 1, argv + argc};
-    for (const auto& [name, make] : allCases()) {
-        if (arguments.empty()) {
-            std::cout << name << '\n';
-        } else if (name == arguments[0] && arguments.size() == 2) {
-            nd::setNumThreads(std::stoi(arguments[1]));
-            measureCase(name, make(), nd::numThreads());
-            return 0;
-        }
-    }
-    if (!arguments.empty()) {
-        std::cerr << "usage: " << argv[0] << " [CASE THREADS]\n";
-        return 2;
-    }
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+int main(int argc, char** argv) {
+    return bench::runOneCase({argv, argv + argc}, allCases(),
+                             [](const std::string& name, const std::function<Work()>& make) {
+                                 measureCase(name, make(), nd::numThreads());
+                             });
 }

@@ -2,9 +2,8 @@
 // case gets a process of its own. learning_torch.py has the same cases for PyTorch.
 //
 //   nd_bench_learning                          lists the cases
-//   nd_bench_learning CASE THREADS [SAMPLES]
+//   nd_bench_learning CASE THREADS
 
-#include <iostream>
 #include <string>
 #include <vector>
 
@@ -12,6 +11,7 @@
 #include <nd/routing.hpp>
 #include <nd/train.hpp>
 
+#include "one_case.hpp"
 #include "resident.hpp"
 #include "timing.hpp"
 #include "trainers.hpp"
@@ -79,15 +79,14 @@ nd::WorkspaceStats workspaceTotals() {
     return total;
 }
 
-void measureCase(const std::string& name, const Case& which, int threads, std::int64_t samples) {
-    nd::setNumThreads(threads);
+void measureCase(const std::string& name, const Case& which) {
     const bench::ResidentGrowth growth;
     which([&](const bench::Body& body) {
         bench::warmUp(body);
         const nd::WorkspaceStats warm = workspaceTotals();
-        const bench::Histogram times = bench::sample(body, {.samples = samples});
+        const bench::Histogram times = bench::sample(body);
         const nd::WorkspaceStats last = workspaceTotals();
-        bench::print(name, threads, times,
+        bench::print(name, nd::numThreads(), times,
                      {{"memory", growth.bytes()},
                       {"peak_live_bytes", last.peakLiveBytes},
                       {"steady_allocations", last.systemAllocations - warm.systemAllocations}});
@@ -96,22 +95,6 @@ void measureCase(const std::string& name, const Case& which, int threads, std::i
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-    const std::vector<std::string> arguments{argv + 1, argv + argc};
-    for (const auto& [name, which] : allCases()) {
-        if (arguments.empty()) {
-            std::cout << name << '\n';
-        } else if (name == arguments[0] && (arguments.size() == 2 || arguments.size() == 3)) {
-            measureCase(name, which, std::stoi(arguments[1]),
-                        arguments.size() == 3 ? std::stoll(arguments[2]) : 3);
-            return 0;
-        }
-    }
-    if (!arguments.empty()) {
-        std::cerr << "usage: " << argv[0] << " [CASE THREADS [SAMPLES]]\n";
-        return 2;
-    }
-} catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+int main(int argc, char** argv) {
+    return bench::runOneCase({argv, argv + argc}, allCases(), measureCase);
 }

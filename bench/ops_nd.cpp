@@ -71,6 +71,8 @@ Histogram run(const Case& which, int threads, bool workspaces) {
             return timeAllocation(workspaces);
         case Op::Add:
             return timeOp([&] { return x + y; });
+        case Op::NegateInPlace:
+            return timeOp([&] { return nd::negative(x, nd::Out{x}); });
         case Op::ReluOfMultiplyAdd:
             return timeOp([&] { return nd::relu(x * y + x); });
         case Op::RReLU:

@@ -120,6 +120,8 @@ Histogram run(const Case& which, int threads, bool /*workspaces*/) {
             return timeAllocation();
         case Op::Add:
             return measure([&] { return x + y; });
+        case Op::NegateInPlace:
+            return measure([&] { x.neg_(); });
         case Op::ReluOfMultiplyAdd:
             return measure([&] { return at::relu(x * y + x); });
         case Op::RReLU:

@@ -44,6 +44,11 @@ struct MatmulCall {
     Compact out;
     const void* bias = nullptr;  ///< null, or one value for each column
     bool accumulate = false;
+
+    /// For float32 on a GPU alone, and unless it accumulates: an array like `out` is added, and
+    /// then the function applied, with the bits that `map` would give.
+    const void* residual = nullptr;
+    std::optional<Pointwise> activation{};
 };
 
 /// Brings each row to mean 0 and variance 1, then scales and shifts it. Float32 or float64.
@@ -101,8 +106,8 @@ struct RandomCall {
     const std::uint64_t* state = nullptr;
 };
 
-/// One parameter in a step of Adam. Its arrays are compact.
-struct AdamPart {
+/// One parameter in a step of an optimizer. Its arrays are compact.
+struct UpdatePart {
     std::int64_t count = 0;
     void* parameter = nullptr;
     const void* gradient = nullptr;
@@ -113,22 +118,29 @@ struct AdamPart {
     double weightDecay = 0;
 };
 
-/// Step t of Adam on some parameters of one dtype, float32 or float64:
+enum class UpdateRule : std::uint8_t { Adam, AdamW, Sgd };
+
+/// Step t of an optimizer on some parameters of one dtype, float32 or float64. For AdamW,
+/// `parameter *= 1 - rate * weightDecay`, and the others add `weightDecay * parameter` to the
+/// gradient. Then Adam and AdamW set
 ///
-///     gradient + weightDecay * parameter stands for the gradient, or if the decay is decoupled,
-///     parameter *= 1 - rate * weightDecay
 ///     mean = beta1 * mean + (1 - beta1) * gradient
 ///     variance = beta2 * variance + (1 - beta2) * gradient^2
 ///     parameter -= rate * mean / (1 - beta1^t) / (sqrt(variance / (1 - beta2^t)) + epsilon)
-struct AdamCall {
+///
+/// and SGD, which has no variance,
+///
+///     mean = beta1 * mean + gradient
+///     parameter -= rate * mean
+struct UpdateCall {
+    UpdateRule rule = UpdateRule::Adam;
     DType dtype = DType::Float32;
-    std::span<const AdamPart> parts;     ///< no two overlap
+    std::span<const UpdatePart> parts;   ///< no two overlap
     double factor = 1;                   ///< what each rate is multiplied by
     const double* rateFactor = nullptr;  ///< null, or the factor that takes its place
     double beta1 = 0;
     double beta2 = 0;
     double epsilon = 0;
-    bool decouplesDecay = false;
     double gradientScale = 1;               ///< what each gradient is multiplied by first
     const double* scaleOnDevice = nullptr;  ///< null, or the scale that takes its place
 
@@ -207,7 +219,7 @@ public:
     virtual void mapChannels(const ChannelCall& call, const ChannelMap& map) const = 0;
 
     virtual void random(const RandomCall& call) const = 0;
-    virtual void adam(const AdamCall& call) const = 0;
+    virtual void update(const UpdateCall& call) const = 0;
 
 protected:
     ~Backend() = default;

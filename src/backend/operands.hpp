@@ -89,6 +89,13 @@ protected:
     ~Scratch() = default;
 };
 
+/// For a kernel that asks for none.
+class NoScratch final : public Scratch {
+public:
+    std::byte* take(std::size_t /*bytes*/) override { return nullptr; }
+};
+inline constinit NoScratch noScratch;
+
 template <class T>
 T* takeElements(Scratch& scratch, std::int64_t count) {
     return reinterpret_cast<T*>(scratch.take(static_cast<std::size_t>(count) * sizeof(T)));

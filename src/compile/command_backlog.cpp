@@ -50,7 +50,7 @@ struct CommandBacklog::Naming {
 };
 
 template <class C>
-[[gnu::flatten]] void CommandBacklog::record(C command) const {
+[[gnu::flatten]] void CommandBacklog::record(C command, Scratch& /*scratch*/) const {
     using Writer = CommandWriter<Naming>;
     auto& self = const_cast<CommandBacklog&>(*this);  // the kernels of a `Backend` are const
     Entry entry{self};
@@ -92,75 +92,6 @@ void CommandBacklog::run(std::span<Slot> slots, Flush& flush) {
     forget();
 }
 
-void CommandBacklog::copy(Extents shape, Strided in, Strided out) const {
-    record(command::Copy{shape, in, out});
-}
-void CommandBacklog::map(MapOp op, DType compute, Extents shape, std::span<const Strided> in,
-                         const Strided& out) const {
-    record(command::Map{op, compute, shape, in, out});
-}
-void CommandBacklog::chain(const ChainCall& call, Scratch& /*scratch*/) const {
-    record(command::Chain{call});
-}
-void CommandBacklog::reduce(Reducer reducer, DType compute, Lanes lanes, const Sequence& in,
-                            void* out, Scratch& /*scratch*/) const {
-    record(command::Reduce{reducer, compute, lanes, in, out});
-}
-void CommandBacklog::scan(Lanes lanes, Compact in, void* out, Scratch& /*scratch*/) const {
-    record(command::Scan{lanes, in, out});
-}
-void CommandBacklog::argsort(SortOrder order, Lanes lanes, std::int64_t count, const Sequence& in,
-                             std::int64_t* out, Scratch& /*scratch*/) const {
-    record(command::Argsort{order, lanes, count, in, out});
-}
-void CommandBacklog::gather(Extents shape, const Indexed& source, Strided out) const {
-    record(command::Gather{shape, source, out});
-}
-void CommandBacklog::scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
-                             Scratch& /*scratch*/) const {
-    record(command::Scatter{mode, shape, in, target});
-}
-void CommandBacklog::matmul(const MatmulCall& call, Scratch& /*scratch*/) const {
-    record(command::Matmul{call});
-}
-void CommandBacklog::softmax(SoftmaxKind kind, Lanes lanes, Compact in, void* out) const {
-    record(command::Softmax{kind, lanes, in, out});
-}
-void CommandBacklog::softmaxGradient(const SoftmaxGradientCall& call) const {
-    record(command::SoftmaxGradient{call});
-}
-void CommandBacklog::normalize(const NormCall& call) const {
-    record(command::Normalize{call});
-}
-void CommandBacklog::convolve(const ConvolutionCall& call, Scratch& /*scratch*/) const {
-    record(command::Convolve{call});
-}
-void CommandBacklog::pool(const PoolCall& call) const {
-    record(command::Pool{call});
-}
-void CommandBacklog::convolvePacked(const PackedCall& call, Scratch& /*scratch*/) const {
-    record(command::ConvolvePacked{call});
-}
-void CommandBacklog::recur(Directions directions, Scratch& /*scratch*/) const {
-    record(command::Recur{directions});
-}
-void CommandBacklog::attend(const AttentionCall& call, Scratch& /*scratch*/) const {
-    record(command::Attend{call});
-}
-void CommandBacklog::sumChannels(const ChannelCall& call, double* sums,
-                                 Scratch& /*scratch*/) const {
-    record(command::SumChannels{call, sums});
-}
-void CommandBacklog::mapChannels(const ChannelCall& call, const ChannelMap& map) const {
-    record(command::MapChannels{call, map});
-}
-void CommandBacklog::random(const RandomCall& call) const {
-    record(command::Random{call});
-}
-void CommandBacklog::adam(const AdamCall& call) const {
-    record(command::Adam{call});
-}
-
 std::int64_t CommandBacklog::packedSize(const ConvolutionShape& shape) const {
     return directBackendFor(device).packedSize(shape);
 }
@@ -169,5 +100,7 @@ void CommandBacklog::packWeights(const ConvolutionShape& shape, const float* wei
                                  float* packed) const {
     directBackendFor(device).packWeights(shape, weights, packed);
 }
+
+template class CommandBackend<CommandBacklog, Backlog>;
 
 }  // namespace nd::detail

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "compile/commands.hpp"
+#include "backend/commands.hpp"
 #include "compile/words.hpp"
 
 namespace nd::detail {
@@ -15,7 +15,7 @@ namespace nd::detail {
 using CommandRoom =
     std::tuple<std::array<Strided, 3>, std::array<ChainValue, ChainCall::mostValues>,
                std::array<ChainLink, ChainCall::mostLinks>, std::array<RecurrentCall, 2>,
-               std::array<AdamPart, AdamCall::mostParts>>;
+               std::array<UpdatePart, UpdateCall::mostParts>>;
 
 enum class OperandUse : std::uint8_t { Read, Write, Update };
 
@@ -52,9 +52,11 @@ public:
     }
 
     template <class T>
-    T* room() noexcept {
-        return std::apply([](auto&... lists) { return std::get<T*>(std::tuple{lists.data()...}); },
-                          room_);
+    void items(std::span<const T>& list) noexcept {
+        const auto inRoom = [](auto&... lists) {
+            return std::get<T*>(std::tuple{lists.data()...});
+        };
+        list = {std::apply(inRoom, room_), static_cast<std::size_t>(*next_++)};
     }
 
     template <class T>

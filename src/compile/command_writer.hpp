@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "compile/commands.hpp"
+#include "backend/commands.hpp"
 #include "compile/words.hpp"
 
 namespace nd::detail {
@@ -58,6 +58,11 @@ public:
     template <class T>
     void tunable(const T& value) noexcept {
         *next_++ = names_.number(&value, sizeof value);
+    }
+
+    template <class T>
+    void items(std::span<const T> list) noexcept {
+        *next_++ = std::ssize(list);
     }
 
     template <class T>

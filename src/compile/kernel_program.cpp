@@ -21,6 +21,7 @@ struct Candidate {
         dropDeadCommands(listing);
         dropRepeatedCommands(listing);
         computeInPlaceOfCopies(listing);
+        fuseEpilogues(listing);
         Handovers handovers = fuseSweeps(listing, mostLinks);
         cutAttentionIntoStrips(listing);
         // A result that has been written over cannot be the source of a repeat.

@@ -49,12 +49,12 @@ Strides compactStrides(const Shape& shape) {
     return strides;
 }
 
-bool isCompact(const Shape& shape, const Strides& strides) noexcept {
+bool isCompact(std::span<const std::int64_t> shape, const std::int64_t* strides) noexcept {
     bool compact = true;
     std::int64_t count = 1;
     for (std::size_t axis = shape.size(); axis-- > 0;) {
-        const std::int64_t length = shape.data()[axis];
-        compact = compact && (length == 1 || strides.data()[axis] == count);
+        const std::int64_t length = shape[axis];
+        compact = compact && (length == 1 || strides[axis] == count);
         count *= length;
     }
     return compact || count == 0;

@@ -35,7 +35,11 @@ inline void setCompactStrides(const Shape& shape, Strides& strides) {
 }
 
 /// Whether the elements lie side by side in row-major order.
-bool isCompact(const Shape& shape, const Strides& strides) noexcept;
+bool isCompact(std::span<const std::int64_t> shape, const std::int64_t* strides) noexcept;
+
+inline bool isCompact(const Shape& shape, const Strides& strides) noexcept {
+    return isCompact(shape, strides.data());
+}
 
 /// The shape to which both broadcast. Throws, naming `op`, if there is none.
 Shape broadcastShapes(const char* op, const Shape& a, const Shape& b);

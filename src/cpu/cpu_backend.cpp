@@ -91,7 +91,7 @@ public:
     }
 
     void random(const RandomCall& call) const override { cpu::random(call); }
-    void adam(const AdamCall& call) const override { cpu::adam(call); }
+    void update(const UpdateCall& call) const override { cpu::update(call); }
 };
 
 constexpr CpuBackend instance;

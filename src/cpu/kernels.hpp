@@ -29,7 +29,7 @@ void convolvePacked(const PackedCall& call, Scratch& scratch);
 void recur(Directions directions, Scratch& scratch);
 void attend(const AttentionCall& call, Scratch& scratch);
 void random(const RandomCall& call);
-void adam(const AdamCall& call);
+void update(const UpdateCall& call);
 
 /// `softmax` for some lanes of an array, with the bits that they would get in the whole.
 void softmaxOfPart(SoftmaxKind kind, Lanes lanes, std::int64_t allOuter, Compact in, void* out);

@@ -91,7 +91,7 @@ public:
     void recur(Directions directions, Scratch& scratch) const final;
     void attend(const AttentionCall& call, Scratch& scratch) const final;
     void random(const RandomCall& call) const final;
-    void adam(const AdamCall& call) const final;
+    void update(const UpdateCall& call) const final;
 
 protected:
     ~KernelStream() = default;

@@ -9,6 +9,7 @@
 #include "array/copy.hpp"
 #include "core/fail.hpp"
 #include "nn/graph_program.hpp"
+#include "nn/realtime_buffers.hpp"
 #include "nn/state_header.hpp"
 #include "primitive/state.hpp"
 #include "program/optimize.hpp"
@@ -42,30 +43,6 @@ std::size_t positionOf(const char* what, const std::vector<std::string>& names,
     return static_cast<std::size_t>(found - names.begin());
 }
 
-void copyBytes(const void* from, std::size_t bytes, void* to) noexcept {
-    if (bytes == sizeof(float)) {  // one sample, which a call would take longer to copy
-        std::memcpy(to, from, sizeof(float));
-    } else if (bytes > 0) {
-        std::memcpy(to, from, bytes);
-    }
-}
-
-bool overlap(const void* first, std::size_t firstBytes, const void* second,
-             std::size_t secondBytes) noexcept {
-    const auto a = reinterpret_cast<std::uintptr_t>(first);
-    const auto b = reinterpret_cast<std::uintptr_t>(second);
-    return firstBytes > 0 && secondBytes > 0 && a < b + secondBytes && b < a + firstBytes;
-}
-
-void copyCompactly(const Tensor& from, void* to) {
-    if (isCompact(from.shape, from.strides)) {
-        copyBytes(from.data, from.bytes(), to);
-        return;
-    }
-    const Tensor target = Tensor::compact(to, from.dtype, from.shape);
-    cpuBackend.copy(from.shape, from.strided(), target.strided());
-}
-
 }  // namespace
 
 RealtimeInput::RealtimeInput(const NDArray& array)
@@ -95,14 +72,14 @@ public:
         }
         for (std::size_t i = 0; i < allInputs.size(); ++i) {
             if (std::ranges::count(loops_, i, &Loop::input) == 0) {
-                addInput(i, largest[i]);
-                inputNames.push_back(allInputs[i]);
+                buffers_.addInput(allInputs[i], runner_.frame()[static_cast<ValueId>(i)],
+                                  largest[i]);
             }
         }
         for (std::size_t i = 0; i < allOutputs.size(); ++i) {
             if (std::ranges::count(loops_, i, &Loop::output) == 0) {
-                outputs_.push_back({i, plan().outputs[i].shape, plan().outputs[i].dtype});
-                outputNames.push_back(allOutputs[i]);
+                buffers_.addOutput(allOutputs[i], result(i), plan().outputs[i].shape,
+                                   plan().outputs[i].dtype);
             }
         }
         layout_ = StateHeader::layoutOf(describeState());
@@ -117,27 +94,22 @@ public:
                   std::span<const RealtimeOutput> outputs) noexcept {
         const SoloKernels solo;
         message()[0] = '\0';
-        if (inputs.size() != inputs_.size() || outputs.size() != outputs_.size()) {
-            return refuse(RunStatus::WrongArguments,
-                          "the graph has {} inputs and {} outputs, but the call has {} and {}",
-                          inputs_.size(), outputs_.size(), inputs.size(), outputs.size());
+        if (const RunStatus status = buffers_.checkCounts(inputs, outputs);
+            status != RunStatus::Ok) {
+            return status;
         }
-        const bool repeats = repeatsLastCall(inputs, outputs);
+        const bool repeats = buffers_.repeatLastCall(inputs, outputs);
         if (const RunStatus status = repeats ? RunStatus::Ok : bind(inputs);
             status != RunStatus::Ok) {
             return status;
         }
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            if (inputs_[i].isCopied) {
-                copyBytes(inputs[i].data, inputs_[i].bytes, inputs_[i].tensor->data);
-            }
-        }
+        buffers_.copyIn(inputs);
         RunStatus status = runner_.run() ? RunStatus::Ok : RunStatus::Failed;
         if (status == RunStatus::Ok && !repeats) {
             status = checkResults(outputs);
         }
         if (status == RunStatus::Ok) {
-            status = checkOverlaps(inputs, outputs);
+            status = buffers_.checkOverlaps(inputs, outputs);
         }
         if (status == RunStatus::Ok) {
             deliver(outputs, repeats);
@@ -147,23 +119,12 @@ public:
         return status;
     }
 
-    struct Output {
-        std::size_t number;  ///< among all of the graph's
-        Shape shape;         ///< in the last run that succeeded
-        DType dtype;
-
-        // Of the last run that was checked.
-        const Tensor* tensor = nullptr;
-        std::int64_t size = 0;
-        std::size_t bytes = 0;
-        bool isCompact = false;
-    };
-
-    const Output& output(std::size_t i) const {
-        if (i >= outputs_.size()) {
-            fail("{}: there are {} outputs, so there is none at {}", op, outputs_.size(), i);
+    const RealtimeBuffers::Output& output(std::size_t i) const {
+        if (i >= buffers_.outputs().size()) {
+            fail("{}: there are {} outputs, so there is none at {}", op, buffers_.outputs().size(),
+                 i);
         }
-        return outputs_[i];
+        return buffers_.outputs()[i];
     }
 
     void reset() noexcept { startFrom(stateAt(First), false); }
@@ -173,8 +134,9 @@ public:
     RunStatus save(std::span<std::byte> room) noexcept {
         message()[0] = '\0';
         if (room.size() < savedBytes()) {
-            return refuse(RunStatus::OutputTooSmall, "the state has {} bytes, but the room has {}",
-                          savedBytes(), room.size());
+            return buffers_.refuse(RunStatus::OutputTooSmall,
+                                   "the state has {} bytes, but the room has {}", savedBytes(),
+                                   room.size());
         }
         const StateHeader header{.hasRun = hasRun_, .layout = layout_};
         std::memcpy(room.data(), &header, sizeof header);
@@ -186,47 +148,31 @@ public:
         using enum RunStatus;
         message()[0] = '\0';
         if (saved.size() != savedBytes()) {
-            return refuse(WrongArguments, "the state has {} bytes, but the call has {}",
-                          savedBytes(), saved.size());
+            return buffers_.refuse(WrongArguments, "the state has {} bytes, but the call has {}",
+                                   savedBytes(), saved.size());
         }
         StateHeader header;
         std::memcpy(&header, saved.data(), sizeof header);
         if (!header.isOfThisVersion()) {
-            return refuse(WrongArguments, "the bytes are no state that this version of nd saves");
+            return buffers_.refuse(WrongArguments,
+                                   "the bytes are no state that this version of nd saves");
         }
         if (header.layout != layout_) {
-            return refuse(WrongArguments, "the bytes are the state of another graph");
+            return buffers_.refuse(WrongArguments, "the bytes are the state of another graph");
         }
         startFrom(saved.data() + sizeof header, header.hasRun != 0);
         return Ok;
     }
 
+    const RealtimeBuffers& buffers() const noexcept { return buffers_; }
     Message& message() noexcept { return runner_.message(); }
     const MemoryPlan& plan() const noexcept { return runner_.plan(); }
     std::size_t memoryBytes() noexcept { return blockBytes() + runner_.tableBytes(); }
-
-    std::vector<std::string> inputNames;
-    std::vector<std::string> outputNames;
 
 private:
     /// Between runs, the next state equals the current one. A run advances the next, so that one
     /// which fails can go back.
     enum Copy : std::uint8_t { First, Current, Next, Copies };
-
-    /// An input of more bytes is read where it is. Its work hides the steps' shape logic.
-    static constexpr std::size_t mostCopiedBytes = 16 << 10;
-
-    struct Input {
-        Tensor* tensor;  ///< in the frame
-        Shape largest;
-        std::size_t offset;  ///< of the room for its copy, from the first input's
-        std::size_t room;
-
-        // Of the last run.
-        std::size_t bytes = 0;
-        bool isCopied = false;
-        bool isViewed = false;  ///< by an output
-    };
 
     /// What is carried for one step, or fed back to one input.
     struct Part {
@@ -241,7 +187,7 @@ private:
     };
 
     std::size_t blockBytes() const noexcept {
-        return plan().bytes + Copies * stateBytes_ + inputBytes_;
+        return plan().bytes + Copies * stateBytes_ + buffers_.bytes();
     }
     std::byte* stateAt(Copy copy) const { return block_ + plan().bytes + copy * stateBytes_; }
     const Tensor& result(std::size_t output) { return runner_.frame()[program_->outputs[output]]; }
@@ -253,13 +199,6 @@ private:
                 parts_.push_back({plan().carried[i], computeType(program_->values[x].dtype)});
             }
         }
-    }
-
-    void addInput(std::size_t number, const NDArray& largest) {
-        const std::size_t room = std::min(Tensor::of(largest).bytes(), mostCopiedBytes);
-        inputs_.push_back(
-            {&runner_.frame()[static_cast<ValueId>(number)], largest.shape(), inputBytes_, room});
-        inputBytes_ += roundUp(room, defaultAlignment);
     }
 
     void addLoop(std::size_t output, std::size_t input, ArrayList largest) {
@@ -305,12 +244,6 @@ private:
         std::fill_n(block_, blockBytes(), std::byte{0});  // so that no run waits for a page
     }
 
-    template <class... Args>
-    RunStatus refuse(RunStatus status, Format<Args...> format, const Args&... args) noexcept {
-        setMessage(message(), "", format, args...);
-        return status;
-    }
-
     /// Before the first run, a carried state starts from the model's own.
     void setHasRun(bool hasRun) noexcept {
         hasRun_ = hasRun;
@@ -325,54 +258,13 @@ private:
         }
     }
 
-    /// Whether the checks of the last run hold for this one, and the frame is ready for it.
-    bool repeatsLastCall(std::span<const RealtimeInput> inputs,
-                         std::span<const RealtimeOutput> outputs) const noexcept {
-        if (!isChecked_) {
-            return false;
-        }
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            const auto& [data, dtype, shape] = inputs[i];
-            const Tensor& last = *inputs_[i].tensor;
-            if (dtype != last.dtype || shape != last.shape ||
-                (inputs_[i].isCopied ? data == nullptr : data != last.data)) {
-                return false;
-            }
-        }
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            const auto& [data, dtype, capacity] = outputs[i];
-            if (dtype != outputs_[i].dtype || data == nullptr || capacity < outputs_[i].size) {
-                return false;
-            }
-        }
-        return true;
-    }
-
     [[gnu::noinline]] RunStatus bind(std::span<const RealtimeInput> inputs) noexcept {
-        isChecked_ = false;
         runner_.forgetCalls();
-        Frame& frame = runner_.frame();
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            const auto& [data, dtype, shape] = inputs[i];
-            Input& input = inputs_[i];
-            const Shape& largest = input.largest;
-            const bool hasForm = shape.size() == largest.size() &&
-                                 std::ranges::all_of(shape, [](std::int64_t n) { return n >= 0; });
-            if (!hasForm || !std::ranges::equal(shape, largest, std::less_equal{})) {
-                return refuse(hasForm ? RunStatus::InputTooLarge : RunStatus::WrongArguments,
-                              "input \"{}\" has the shape {}, but at most {} was prepared",
-                              inputNames[i], shape, largest);
-            }
-            if (data == nullptr && elementCount(shape) > 0) {
-                return refuse(RunStatus::WrongArguments, "input \"{}\" is null", inputNames[i]);
-            }
-            *input.tensor = Tensor::compact(data, dtype, shape);
-            input.bytes = input.tensor->bytes();
-            input.isCopied = input.bytes <= input.room;
-            if (input.isCopied) {
-                input.tensor->data = stateAt(Copies) + input.offset;
-            }
+        if (const RunStatus status = buffers_.bind(inputs, stateAt(Copies));
+            status != RunStatus::Ok) {
+            return status;
         }
+        Frame& frame = runner_.frame();
         for (const Loop& loop : loops_) {
             const auto& [shape, dtype] = plan().outputs[loop.output];
             frame[static_cast<ValueId>(loop.input)] =
@@ -384,47 +276,12 @@ private:
     [[gnu::noinline]] RunStatus checkResults(std::span<const RealtimeOutput> outputs) noexcept {
         for (const Loop& loop : loops_) {
             if (result(loop.output).shape != plan().outputs[loop.output].shape) {
-                return refuse(RunStatus::Failed, "the state \"{}\" would change its shape to {}",
-                              program_->inputs[loop.input].name, result(loop.output).shape);
+                return buffers_.refuse(
+                    RunStatus::Failed, "the state \"{}\" would change its shape to {}",
+                    program_->inputs[loop.input].name, result(loop.output).shape);
             }
         }
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            const Tensor& value = result(outputs_[i].number);
-            const auto& [data, dtype, capacity] = outputs[i];
-            const std::int64_t room = data == nullptr ? 0 : capacity;
-            if (dtype != value.dtype || room < value.size()) {
-                return refuse(
-                    dtype != value.dtype ? RunStatus::WrongArguments : RunStatus::OutputTooSmall,
-                    "output \"{}\" is {} of shape {}, but its buffer has {} of {}", outputNames[i],
-                    value.dtype, value.shape, room, dtype);
-            }
-            Output& output = outputs_[i];
-            output.tensor = &value;
-            output.size = value.size();
-            output.bytes = value.bytes();
-            output.isCompact = isCompact(value.shape, value.strides);
-        }
-        for (Input& input : inputs_) {
-            input.isViewed = std::ranges::any_of(outputs_, [&](const Output& output) {
-                return overlap(output.tensor->data, 1, input.tensor->data, input.bytes);
-            });
-        }
-        return RunStatus::Ok;
-    }
-
-    RunStatus checkOverlaps(std::span<const RealtimeInput> inputs,
-                            std::span<const RealtimeOutput> outputs) noexcept {
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            for (std::size_t k = 0; inputs_[i].isViewed && k < outputs.size(); ++k) {
-                if (overlap(outputs[k].data, outputs_[k].bytes, inputs[i].data, inputs_[i].bytes)) {
-                    return refuse(
-                        RunStatus::WrongArguments,
-                        "an output is a view of input \"{}\", so none may be written over that",
-                        inputNames[i]);
-                }
-            }
-        }
-        return RunStatus::Ok;
+        return buffers_.checkResults(outputs);
     }
 
     /// The current state changes last, since a result may be a view of it.
@@ -432,14 +289,7 @@ private:
         for (const Loop& loop : loops_) {
             copyCompactly(result(loop.output), stateAt(Next) + loop.offset);
         }
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            Output& output = outputs_[i];
-            if (!repeats) {
-                output.shape = output.tensor->shape;
-            }
-            output.isCompact ? copyBytes(output.tensor->data, output.bytes, outputs[i].data)
-                             : copyCompactly(*output.tensor, outputs[i].data);
-        }
+        buffers_.copyOut(outputs, repeats);
         for (const auto& [slot, dtype] : parts_) {
             zeroSubnormals({stateAt(Next) + slot.offset, dtype}, slot.bytes);
         }
@@ -447,21 +297,17 @@ private:
         if (!hasRun_) {
             setHasRun(true);
         }
-        isChecked_ = true;
     }
 
     std::shared_ptr<const Program> program_;
     PlannedRunner runner_;
-    std::vector<Input> inputs_;
-    std::vector<Output> outputs_;
+    RealtimeBuffers buffers_{runner_.message()};
     std::vector<Part> parts_;
     std::vector<Loop> loops_;
     std::size_t stateBytes_;
-    std::size_t inputBytes_ = 0;
     Ref buffer_;
     std::byte* block_ = nullptr;
     bool hasRun_ = false;
-    bool isChecked_ = false;  // whether a run has succeeded with the inputs that are in the frame
     std::uint64_t layout_ = 0;
 };
 
@@ -529,11 +375,11 @@ RunStatus RealtimeGraph::restoreState(std::span<const std::byte> saved) noexcept
 }
 
 const std::vector<std::string>& RealtimeGraph::inputNames() const {
-    return state().inputNames;
+    return state().buffers().inputNames();
 }
 
 const std::vector<std::string>& RealtimeGraph::outputNames() const {
-    return state().outputNames;
+    return state().buffers().outputNames();
 }
 
 const Shape& RealtimeGraph::outputShape(std::size_t output) const {

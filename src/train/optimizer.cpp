@@ -70,21 +70,11 @@ LeafNode* leafToUpdate(const NDArray& parameter) {
     return leaf.hasGradient() && !leaf.isFrozen() ? &leaf : nullptr;
 }
 
-/// out = x * factor * varying + y, in one pass over compact arrays of one dtype and shape.
-/// `varying` is one number, or undefined.
-void multiplyAdd(const NDArray& x, double factor, const NDArray& varying, const NDArray& y,
-                 const NDArray& out) {
-    constexpr std::int64_t adjacent = 1;
-    const std::int64_t size = out.size();
-    TypedScalar scalar{op, factor, out.dtype()};
-    const NDArray product = varying.defined() ? varying * factor : NDArray{};
-    const std::array in{Strided{readData(op, x), x.dtype(), &adjacent},
-                        product.defined()
-                            ? Strided{readData(op, product), product.dtype(), zeroStrides.data()}
-                            : scalar.operand(),
-                        Strided{readData(op, y), y.dtype(), &adjacent}};
-    backendOf(out).map(MapOp::MultiplyAdd, out.dtype(), {&size, 1}, in,
-                       {writeData(op, out), out.dtype(), &adjacent});
+UpdateRule ruleOf(Method method) {
+    if (method == Method::Sgd) {
+        return UpdateRule::Sgd;
+    }
+    return method == Method::AdamW ? UpdateRule::AdamW : UpdateRule::Adam;
 }
 
 }  // namespace
@@ -256,33 +246,14 @@ void Optimizer::clipGradients(std::size_t clippingGroup, double limit) {
     }
 }
 
-void Optimizer::updateBySgd(double factor, const NDArray& varying) const {
-    for (const Slot& slot : slots_) {
-        const NDArray& parameter = slot.parameter;
-        if (LeafNode* const leaf = leafToUpdate(parameter)) {
-            const NDArray& gradient = leaf->storage();
-            slot.steps += 1;
-            if (slot.gradientScale < 1) {
-                leaf->storage() *= slot.gradientScale;
-            }
-            if (const double decay = decayOf(slot); decay != 0) {
-                multiplyAdd(parameter, decay, {}, gradient, gradient);
-            }
-            multiplyAdd(slot.mean, options_.momentum, {}, gradient, slot.mean);
-            multiplyAdd(slot.mean, -rateOf(slot) * factor,
-                        varying.defined() ? varying.to(parameter.device()) : varying, parameter,
-                        parameter);
-        }
-    }
-}
-
 // Neighbouring parameters of one dtype and device share a call, which on a GPU is two launches.
-void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
+void Optimizer::launchUpdates(double factor, const NDArray& varying) const {
+    const bool isSgd = options_.method == Method::Sgd;
     for (auto next = slots_.begin(); next != slots_.end();) {
         const NDArray& first = next->parameter;
         const double scale = next->gradientScale;
         const NDArray there = varying.defined() ? varying.to(first.device()) : varying;
-        std::array<AdamPart, AdamCall::mostParts> parts;
+        std::array<UpdatePart, UpdateCall::mostParts> parts;
         std::size_t count = 0;
         for (; next != slots_.end() && count < parts.size() &&
                next->parameter.dtype() == first.dtype() &&
@@ -295,23 +266,24 @@ void Optimizer::updateByAdam(double factor, const NDArray& varying) const {
                     .parameter = writeData(op, next->parameter),
                     .gradient = readData(op, leaf->storage()),
                     .mean = writeData(op, next->mean),
-                    .variance = writeData(op, next->variance),
+                    .variance = isSgd ? nullptr : writeData(op, next->variance),
                     .steps = reinterpret_cast<std::int64_t*>(writeData(op, next->steps)),
                     .rate = rateOf(*next),
                     .weightDecay = decayOf(*next)};
             }
         }
-        backendOf(first).adam({.dtype = first.dtype(),
-                               .parts = std::span{parts}.first(count),
-                               .factor = factor,
-                               .rateFactor = there.defined()
-                                                 ? reinterpret_cast<double*>(readData(op, there))
-                                                 : nullptr,
-                               .beta1 = options_.beta1,
-                               .beta2 = options_.beta2,
-                               .epsilon = options_.epsilon,
-                               .decouplesDecay = options_.method == Method::AdamW,
-                               .gradientScale = scale});
+        backendOf(first).update({.rule = ruleOf(options_.method),
+                                 .dtype = first.dtype(),
+                                 .parts = std::span{parts}.first(count),
+                                 .factor = factor,
+                                 .rateFactor = there.defined()
+                                                   ? reinterpret_cast<double*>(readData(op, there))
+                                                   : nullptr,
+                                 .beta1 = isSgd ? options_.momentum : options_.beta1,
+                                 .beta2 = options_.beta2,
+                                 .epsilon = options_.epsilon,
+
+                                 .gradientScale = scale});
     }
 }
 
@@ -337,7 +309,7 @@ void Optimizer::updateAll(double factor, const NDArray& varying) {
             clipGradients(i, *limit);
         }
     }
-    options_.method == Method::Sgd ? updateBySgd(factor, varying) : updateByAdam(factor, varying);
+    launchUpdates(factor, varying);
     zeroGrad();
 }
 

@@ -4,6 +4,8 @@
 #include <limits>
 #include <string>
 
+#include <nd/train.hpp>
+
 #include "compile/compile_test.hpp"
 #include "support/temp_folder.hpp"
 #include "support/thread_limit.hpp"
@@ -37,6 +39,40 @@ TEST(Passes, NarrowDtypesAreRoundedAtEachLink) {
         return Results{astype(half * 100, DType::Int8) + 100, astype(half, DType::Float64) / 3};
     };
     EXPECT_EQ(kernelsOf(function, {Generator{1}.normal({5000})}), 1U);
+}
+
+TEST(Passes, OnAGpuAProductTakesAResidualAndAFunction) {
+    const Results arguments{normals({9, 20}), normals({20, 20}, 2), normals({20}, 3)};
+    const auto kernels = [&](const auto& finish) {
+        return kernelsOf([&](ArrayList in) { return finish(linear(in[0], in[1], in[2]), in[0]); },
+                         arguments);
+    };
+    const std::uint64_t fused = isOnHost() ? 2 : 1;
+    using Array = const NDArray&;
+    EXPECT_EQ(kernels([](Array y, Array x) { return Results{gelu(x + y)}; }), fused);
+    EXPECT_EQ(kernels([](NDArray y, Array x) { return Results{relu(std::move(y) + x)}; }), fused);
+    EXPECT_EQ(kernels([](Array y, Array x) { return Results{tanh(y) + x}; }), 2U);
+    EXPECT_EQ(kernels([](Array y, Array /*x*/) { return Results{y + y}; }), 2U);
+    EXPECT_EQ(kernels([](Array y, Array x) { return Results{y + x[0]}; }), 2U);
+    EXPECT_EQ(kernels([](Array y, Array /*x*/) { return Results{relu(y[Slice{0, 4}])}; }), 2U);
+    EXPECT_GE(kernels([](Array y, Array /*x*/) { return Results{relu(y), y}; }), 2U);
+}
+
+TEST(Passes, AllParametersShareOneUpdate) {
+    for (const train::Method method : {train::Method::Adam, train::Method::Sgd}) {
+        const Results parameters{normals({3}).setRequiresGrad(), normals({70}).setRequiresGrad()};
+        train::Optimizer optimizer{{{"a", parameters[0]}, {"b", parameters[1]}},
+                                   {.method = method, .weightDecay = 0.1}};
+        const Replay step = compile([&](ArrayList /*in*/) {
+            optimizer.step();
+            return Results{};
+        });
+        for (int call = 0; call < 3; ++call) {
+            (sum(parameters[0]) + sum(parameters[1])).backward();
+            step(parameters);
+        }
+        EXPECT_EQ(step.stats().kernelsRun, 3U);
+    }
 }
 
 TEST(Passes, UpdatesInPlaceAreOneKernel) {

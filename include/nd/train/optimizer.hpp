@@ -73,8 +73,8 @@ public:
     /// no parameter, and throws `Error`.
     void step(double rateFactor = 1);
 
-    /// The same for a factor that is an array of one element, which is not checked. Within a
-    /// `Replay`, this is how the rate can change from call to call.
+    /// The same for a factor that is an array of one element, which is not checked. It may be on a
+    /// GPU, where the host need not read it.
     void step(const NDArray& rateFactor);
 
     /// Starts all gradients from zero without an update.
@@ -106,8 +106,7 @@ private:
     double normOf(std::optional<std::size_t> clippingGroup) const;
     void clipGradients(std::size_t clippingGroup, double limit);
     void updateAll(double factor, const NDArray& varying);
-    void updateBySgd(double factor, const NDArray& varying) const;
-    void updateByAdam(double factor, const NDArray& varying) const;
+    void launchUpdates(double factor, const NDArray& varying) const;
 
     OptimizerOptions options_;
     std::vector<Slot> slots_;

@@ -19,6 +19,9 @@ void dropRepeatedCommands(Listing& listing);
 /// Where a temporary is copied and then dies, has it computed at the copy's place.
 void computeInPlaceOfCopies(Listing& listing);
 
+/// On a GPU, has a small product add a residual and apply a function of one input, if those follow.
+void fuseEpilogues(Listing& listing);
+
 /// Pairs of slots. The second may take the bytes of the first, in the command in which that dies.
 using Handovers = std::vector<std::pair<SlotId, SlotId>>;
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "backend/compactness.hpp"
 #include "compile/passes/passes.hpp"
 #include "compile/passes/rewriting.hpp"
+#include "core/shapes.hpp"
 
 namespace nd::detail {
 namespace {
@@ -131,7 +131,7 @@ private:
                last.rows == first.rows && last.depth == first.columns &&
                last.a.dtype == first.out.dtype && hasOwnMatrices(first) && hasOwnMatrices(last) &&
                isPassedOn(first.out.data, first_, bytes) &&
-               isPassedOn(last.a.data, first_ + 1, bytes) && isOneRun(shape, last.a) &&
+               isPassedOn(last.a.data, first_ + 1, bytes) && isCompact(shape, last.a.strides) &&
                slotAt(last.b.data) != weights_ && lives_[result].first == first_ + 2 &&
                joinsThem(count, first.rows * first.columns);
     }
@@ -149,7 +149,7 @@ private:
             }
             const SlotId slot = slotAt(value.array.data);
             return slot == scores_ || slot == weights_
-                       ? isOneRun(chain_.call.shape, value.array) &&
+                       ? isCompact(chain_.call.shape, value.array.strides) &&
                              value.array.dtype == scoring_.call.out.dtype
                        : !value.isResult;
         };

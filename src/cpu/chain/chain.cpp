@@ -26,12 +26,6 @@ struct alignas(64) StackRegisters {
     std::array<std::byte, ChainCall::registerBytesOnStack> bytes;
 };
 
-/// For the reduction of rows that fit a tile, which asks for none.
-class NoScratch final : public Scratch {
-public:
-    std::byte* take(std::size_t /*bytes*/) override { return nullptr; }
-};
-
 /// How a chain is cut into tiles, and which function runs each link.
 class TiledChain final : public TermSource {
 public:
@@ -295,8 +289,7 @@ private:
             softmaxOfPart(link.softmax, lanes, count_ / whole_.columns, in,
                           planes[link.result].data);
         } else {
-            NoScratch scratch;
-            reduce(link.reducer, link.compute, lanes, in, planes[link.result].data, scratch);
+            reduce(link.reducer, link.compute, lanes, in, planes[link.result].data, noScratch);
         }
     }
 

@@ -7,6 +7,10 @@
 namespace nd::detail::cuda {
 namespace {
 
+ProductSizes sizesOf(const MatmulCall& call) {
+    return {Walk<1>{call.batch, {}}.count, call.rows, call.columns, call.depth};
+}
+
 void matmulIntegers(const KernelStream& stream, const MatmulCall& call) {
     using T = std::uint64_t;
     const Walk<2> batch{call.batch, {call.a.strides, call.b.strides}};
@@ -137,7 +141,7 @@ void finishInPlace(const KernelStream& stream, DType dtype, const Epilogue& epil
 
 void matmulWithEpilogue(const KernelStream& stream, const MatmulCall& call,
                         const Epilogue& epilogue, Scratch& scratch) {
-    const ProductSizes sizes{Walk<1>{call.batch, {}}.count, call.rows, call.columns, call.depth};
+    const ProductSizes sizes = sizesOf(call);
     const auto [least, most] = std::minmax({sizes.batch, call.rows, call.columns, call.depth});
     // Some of cuBLASLt's kernels put the batch on an axis of the grid that ends here.
     constexpr std::int64_t largestBatch = 65'535;
@@ -151,11 +155,19 @@ void matmulWithEpilogue(const KernelStream& stream, const MatmulCall& call,
 void KernelStream::matmul(const MatmulCall& call, Scratch& scratch) const {
     if (call.out.dtype == DType::Int64) {
         matmulIntegers(*this, call);
-    } else {
-        matmulWithEpilogue(*this, call,
-                           {call.out.data, call.bias, call.accumulate ? call.out.data : nullptr},
-                           scratch);
+        return;
     }
+    void* const out = call.out.data;
+    const ProductSizes sizes = sizesOf(call);
+    if (call.residual != nullptr && !suitsTiles(sizes)) {  // cuBLAS would add it before the bias
+        matmulWithEpilogue(*this, call, {out, call.bias}, scratch);
+        finishInPlace(*this, call.out.dtype, {out, nullptr, call.residual, call.activation},
+                      sizes.batch * sizes.rows, sizes.columns);
+        return;
+    }
+    matmulWithEpilogue(*this, call,
+                       {out, call.bias, call.accumulate ? out : call.residual, call.activation},
+                       scratch);
 }
 
 }  // namespace nd::detail::cuda

@@ -9,26 +9,26 @@ namespace {
 
 /// The parts travel with the launch. Each starts at a block of threads, and a thread takes a pack.
 struct Parts {
-    std::array<AdamPart, AdamCall::mostParts> parts;
-    std::array<std::int64_t, AdamCall::mostParts + 1> firstThreads;
+    std::array<UpdatePart, UpdateCall::mostParts> parts;
+    std::array<std::int64_t, UpdateCall::mostParts + 1> firstThreads;
 };
 
-void countSteps(const KernelStream& stream, std::span<const AdamPart> parts) {
-    std::array<std::int64_t*, AdamCall::mostParts> counts{};
-    std::ranges::transform(parts, counts.begin(), &AdamPart::steps);
+void countSteps(const KernelStream& stream, std::span<const UpdatePart> parts) {
+    std::array<std::int64_t*, UpdateCall::mostParts> counts{};
+    std::ranges::transform(parts, counts.begin(), &UpdatePart::steps);
     forEach(stream, std::ssize(parts), [=] ND_DEVICE(std::int64_t i) {
         store(counts[i], 0, load<std::int64_t>(counts[i], 0) + 1);
     });
 }
 
 template <class T>
-void adamAs(const KernelStream& stream, const AdamCall& call) {
+void updateAs(const KernelStream& stream, const UpdateCall& call) {
     constexpr int width = Pack<T>::size;
     Parts all{};
     std::ranges::copy(call.parts, all.parts.begin());
     bool isWide = true;
     for (std::size_t k = 0; k < all.parts.size(); ++k) {
-        const AdamPart& part = all.parts[k];
+        const UpdatePart& part = all.parts[k];
         all.firstThreads[k + 1] =
             all.firstThreads[k] +
             partsOf(part.count, std::int64_t{width} * blockThreads) * blockThreads;
@@ -44,13 +44,14 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
     const auto epsilon = static_cast<T>(call.epsilon);
     forEach(stream, all.firstThreads.back(), [=] ND_DEVICE(std::int64_t thread) {
         const std::size_t number = lastAtMost(all.firstThreads, thread);
-        const AdamPart& part = all.parts[number];
+        const UpdatePart& part = all.parts[number];
         const std::int64_t first = (thread - all.firstThreads[number]) * width;
         const PackPlace<T, width> place{first, part.count - first, isWide};
         Pack<T> parameter = place.read(part.parameter);
         const Pack<T> gradient = place.read(part.gradient);
         Pack<T> mean = place.read(part.mean);
-        Pack<T> variance = place.read(part.variance);
+        const bool isSgd = call.rule == UpdateRule::Sgd;
+        Pack<T> variance = isSgd ? Pack<T>{} : place.read(part.variance);
         const auto t = static_cast<T>(load<std::int64_t>(part.steps, 0));
         const double rate =
             part.rate *
@@ -60,28 +61,36 @@ void adamAs(const KernelStream& stream, const AdamCall& call) {
                                                          : call.gradientScale);
         const T stepSize = static_cast<T>(rate) / -std::expm1(t * logOfBeta1);
         const T deviationScale = 1 / std::sqrt(-std::expm1(t * logOfBeta2));
-        const auto kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1);
-        const auto added = static_cast<T>(call.decouplesDecay ? 0 : part.weightDecay);
+        const auto kept =
+            static_cast<T>(call.rule == UpdateRule::AdamW ? 1 - rate * part.weightDecay : 1);
+        const auto added = static_cast<T>(call.rule == UpdateRule::AdamW ? 0 : part.weightDecay);
         ND_UNROLL
         for (int k = 0; k < width; ++k) {
             const T slope =
                 gradient.items[k] * scale + (added != 0 ? added * parameter.items[k] : 0);
+            if (isSgd) {
+                mean.items[k] = beta1 * mean.items[k] + slope;
+                parameter.items[k] -= static_cast<T>(rate) * mean.items[k];
+                continue;
+            }
             mean.items[k] = beta1 * mean.items[k] + gradientWeight * slope;
             variance.items[k] = beta2 * variance.items[k] + squareWeight * slope * slope;
             const T deviation = std::sqrt(variance.items[k]) * deviationScale + epsilon;
             parameter.items[k] = kept * parameter.items[k] - stepSize * (mean.items[k] / deviation);
         }
         place.write(part.mean, mean);
-        place.write(part.variance, variance);
+        if (!isSgd) {
+            place.write(part.variance, variance);
+        }
         place.write(part.parameter, parameter);
     });
 }
 
 }  // namespace
 
-void KernelStream::adam(const AdamCall& call) const {
+void KernelStream::update(const UpdateCall& call) const {
     countSteps(*this, call.parts);
-    (call.dtype == DType::Float32 ? adamAs<float> : adamAs<double>)(*this, call);
+    (call.dtype == DType::Float32 ? updateAs<float> : updateAs<double>)(*this, call);
 }
 
 }  // namespace nd::detail::cuda

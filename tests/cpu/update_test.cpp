@@ -12,7 +12,7 @@ namespace {
 using namespace detail;
 
 constexpr double half = 0.5;
-constexpr AdamCall settings{.rateFactor = &half, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 0.125};
+constexpr UpdateCall settings{.rateFactor = &half, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 0.125};
 
 struct State {
     Numbers parameter;
@@ -34,17 +34,17 @@ State step(DType dtype, const State& state, const Numbers& slopes) {
     Operand variance = Operand::inputAndOutput(dtype, state.variance);
     Operand gradient = Operand::input(dtype, slopes);
     std::int64_t steps = 2;
-    const AdamPart part{std::ssize(slopes),
-                        parameter.data(),
-                        gradient.data(),
-                        mean.data(),
-                        variance.data(),
-                        &steps,
-                        0.125};
-    AdamCall call = settings;
+    const UpdatePart part{std::ssize(slopes),
+                          parameter.data(),
+                          gradient.data(),
+                          mean.data(),
+                          variance.data(),
+                          &steps,
+                          0.125};
+    UpdateCall call = settings;
     call.dtype = dtype;
     call.parts = {&part, 1};
-    cpu::adam(call);
+    cpu::update(call);
     EXPECT_EQ(steps, 3);
     return {parameter.values(), mean.values(), variance.values()};
 }

@@ -8,7 +8,7 @@
 #include "cpu/threads/team.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/adam.cpp"
+#define HWY_TARGET_INCLUDE "cpu/update.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -20,7 +20,8 @@ namespace {
 
 /// The step's constants, in the dtype.
 template <class T>
-struct AdamStep {
+struct UpdateStep {
+    bool isSgd;
     T beta1;
     T beta2;
     T gradientScale;
@@ -42,13 +43,20 @@ HWY_INLINE hn::Vec<D> flushBelow(D d, hn::TFromD<D> smallest, hn::Vec<D> values)
 /// Updates one vector of elements. The moments of a parameter whose gradient stays zero decay into
 /// subnormals and stick there, where each operation can take 100 times as long; so they become 0.
 template <class D, class T>
-HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* gradient, T* mean,
-                       T* variance) {
+HWY_INLINE void updateVector(D d, const UpdateStep<T>& step, T* parameter, const T* gradient,
+                             T* mean, T* variance) {
     constexpr T smallest = std::numeric_limits<T>::min();
     const auto before = hn::LoadU(d, parameter);
     const auto scaled = hn::Mul(hn::LoadU(d, gradient), hn::Set(d, step.gradientScale));
     const auto slope =
         step.added != 0 ? hn::MulAdd(before, hn::Set(d, step.added), scaled) : scaled;
+    if (step.isSgd) {
+        const auto velocity =
+            flushBelow(d, smallest, hn::MulAdd(hn::LoadU(d, mean), hn::Set(d, step.beta1), slope));
+        hn::StoreU(velocity, d, mean);
+        hn::StoreU(hn::NegMulAdd(hn::Set(d, step.stepSize), velocity, before), d, parameter);
+        return;
+    }
     const auto toSquare = flushBelow(d, step.smallestGradient, slope);
     const auto first = flushBelow(d, smallest,
                                   hn::MulAdd(hn::Set(d, step.gradientWeight), slope,
@@ -67,38 +75,43 @@ HWY_INLINE void update(D d, const AdamStep<T>& step, T* parameter, const T* grad
 }
 
 template <class T>
-void updateAs(const AdamCall& call, const AdamPart& part, std::int64_t begin, std::int64_t end) {
+void updateAs(const UpdateCall& call, const UpdatePart& part, std::int64_t begin,
+              std::int64_t end) {
     const double smallestSquare = std::numeric_limits<T>::min() / (1 - call.beta2);
     const auto t = static_cast<double>(*part.steps);
     const double rate = part.rate * (call.rateFactor != nullptr ? *call.rateFactor : call.factor);
-    const AdamStep<T> step{
+    const bool isSgd = call.rule == UpdateRule::Sgd;
+    const UpdateStep<T> step{
+        .isSgd = isSgd,
         .beta1 = static_cast<T>(call.beta1),
         .beta2 = static_cast<T>(call.beta2),
         .gradientScale = static_cast<T>(call.gradientScale),
         .gradientWeight = static_cast<T>(1 - call.beta1),
         .squareWeight = static_cast<T>(1 - call.beta2),
-        .stepSize = static_cast<T>(rate / (1 - std::pow(call.beta1, t))),
+        .stepSize = static_cast<T>(isSgd ? rate : rate / (1 - std::pow(call.beta1, t))),
         .deviationScale = static_cast<T>(1 / std::sqrt(1 - std::pow(call.beta2, t))),
         .epsilon = static_cast<T>(call.epsilon),
-        .kept = static_cast<T>(call.decouplesDecay ? 1 - rate * part.weightDecay : 1),
-        .added = static_cast<T>(call.decouplesDecay ? 0 : part.weightDecay),
+        .kept = static_cast<T>(call.rule == UpdateRule::AdamW ? 1 - rate * part.weightDecay : 1),
+        .added = static_cast<T>(call.rule == UpdateRule::AdamW ? 0 : part.weightDecay),
         .smallestGradient = static_cast<T>(std::sqrt(smallestSquare))};
     auto* parameter = static_cast<T*>(part.parameter);
     const auto* gradient = static_cast<const T*>(part.gradient);
     auto* mean = static_cast<T*>(part.mean);
-    auto* variance = static_cast<T*>(part.variance);
+    auto* variance = static_cast<T*>(isSgd ? part.mean : part.variance);
 
     const hn::ScalableTag<T> d;
     std::int64_t i = begin;
     for (; i + widthOf(d) <= end; i += widthOf(d)) {
-        update(d, step, parameter + i, gradient + i, mean + i, variance + i);
+        updateVector(d, step, parameter + i, gradient + i, mean + i, variance + i);
     }
     for (; i < end; ++i) {
-        update(hn::CappedTag<T, 1>{}, step, parameter + i, gradient + i, mean + i, variance + i);
+        updateVector(hn::CappedTag<T, 1>{}, step, parameter + i, gradient + i, mean + i,
+                     variance + i);
     }
 }
 
-void adamRange(const AdamCall& call, const AdamPart& part, std::int64_t begin, std::int64_t end) {
+void updateRange(const UpdateCall& call, const UpdatePart& part, std::int64_t begin,
+                 std::int64_t end) {
     if (call.dtype == DType::Float32) {
         updateAs<float>(call, part, begin, end);
     } else {
@@ -113,16 +126,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nd::detail::cpu {
 
-HWY_EXPORT(adamRange);
+HWY_EXPORT(updateRange);
 
-void adam(const AdamCall& call) {
+void update(const UpdateCall& call) {
     constexpr std::int64_t block = 64;            // whole vectors and cache lines
     constexpr std::int64_t grain = 8192 / block;  // about 3 us of work
-    for (const AdamPart& part : call.parts) {
+    for (const UpdatePart& part : call.parts) {
         ++*part.steps;
         parallelFor(partsOf(part.count, block), grain, [&](std::int64_t begin, std::int64_t end) {
-            HWY_DYNAMIC_DISPATCH(adamRange)(call, part, begin * block,
-                                            std::min(end * block, part.count));
+            HWY_DYNAMIC_DISPATCH(updateRange)(call, part, begin * block,
+                                              std::min(end * block, part.count));
         });
     }
 }

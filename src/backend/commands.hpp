@@ -1,10 +1,11 @@
 #pragma once
 
-// A command is one kernel call, written down. Its `fields` shows each argument to a `CommandWriter`
-// or a `CommandReader`, as one of these:
+// A command is one kernel call, written down. Its `fields` shows each argument to a visitor, such
+// as a `CommandWriter`, as one of these:
 //
-//   plain    part of what makes two commands equal; so are `extents`, and `bytes`, which share a
-//   word tunable  a number that may differ between equal commands, and that a CUDA graph fixes
+//   plain    part of what makes two commands equal. So are `extents`, and `bytes` in one word
+//   items    a span, whose items are shown next
+//   tunable  a number that may differ between equal commands, and that a CUDA graph fixes
 //   input    one that may differ even between launches of a graph
 //   read     an address, which may be null, or an operand with so many strides; so too `write`,
 //            and `update` for both
@@ -22,14 +23,9 @@ void plain(Fields& fields, Ts&... values) {
     (fields.plain(values), ...);
 }
 
-/// A span, for whose items a reader has room.
 template <class Fields, class T, class Each>
 void list(Fields& fields, std::span<const T>& items, const Each& each) {
-    std::size_t count = items.size();
-    fields.plain(count);
-    if constexpr (Fields::isReader) {
-        items = {fields.template room<T>(), count};
-    }
+    fields.items(items);
     for (const T& item : items) {
         each(const_cast<T&>(item));  // a writer changes nothing
     }
@@ -217,6 +213,8 @@ struct Matmul {
         f.read(call.a, call.batch.size() + 2);
         f.read(call.b, call.batch.size() + 2);
         f.read(call.bias);
+        f.read(call.residual);
+        optional(f, call.activation, [&](Pointwise& function) { pointwise(f, function); });
         call.accumulate ? f.update(call.out.data) : f.write(call.out.data);
     }
     void launch(const Backend& on, Scratch& scratch) const { on.matmul(call, scratch); }
@@ -422,17 +420,17 @@ struct Random {
     void launch(const Backend& on, Scratch& /*scratch*/) const { on.random(call); }
 };
 
-struct Adam {
-    AdamCall call;
+struct Update {
+    UpdateCall call;
 
     void fields(auto& f) {
-        plain(f, call.dtype, call.beta1, call.beta2, call.epsilon, call.decouplesDecay);
+        plain(f, call.dtype, call.rule, call.beta1, call.beta2, call.epsilon);
         f.read(call.rateFactor);
         if (call.rateFactor == nullptr) {
             call.rateFactor = f.input(call.factor);
         }
         call.scaleOnDevice = f.input(call.gradientScale);
-        list(f, call.parts, [&](AdamPart& part) {
+        list(f, call.parts, [&](UpdatePart& part) {
             f.plain(part.count);
             f.tunable(part.rate);
             f.tunable(part.weightDecay);
@@ -443,12 +441,12 @@ struct Adam {
             f.update(part.steps);
         });
     }
-    void launch(const Backend& on, Scratch& /*scratch*/) const { on.adam(call); }
+    void launch(const Backend& on, Scratch& /*scratch*/) const { on.update(call); }
 };
 
 using All = std::tuple<Copy, Map, Chain, Reduce, Scan, Argsort, Gather, Scatter, Matmul, Softmax,
                        SoftmaxGradient, Normalize, Convolve, Pool, ConvolvePacked, Recur, Attend,
-                       SumChannels, MapChannels, Random, Adam>;
+                       SumChannels, MapChannels, Random, Update>;
 
 /// A command's place among all.
 template <class C, std::size_t kind = 0>
