@@ -7,6 +7,11 @@
 namespace nd::detail {
 namespace {
 
+/// The host goes through so many integers of its own copy, and so many more for each that the op
+/// handles. A few that are picked from a large array do not repay a pass over it.
+constexpr std::int64_t freeScan = 1 << 14;
+constexpr std::int64_t scanPerElement = 4;
+
 bool hasIntegersOnGpu(const NDArray& x) {
     return x.defined() && x.device() != Device::cpu() && kindOf(x.dtype()) == Kind::Integer &&
            x.size() > 0;
@@ -21,20 +26,21 @@ void note(Buffer& buffer, DType dtype, ByteRange bytes, Extremes extremes) {
 
 }  // namespace
 
-std::optional<Extremes> knownExtremes(const char* op, Buffer& buffer, DType dtype,
-                                      ByteRange bytes) {
+std::optional<Extremes> knownExtremes(const char* op, Buffer& buffer, DType dtype, ByteRange bytes,
+                                      std::int64_t work) {
     Mirror& mirror = buffer.mirror();
     if (const std::optional<KnownIntegers> known = mirror.knownIntegers();
         known && known->version == buffer.version() && known->dtype == dtype &&
         known->bytes.low <= bytes.low && bytes.high <= known->bytes.high) {
         return known->extremes;
     }
-    if (buffer.holds() >= Record::writerWeight || !mirror.isOnHost() || mirror.memory().pinned) {
+    const Lanes all{1, (bytes.high - bytes.low) / static_cast<std::int64_t>(itemSize(dtype))};
+    if (all.length > freeScan + scanPerElement * work || buffer.isExposedToWrites() ||
+        buffer.holds() >= Record::writerWeight || !mirror.hasCopyOnHost()) {
         return std::nullopt;
     }
     const Suspension suspended;
     const Compact integers{buffer.onHost(op, Access::Read) + bytes.low, dtype};
-    const Lanes all{1, (bytes.high - bytes.low) / static_cast<std::int64_t>(itemSize(dtype))};
     Extremes extremes;
     OpScratch scratch{op, Device::cpu()};
     cpuBackend.reduce(ReduceOp::Min, DType::Int64, all, integers, &extremes.least, scratch);
@@ -43,8 +49,8 @@ std::optional<Extremes> knownExtremes(const char* op, Buffer& buffer, DType dtyp
     return extremes;
 }
 
-std::optional<Extremes> knownExtremes(const char* op, const NDArray& x) {
-    return hasIntegersOnGpu(x) ? knownExtremes(op, bufferOf(op, x), x.dtype(), byteRangeOf(x))
+std::optional<Extremes> knownExtremes(const char* op, const NDArray& x, std::int64_t work) {
+    return hasIntegersOnGpu(x) ? knownExtremes(op, bufferOf(op, x), x.dtype(), byteRangeOf(x), work)
                                : std::nullopt;
 }
 
@@ -65,7 +71,7 @@ void inheritExtremes(const char* op, const NDArray& x, ArrayList sources) {
             itemSize(source.dtype()) > itemSize(x.dtype())) {
             return;
         }
-        const std::optional<Extremes> known = knownExtremes(op, source);
+        const std::optional<Extremes> known = knownExtremes(op, source, x.size());
         if (!known) {
             return;
         }

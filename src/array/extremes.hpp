@@ -14,11 +14,13 @@ constexpr bool mayBeIndices(DType dtype) {
     return dtype == DType::Int32 || dtype == DType::Int64;
 }
 
-/// Bounds for the integers in some bytes of a buffer on a GPU, if they can be had without a wait.
-std::optional<Extremes> knownExtremes(const char* op, Buffer& buffer, DType dtype, ByteRange bytes);
+/// Bounds for the integers in some bytes of a buffer on a GPU, if they can be had without a wait,
+/// and in a time that suits an op on `work` elements.
+std::optional<Extremes> knownExtremes(const char* op, Buffer& buffer, DType dtype, ByteRange bytes,
+                                      std::int64_t work);
 
 /// The same for an array. It gives nothing unless that has integers on a GPU.
-std::optional<Extremes> knownExtremes(const char* op, const NDArray& x);
+std::optional<Extremes> knownExtremes(const char* op, const NDArray& x, std::int64_t work);
 
 /// Notes bounds that hold until the next write to the buffer. It does nothing unless the array is
 /// compact, and has integers on a GPU.

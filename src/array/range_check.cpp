@@ -25,7 +25,7 @@ std::optional<std::int64_t> findOutsideOnGpu(const char* op, Device device, Comp
         const ByteRange bytes{first,
                               first + count * static_cast<std::int64_t>(itemSize(integers.dtype))};
         Buffer& buffer = Backlog::ofThisThread()->bufferAt(integers.data);
-        if (range.contains(knownExtremes(op, buffer, integers.dtype, bytes))) {
+        if (range.contains(knownExtremes(op, buffer, integers.dtype, bytes, count))) {
             return std::nullopt;
         }
     }

@@ -16,7 +16,7 @@ template <class Complain>
 void checkIndexRange(const char* op, const NDArray& integers, IndexRange range,
                      const Complain& complain) {
     if (integers.device() != Device::cpu()) {
-        if (range.contains(knownExtremes(op, integers))) {
+        if (range.contains(knownExtremes(op, integers, integers.size()))) {
             return;
         }
         const NDArray compact = compactAs(op, integers, integers.dtype());

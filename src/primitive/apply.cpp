@@ -97,7 +97,7 @@ const Tensor* Application::knownOnHost(ValueId value) const {
 }
 
 std::optional<Extremes> Application::extremesOf(ValueId value) const {
-    return knownExtremes(op(), array(value));
+    return knownExtremes(op(), array(value), array(value).size());
 }
 
 std::byte* Application::keep(Ref buffer) {

@@ -13,6 +13,7 @@
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
 #include "core/fail.hpp"
+#include "train/data_access.hpp"
 #include "train/evaluation.hpp"
 #include "train/run/checkpoint.hpp"
 #include "train/shuffle.hpp"
@@ -148,8 +149,10 @@ NDArray Learner::lossOfBatch() {
 /// Returns the batch's weighted loss, so that the sum over all batches and ranks is the mean.
 double Learner::addGradients(std::int64_t step, std::int64_t part) {
     const bool isOnGpu = device_ != Device::cpu();
-    // Picking examples on a GPU is then part of its graph.
-    const bool fetchesWithin = isOnGpu && options_.workers == 0;
+    // Picking a dataset's examples on a GPU is then part of its graph. A user's loader may take
+    // slices, whose addresses differ from step to step.
+    const bool fetchesWithin =
+        isOnGpu && options_.workers == 0 && DataAccess::arraysOf(data()).features.defined();
     if (!fetchesWithin) {
         feed_.fetch(step, part, batch_);
     }
@@ -166,9 +169,10 @@ double Learner::addGradients(std::int64_t step, std::int64_t part) {
         loss.backward(full(loss.shape(), weight, computeType(loss.dtype()), loss.device()));
         loss = stopGradient(loss);
     };
-    // The host gets the loss while a GPU finds the gradients, and can so go on to the next step. To
-    // fit a limit by recomputing, both passes have to be one program.
-    if (isOnGpu && train::Trainer::workspace().configuration().memoryLimit == 0) {
+    // The host gets the loss while a GPU finds the gradients, and can so go on to the next step. As
+    // one program the two passes need less memory, and can recompute to fit a limit.
+    if (const WorkspaceConfiguration& room = train::Trainer::workspace().configuration();
+        isOnGpu && room.memoryLimit == 0 && room.policySpill != SpillPolicy::Fail) {
         run(std::cref(forward));
         startDownload("Trainer", loss);
         run(std::cref(backward));

@@ -48,6 +48,42 @@ TEST(KnownIndices, AreCheckedAgainAfterAnyWrite) {
     }
 }
 
+TEST(KnownIndices, AreNotTakenFromAPointerThatWasKept) {
+    const NDArray x = noise({5}).to(gpu);
+    const NDArray positions = zeros({2}, DType::Int64, gpu);
+    auto* const kept = positions.data<std::int64_t>();
+    kept[0] = 99;
+    EXPECT_ERROR(take(x, positions), Error, "index 99 is out of range");
+    kept[0] = 3;  // which does not reach the GPU
+    EXPECT_ERROR(take(x, positions), Error, "index 99 is out of range");
+}
+
+TEST_F(Simulated, AFewIntegersOfManyAreCheckedOnTheGpu) {
+    const NDArray x = noise({5}).to(gpu);
+    const auto waitsFor = [&](std::int64_t length) {
+        const NDArray picked = take(zeros({length}, DType::Int64).to(gpu), array({0, 1}));
+        return rise(&Counts::waits, [&] { take(x, picked); });
+    };
+    EXPECT_EQ(waitsFor(100), 0U);
+    EXPECT_EQ(waitsFor(100'000), 1U);  // the host would have had to go through them all
+}
+
+TEST_F(Simulated, ALoaderOfSlicesLeavesTheStepItsGraphs) {
+    Generator random{1};
+    Graph graph = train::mlp(12, 3, random);
+    const NDArray features = noise({512, 12}).to(gpu);
+    const NDArray labels = random.integers({512}, 0, 3, DType::Int64, gpu);
+    std::int64_t first = 0;
+    const auto load = [&](const NDArray& /*examples*/, Generator& /*random*/, train::Batch& batch) {
+        const Slice rows{first, first + 8};
+        first += 8;
+        batch = {features[rows].dup(), labels[rows].dup()};
+    };
+    train::Trainer trainer{graph.moveTo(gpu), train::DataSource{512, load}, {.batchSize = 8}};
+    trainer.run(12);
+    EXPECT_EQ(rise(&Counts::graphs, [&] { trainer.step(); }), 3U);
+}
+
 TEST(KnownIndices, AreCheckedForAShorterAxis) {
     const NDArray x = array({1.0F, 9.0F, 3.0F, 4.0F}).to(gpu);
     EXPECT_VALUES(take(x[Slice{0, 2}], argmax(x)), 9);

@@ -45,9 +45,10 @@ public:
                           Quad<T> sums) const {
         const PackPlace<T, 4> place = placeOf(batch, row, column);
         const PackPlace<T, 4> ofBias = placeOf(epilogue_.isSideBySide ? batch : 0, 0, column);
-        const Quad<T> bias = epilogue_.bias != nullptr ? ofBias.read(epilogue_.bias) : Quad<T>{};
+        const Quad<T> nothing{{-T{0}, -T{0}, -T{0}, -T{0}}};  // +0 would change a sum of -0
+        const Quad<T> bias = epilogue_.bias != nullptr ? ofBias.read(epilogue_.bias) : nothing;
         const Quad<T> residual =
-            epilogue_.residual != nullptr ? place.read(epilogue_.residual) : Quad<T>{};
+            epilogue_.residual != nullptr ? place.read(epilogue_.residual) : nothing;
         sums = packOf<4>([&](int k) { return sums.items[k] + bias.items[k] + residual.items[k]; });
         if constexpr (std::is_same_v<T, float>) {
             sums = epilogue_.activation ? apply(*epilogue_.activation, sums) : sums;

@@ -92,6 +92,11 @@ bool Mirror::isOnHost() {
     return memory_.pinned || (current_ != Side::Device && !isArriving_);
 }
 
+bool Mirror::hasCopyOnHost() {
+    const std::scoped_lock lock{mutex_};
+    return !memory_.pinned && !isArriving_ && (current_ == Side::Host || current_ == Side::Both);
+}
+
 void Mirror::leaveHost() {
     onDevice(Access::Write);
     const std::scoped_lock lock{mutex_};

@@ -42,6 +42,9 @@ public:
     /// Whether the host could read it now without a copy.
     bool isOnHost();
 
+    /// Whether it has been written, and a separate host's side has the same elements.
+    bool hasCopyOnHost();
+
     /// Brings the device up to date, and gives the pinned bytes back.
     void leaveHost();
 
