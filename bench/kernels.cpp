@@ -143,8 +143,9 @@ void compareConvolutions(const char* way, ConvolutionShape shape, WindowAxis axi
     Floats out{shape.groups * shape.outputs * shape.window.outPixels()};
     Floats weights{count};
     Floats bias{shape.groups * shape.outputs};
-    Floats packed{cpu::packedSize(shape)};
-    cpu::packWeights(shape, weights.data(), packed.data());
+    LastingScratch room;
+    std::byte* const packed = room.take(static_cast<std::size_t>(cpu::packedBytes(shape, {})));
+    cpu::packWeights(shape, {}, {weights.data()}, packed);
     LastingScratch scratch;
     const Size terms = count * shape.window.outPixels();
     std::cout << "| " << way << " | " << shape.groups * shape.inputs << " to "
@@ -154,7 +155,7 @@ void compareConvolutions(const char* way, ConvolutionShape shape, WindowAxis axi
         cpu::convolvePacked({.images = 1,
                              .shape = shape,
                              .in = in.data(),
-                             .packed = packed.data(),
+                             .packed = packed,
                              .bias = bias.data(),
                              .out = out.data()},
                             scratch);

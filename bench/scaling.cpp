@@ -77,7 +77,8 @@ void runModel(Size nodes, bool isChain) {
                                               {add(prim::Map{MapOp::Add}, {product, b})})}));
     }
     draft.addOutput("y", add(prim::Concat{}, ends));
-    infer(graphOf(std::move(draft), {}, nd::WorkspaceConfiguration::planned()), nd::ones({1, 4}));
+    infer(graphOf(std::move(draft), {}, {}, nd::WorkspaceConfiguration::planned()),
+          nd::ones({1, 4}));
 }
 
 template <class Body>

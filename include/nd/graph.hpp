@@ -12,6 +12,7 @@
 
 #include <nd/cloner.hpp>
 #include <nd/layer.hpp>
+#include <nd/precision.hpp>
 #include <nd/replay.hpp>
 #include <nd/workspace.hpp>
 
@@ -80,6 +81,12 @@ public:
     /// `Error` for a loaded model that is not trainable, which has its device from `onnx::load`.
     Graph& moveTo(Device device);
     Device device() const;
+
+    /// Sets the precision of inference. The parameters stay as they are. Throws `Error` for int8 on
+    /// a GPU, and for a loaded model that is not trainable, which has its precision from
+    /// `onnx::load`.
+    Graph& setPrecision(Precision precision);
+    Precision precision() const;
 
     std::vector<std::string> inputNames() const;
     std::vector<std::string> outputNames() const;

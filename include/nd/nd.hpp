@@ -21,6 +21,7 @@
 #include <nd/ndarray.hpp>
 #include <nd/normalization.hpp>
 #include <nd/parameters.hpp>
+#include <nd/precision.hpp>
 #include <nd/random.hpp>
 #include <nd/realtime.hpp>
 #include <nd/recompute.hpp>

@@ -23,6 +23,9 @@ struct LoadOptions {
     /// Whether the file's floating initializers become the graph's `parameters()`, under their
     /// names, so that it can be trained.
     bool trainable = false;
+
+    /// Of inference. Unless the model is trainable, its weights are kept in that form alone.
+    Precision precision = Precision::Float32;
 };
 
 /// Reads a model and its external data, and optimizes it.

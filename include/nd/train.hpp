@@ -4,6 +4,7 @@
 
 // IWYU pragma: begin_exports
 #include <nd/train/classification.hpp>
+#include <nd/train/loss_scaler.hpp>
 #include <nd/train/optimizer.hpp>
 #include <nd/train/pixels.hpp>
 #include <nd/train/prefetcher.hpp>

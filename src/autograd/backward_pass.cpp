@@ -2,7 +2,9 @@
 
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
+#include "core/assigned.hpp"
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 
 namespace nd {
 namespace detail {
@@ -135,6 +137,7 @@ void NDArray::backward(const NDArray& gradient) const try {
              gradient.shape());
     }
     const NoGrad noGrad;
+    const Assigned asRecorded{activePrecision, Precision::Float32};
     // A copy, since the caller's array may be the very gradient that the pass is about to change.
     BackwardPass{}.run(root, compactCopy("backward", gradient, dtype_).to(asNode(root)->device()));
 } catch (const std::bad_alloc&) {

@@ -32,8 +32,9 @@ struct Indexed {
 
 /// out = a * b, plus the bias, plus what `out` held if `accumulate` is set.
 ///
-/// All have one dtype: float32, float64 or int64. `a` and `b` have a stride for each batch extent,
-/// then one for rows and one for columns, all of any value. Any extent may be zero.
+/// All have one dtype: float32, float64 or int64. With float32, `a` and `b` may have 16 bits. They
+/// have a stride for each batch extent, then one for rows and one for columns, all of any value.
+/// Any extent may be zero.
 struct MatmulCall {
     Extents batch;
     std::int64_t rows = 0;
@@ -45,10 +46,18 @@ struct MatmulCall {
     const void* bias = nullptr;  ///< null, or one value for each column
     bool accumulate = false;
 
-    /// For float32 on a GPU alone, and unless it accumulates: an array like `out` is added, and
-    /// then the function applied, with the bits that `map` would give.
+    /// What float32 operands are rounded to. A GPU leaves them where it has no such kernel.
+    DType operands = DType::Float32;
+
+    /// For float32 on a GPU alone, and unless it accumulates or is narrow: an array like `out` is
+    /// added, and then the function applied, with the bits that `map` would give.
     const void* residual = nullptr;
     std::optional<Pointwise> activation{};
+
+    bool isNarrow() const noexcept {
+        return out.dtype == DType::Float32 &&
+               (operands != DType::Float32 || a.dtype != out.dtype || b.dtype != out.dtype);
+    }
 };
 
 /// Brings each row to mean 0 and variance 1, then scales and shifts it. Float32 or float64.
@@ -200,14 +209,14 @@ public:
     virtual void convolve(const ConvolutionCall& call, Scratch& scratch) const = 0;
     virtual void pool(const PoolCall& call) const = 0;
 
-    /// The number of floats that `packWeights` writes.
-    virtual std::int64_t packedSize(const ConvolutionShape& shape) const = 0;
+    /// What `packWeights` writes.
+    virtual std::int64_t packedBytes(const ConvolutionShape& shape,
+                                     WeightPacking packing) const = 0;
 
-    /// Turns compact weights (groups, outputs, inputs, taps) into what `convolvePacked` reads. Both
-    /// are in the host's memory, and `packed` is aligned to 64. The result is good for this process
-    /// only.
-    virtual void packWeights(const ConvolutionShape& shape, const float* weights,
-                             float* packed) const = 0;
+    /// Turns weights into what `convolvePacked` reads. `packed` is in the host's memory, and
+    /// aligned to 64. The result is good for this process only.
+    virtual void packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                             const PlainWeights& weights, std::byte* packed) const = 0;
 
     virtual void convolvePacked(const PackedCall& call, Scratch& scratch) const = 0;
     virtual void recur(Directions directions, Scratch& scratch) const = 0;

@@ -209,7 +209,8 @@ struct Matmul {
 
     void fields(auto& f) {
         f.extents(call.batch);
-        plain(f, call.rows, call.columns, call.depth, call.out.dtype, call.accumulate);
+        plain(f, call.rows, call.columns, call.depth);
+        f.bytes(call.out.dtype, call.accumulate, call.operands);
         f.read(call.a, call.batch.size() + 2);
         f.read(call.b, call.batch.size() + 2);
         f.read(call.bias);
@@ -268,7 +269,7 @@ struct Convolve {
     ConvolutionCall call;
 
     void fields(auto& f) {
-        plain(f, call.pass, call.dtype, call.images, call.shape);
+        plain(f, call.pass, call.dtype, call.operands, call.images, call.shape);
         const auto readUnless = [&](ConvolutionPass pass, const void*& array) {
             if (call.pass != pass) {
                 f.read(array);
@@ -301,10 +302,12 @@ struct ConvolvePacked {
     PackedCall call;
 
     void fields(auto& f) {
-        plain(f, call.images, call.shape);
+        plain(f, call.images, call.shape, call.packing, call.grid.isSigned);
         optional(f, call.activation, [&](Pointwise& function) { pointwise(f, function); });
         f.read(call.in);
         f.read(call.packed);
+        f.read(call.grid.scale);
+        f.read(call.grid.zero);
         f.read(call.bias);
         f.read(call.residual);
         f.write(call.out);

@@ -65,6 +65,11 @@ struct ConvolutionShape {
     std::int64_t outputs = 1;
     Window window;
 
+    constexpr bool isDepthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
+
+    /// The number of products in one output.
+    constexpr std::int64_t depth() const { return inputs * window.taps(); }
+
     friend auto operator<=>(const ConvolutionShape&, const ConvolutionShape&) = default;
 };
 
@@ -94,6 +99,10 @@ struct ConvolutionCall {
     void* result = nullptr;
     const void* bias = nullptr;  ///< null, or (groups, outputs) for the pass `Output`
 
+    /// What float32 arrays are rounded to before they are multiplied. A GPU may round the sums too,
+    /// or nothing where it has no such kernel.
+    DType operands = DType::Float32;
+
     /// `in`, `weights` and `out`, with the result in its place.
     constexpr std::array<const void*, 3> arrays() const {
         return {pass == ConvolutionPass::InputGradient ? result : in,
@@ -111,17 +120,60 @@ struct Pointwise {
     bool operator==(const Pointwise&) const = default;
 };
 
+/// Only the host has the two of integers.
+enum class WeightFormat : std::uint8_t { Float32, BFloat16, Float16, Int8, Int4 };
+
+/// How weights are kept once they are packed. Those of a depthwise convolution must be float32.
+struct WeightPacking {
+    WeightFormat format = WeightFormat::Float32;
+
+    /// For the host: whether the weights came in this format. Then they keep their values, and the
+    /// input is rounded only to a given `InputGrid`. Int4 is always exact, and only for dense
+    /// layers.
+    bool isExact = false;
+
+    /// For Int4, how many inputs share a scale. It is a multiple of 8, and divides their number.
+    std::uint16_t blockDepth = 0;
+
+    /// A sum of more products of bytes could pass the range of int32.
+    static constexpr std::int64_t mostInt8Terms = 1 << 15;
+
+    friend auto operator<=>(const WeightPacking&, const WeightPacking&) = default;
+};
+
+/// Compact weights in the host's memory. For a narrow format they are finite and fit it.
+struct PlainWeights {
+    const float* values = nullptr;  ///< (groups, outputs, inputs, taps)
+
+    /// For exact integers, both are (groups, outputs, blocks), with one block for Int8. The values
+    /// are then levels from 0 up, and a weight is `(level - zero) * scale`.
+    const float* scales = nullptr;
+    const float* zeros = nullptr;
+};
+
+/// The 256 levels to which an input is rounded, as by ONNX's QuantizeLinear.
+struct InputGrid {
+    const float* scale = nullptr;  ///< one number, or null if there is no such grid
+    const std::uint8_t* zero = nullptr;
+    bool isSigned = false;  ///< whether the zero is an int8
+
+    /// That of the zero, counted from the lowest.
+    std::int32_t level() const { return isSigned ? *zero ^ 0x80 : *zero; }
+};
+
 /// out = activation(convolution + bias + residual), in float32, with weights that were packed once.
 /// With the default window it is a dense layer on `images` rows.
 struct PackedCall {
     std::int64_t images = 0;
     ConvolutionShape shape;
     const float* in = nullptr;  ///< (images, pixels, groups, inputs)
-    const float* packed = nullptr;
+    const std::byte* packed = nullptr;
     const float* bias = nullptr;      ///< (groups, outputs)
     const float* residual = nullptr;  ///< null, or as `out`
     std::optional<Pointwise> activation;
     float* out = nullptr;  ///< (images, pixels, groups, outputs)
+    WeightPacking packing{};
+    InputGrid grid{};  ///< for exact Int8
 };
 
 enum class Pooling : std::uint8_t {

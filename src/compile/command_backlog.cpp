@@ -92,13 +92,14 @@ void CommandBacklog::run(std::span<Slot> slots, Flush& flush) {
     forget();
 }
 
-std::int64_t CommandBacklog::packedSize(const ConvolutionShape& shape) const {
-    return directBackendFor(device).packedSize(shape);
+std::int64_t CommandBacklog::packedBytes(const ConvolutionShape& shape,
+                                         WeightPacking packing) const {
+    return directBackendFor(device).packedBytes(shape, packing);
 }
 
-void CommandBacklog::packWeights(const ConvolutionShape& shape, const float* weights,
-                                 float* packed) const {
-    directBackendFor(device).packWeights(shape, weights, packed);
+void CommandBacklog::packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                                 const PlainWeights& weights, std::byte* packed) const {
+    directBackendFor(device).packWeights(shape, packing, weights, packed);
 }
 
 template class CommandBackend<CommandBacklog, Backlog>;

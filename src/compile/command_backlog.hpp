@@ -11,9 +11,9 @@ namespace nd::detail {
 /// The back end of a compiled function, which writes each kernel call down.
 class CommandBacklog : public CommandBackend<CommandBacklog, Backlog> {
 public:
-    std::int64_t packedSize(const ConvolutionShape& shape) const final;
-    void packWeights(const ConvolutionShape& shape, const float* weights,
-                     float* packed) const final;
+    std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) const final;
+    void packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                     const PlainWeights& weights, std::byte* packed) const final;
 
 protected:
     CommandBacklog() = default;

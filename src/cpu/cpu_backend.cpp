@@ -1,6 +1,7 @@
 #include <hwy/targets.h>
 
 #include "cpu/kernels.hpp"
+#include "cpu/narrow/instructions.hpp"
 
 namespace nd::detail {
 namespace {
@@ -69,13 +70,13 @@ public:
 
     void pool(const PoolCall& call) const override { cpu::pool(call); }
 
-    std::int64_t packedSize(const ConvolutionShape& shape) const override {
-        return cpu::packedSize(shape);
+    std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) const override {
+        return cpu::packedBytes(shape, packing);
     }
 
-    void packWeights(const ConvolutionShape& shape, const float* weights,
-                     float* packed) const override {
-        cpu::packWeights(shape, weights, packed);
+    void packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                     const PlainWeights& weights, std::byte* packed) const override {
+        cpu::packWeights(shape, packing, weights, packed);
     }
 
     void convolvePacked(const PackedCall& call, Scratch& scratch) const override {
@@ -103,6 +104,7 @@ constinit const Backend& cpuBackend = instance;
 void describeCpu(SystemInfo& info) {
     info.simdTarget = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
     cpu::describeMatmul(info);
+    cpu::describePrecisions(info);
 }
 
 }  // namespace nd::detail

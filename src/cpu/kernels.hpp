@@ -23,8 +23,9 @@ void sumChannels(const ChannelCall& call, double* sums, Scratch& scratch);
 void mapChannels(const ChannelCall& call, const ChannelMap& map);
 void convolve(const ConvolutionCall& call, Scratch& scratch);
 void pool(const PoolCall& call);
-std::int64_t packedSize(const ConvolutionShape& shape);
-void packWeights(const ConvolutionShape& shape, const float* weights, float* packed);
+std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing);
+void packWeights(const ConvolutionShape& shape, WeightPacking packing, const PlainWeights& weights,
+                 std::byte* packed);
 void convolvePacked(const PackedCall& call, Scratch& scratch);
 void recur(Directions directions, Scratch& scratch);
 void attend(const AttentionCall& call, Scratch& scratch);

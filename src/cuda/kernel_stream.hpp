@@ -31,6 +31,7 @@ struct Gemm {
     std::byte* c = nullptr;       ///< compact
     const void* bias = nullptr;   ///< null, or a value for each row, aligned to 16
     const void* added = nullptr;  ///< null, c itself, or other matrices like it
+    DType operands = dtype;       ///< of a and b. It may have 16 bits for float32 without a bias
 };
 
 /// Sorts pairs stably, by the low `bits` of their keys, from each array's first half to its second.
@@ -57,7 +58,7 @@ public:
     virtual bool hasConvolution(const ConvolutionCall& call, ChannelOrder order) const = 0;
 
     /// Has cuDNN convolve, or returns false. All pointers are aligned to 16, all sizes fit an int
-    /// and are above zero, and the bias is left out.
+    /// and are above zero, and the bias is left out. The dtype may have 16 bits, with sums of 32.
     virtual bool tryConvolution(const ConvolutionCall& call, ChannelOrder order,
                                 Scratch& scratch) const = 0;
 
@@ -84,9 +85,9 @@ public:
     void mapChannels(const ChannelCall& call, const ChannelMap& map) const final;
     void convolve(const ConvolutionCall& call, Scratch& scratch) const final;
     void pool(const PoolCall& call) const final;
-    std::int64_t packedSize(const ConvolutionShape& shape) const final;
-    void packWeights(const ConvolutionShape& shape, const float* weights,
-                     float* packed) const final;
+    std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) const final;
+    void packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                     const PlainWeights& weights, std::byte* packed) const final;
     void convolvePacked(const PackedCall& call, Scratch& scratch) const final;
     void recur(Directions directions, Scratch& scratch) const final;
     void attend(const AttentionCall& call, Scratch& scratch) const final;

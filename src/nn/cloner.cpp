@@ -167,6 +167,7 @@ Graph Cloner::cloneOf(const Graph& graph) {
     to.outputsAreChosen = from.outputsAreChosen;
     to.hasOnlyBuiltInLayers = from.hasOnlyBuiltInLayers;
     to.device = from.device;
+    to.precision = from.precision;
     if (from.model != nullptr) {
         to.setModel(from.model->program(), from.model->outputs(),
                     from.model->isTrainable() ? cloneOf(*from.model->weights()) : nullptr);

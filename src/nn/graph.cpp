@@ -6,6 +6,7 @@
 #include "array/access.hpp"
 
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 #include "nn/graph_state.hpp"
 #include "nn/parameters.hpp"
 
@@ -150,6 +151,7 @@ Graph& Graph::setOutputs(const std::vector<std::string>& names) {
 Graph& Graph::moveTo(Device device) {
     constexpr const char* op = "moveTo";
     State& graph = state();
+    checkPrecision(op, graph.precision, device);
     backendFor(device);
     if (graph.model != nullptr && graph.model->isTrainable()) {
         graph.model->moveTo(device);
@@ -166,6 +168,24 @@ Graph& Graph::moveTo(Device device) {
 
 Device Graph::device() const {
     return state().device;
+}
+
+Graph& Graph::setPrecision(Precision precision) {
+    constexpr const char* op = "setPrecision";
+    State& graph = state();
+    checkPrecision(op, precision, graph.device);
+    if (graph.model != nullptr && !graph.model->isTrainable() && precision != graph.precision) {
+        fail(
+            "{}: the model was loaded in {}, and keeps its weights so. Load it again with the "
+            "precision {}",
+            op, toString(graph.precision), toString(precision));
+    }
+    graph.precision = precision;
+    return *this;
+}
+
+Precision Graph::precision() const {
+    return state().precision;
 }
 
 std::vector<std::string> Graph::inputNames() const {

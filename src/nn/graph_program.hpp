@@ -16,7 +16,7 @@
 namespace nd::detail {
 
 /// A graph that runs the program, with all passes.
-ND_API Graph graphOf(Draft&& draft, Device device,
+ND_API Graph graphOf(Draft&& draft, Device device, Precision precision,
                      std::optional<WorkspaceConfiguration> configuration);
 
 enum class ConstantRole : std::uint8_t { Parameter, FrozenParameter, Statistic };

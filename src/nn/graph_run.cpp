@@ -12,7 +12,9 @@
 #include "array/value_table.hpp"
 #include "compile/compiled_call.hpp"
 #include "compile/compiler.hpp"
+#include "core/assigned.hpp"
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 #include "nn/callers_place.hpp"
 #include "nn/graph_state.hpp"
 #include "nn/network_run.hpp"
@@ -150,7 +152,7 @@ void Graph::inferOnHost(ArrayList inputs, std::span<NDArray> outputs) const {
     const auto body = [&](std::span<NDArray> results) { runLayers(inputs, results, false); };
     ProgramCache::Job job{.workspace = *graph.workspaces.forThisThread(),
                           .body = std::cref(body),
-                          .stamp = graph.revision,
+                          .stamp = graph.revision << 8 | static_cast<std::uint8_t>(activePrecision),
                           .isPure = graph.hasOnlyBuiltInLayers && graph.model == nullptr};
     surveyLayers(graph.layers, job);
     graph.programs.run(job, inputs, outputs);
@@ -166,6 +168,9 @@ void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
              listOf(inputNames()), listOf(outputNames()), inputs.size(), outputCount);
     }
     checkInScope(*this, inputs);
+    const Assigned rounding{activePrecision, training || graph.precision == Precision::Float32
+                                                 ? activePrecision
+                                                 : graph.precision};
     const bool noneOpen = !getWorkspaceManager().anyWorkspaceActiveForCurrentThread();
     if (training || activeTracer != nullptr) {  // a trace must not teach the workspace its needs
         ValueTable outputs{outputCount};

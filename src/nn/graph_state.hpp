@@ -48,6 +48,7 @@ struct [[gnu::visibility("hidden")]] Graph::State {
     bool hasOnlyBuiltInLayers = true;
     std::uint64_t revision = 0;  ///< rises with each change of the above
     Device device;
+    Precision precision = Precision::Float32;
     detail::GraphWorkspaces workspaces;
     detail::ProgramCache programs;
     std::unique_ptr<detail::LoadedModel> model;  ///< may be null
@@ -62,8 +63,6 @@ struct detail::GraphAccess {
 
     /// Those of the layers and sublayers that draw random numbers, by the layer's name.
     static std::map<std::string, Generator*> generatorsOf(const Graph& graph);
-
-    /// Whether all its layers are.
 };
 
 }  // namespace nd

@@ -5,12 +5,15 @@
 #include "array/grad_mode.hpp"
 #include "array/tracer.hpp"
 #include "array/value_table.hpp"
+#include "core/assigned.hpp"
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 #include "nn/graph_program.hpp"
 #include "nn/graph_state.hpp"
 #include "program/optimize.hpp"
 #include "program/runners/device_runner.hpp"
 #include "program/runners/interpreter.hpp"
+#include "workspace/memory/pages.hpp"
 
 namespace nd::detail {
 namespace {
@@ -135,6 +138,8 @@ void LoadedModel::run(std::span<NDArray> values) {
         }
     };
     if (isTrainable() || activeTracer != nullptr) {
+        const Assigned asLoaded{activePrecision,
+                                isTrainable() ? activePrecision : Precision::Float32};
         ValueTable results{outputs_.size()};
         interpret(*program_, device(), inputs, results.values());
         for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -154,8 +159,16 @@ void LoadedModel::run(std::span<NDArray> values) {
     idle_.push_back(std::move(runner));
 }
 
-Graph graphOf(Draft&& draft, Device device, std::optional<WorkspaceConfiguration> configuration) {
-    return graphAround(optimize(std::move(draft), device), nullptr, std::move(configuration));
+Graph graphOf(Draft&& draft, Device device, Precision precision,
+              std::optional<WorkspaceConfiguration> configuration) {
+    checkPrecision("precision", precision, device);
+    Graph graph = graphAround(optimize(std::move(draft), device, precision), nullptr,
+                              std::move(configuration));
+    GraphAccess::stateOf(graph).precision = precision;
+    if (precision != Precision::Float32) {
+        discardFreeHeapPages();  // which held the wide weights
+    }
+    return graph;
 }
 
 Graph trainableGraphOf(Draft&& draft, const std::map<std::string, ConstantRole>& roles,

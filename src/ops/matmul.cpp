@@ -21,6 +21,19 @@ NDArray product(const char* op, const NDArray& a, const NDArray& b, const NDArra
         (!bias.defined() || bias.dtype() == compute)) {
         return apply(op, prim::Matmul{}, {a, b, ifDefined(bias)});
     }
+    // The kernel widens 16 bits as it goes, but the tape and the passes take one dtype.
+    if (compute == DType::Float32 && a.dtype() == dtype && computeType(b.dtype()) == compute &&
+        !tracks(a) && !tracks(b) && !(bias.defined() && tracks(bias)) && activeTracer == nullptr &&
+        activeDeferral == nullptr) {
+        return apply(op, prim::Matmul{}, {a, b, ifDefined(convertIfDefined(op, bias, dtype))});
+    }
+    // Sums of products of bytes are exact in float64, whose kernels use vectors.
+    if (itemSize(dtype) == 1) {
+        constexpr DType wide = DType::Float64;
+        const NDArray sums = product(op, convert(op, a, wide), convert(op, b, wide),
+                                     convertIfDefined(op, bias, wide));
+        return convert(op, convert(op, sums, compute), dtype);
+    }
     return convert(op,
                    product(op, convert(op, a, compute), convert(op, b, compute),
                            convertIfDefined(op, bias, compute)),

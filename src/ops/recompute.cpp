@@ -11,6 +11,7 @@
 #include "autograd/tape.hpp"
 #include "core/assigned.hpp"
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 #include "ops/channel_norm.hpp"
 
 namespace nd::detail {
@@ -130,6 +131,7 @@ private:
         const Assigned recording{noGradDepth, 0};
         const Assigned trusted{runningNetwork, &network};
         const Assigned shared{statisticsOverRanks, overRanks_};
+        const Assigned rounding{activePrecision, precision_};
         Outcome second;
         try {
             footprint_.rewind();
@@ -177,6 +179,7 @@ private:
     const RecomputedType* type_ = nullptr;
     std::size_t inputCount_ = 0;
     RankSum overRanks_ = statisticsOverRanks;
+    Precision precision_ = activePrecision;
     Footprint footprint_;
     Ref outer_;  // the call that this one is in, to whose captures its function may refer
 };

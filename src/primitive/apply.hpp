@@ -16,6 +16,7 @@
 #include "array/copy.hpp"
 #include "array/deferral.hpp"
 #include "array/tracer.hpp"
+#include "core/precision.hpp"
 #include "primitive/context.hpp"
 #include "primitive/extremes.hpp"
 #include "primitive/primitives.hpp"
@@ -167,6 +168,15 @@ constexpr Application::Traits traitsOf() {
 
 template <class P>
 void apply(const P& primitive, const Invocation& invocation) {
+    if constexpr (requires { primitive.precision; }) {
+        if (activePrecision != Precision::Float32 && primitive.precision != activePrecision)
+            [[unlikely]] {
+            P narrow = primitive;
+            narrow.precision = activePrecision;
+            apply(narrow, invocation);
+            return;
+        }
+    }
     if constexpr (std::is_constructible_v<Primitive, P>) {  // unlike the kernel of a gradient
         if (activeDeferral != nullptr && activeDeferral->defer(primitive, invocation))
             [[unlikely]] {

@@ -8,7 +8,7 @@ namespace {
 
 /// The sizes of the convolution, or of the one of whose input a transposed one gives the gradient.
 ConvolutionShape checkedShape(const Context& context, const prim::Convolution& convolution) {
-    const auto& [window, groups, isTransposed] = convolution;
+    const auto& [window, groups, isTransposed, precision] = convolution;
     const Shape& x = context.in(0).shape;
     const Shape& w = context.in(1).shape;
     const bool fits = x.size() > 2 && w.size() == x.size() && elementCount(w) > 0 && groups >= 1 &&
@@ -25,22 +25,29 @@ ConvolutionShape checkedShape(const Context& context, const prim::Convolution& c
             isTransposed ? window.backFrom(context, x, sizes) : window.over(context, x, sizes)};
 }
 
+/// Arrays of 16 bits are widened for the kernel, which may use that they were narrow.
+DType operandsOf(const prim::Convolution& convolution, DType dtype) {
+    return itemSize(dtype) == 2 ? dtype : operandType(convolution.precision);
+}
+
 /// The arrays are compact and of one dtype. Of the one that the pass computes, only the shape
 /// counts.
 NDArray convolveArrays(const char* op, ConvolutionPass pass, const ConvolutionShape& shape,
-                       const NDArray& in, const NDArray& weights, const NDArray& out) {
+                       DType operands, const NDArray& in, const NDArray& weights,
+                       const NDArray& out) {
     NDArray result = allocateLike(op, pass == ConvolutionPass::Output          ? out
                                       : pass == ConvolutionPass::InputGradient ? in
                                                                                : weights);
     OpScratch scratch{op, in};
-    backendOf(in).convolve({pass, in.dtype(), in.shape()[0], shape, readData(op, in),
-                            readData(op, weights), readData(op, out), writeData(op, result)},
-                           scratch);
+    backendOf(in).convolve(
+        {pass, in.dtype(), in.shape()[0], shape, readData(op, in), readData(op, weights),
+         readData(op, out), writeData(op, result), nullptr, operands},
+        scratch);
     return result;
 }
 
 void convolutionBackward(const Backward& backward, const char* op, const ConvolutionShape& shape,
-                         bool isTransposed) {
+                         DType operands, bool isTransposed) {
     const NDArray x = wideCompact(op, backward.saved(0));
     const NDArray weights = wideCompact(op, backward.saved(1));
     const NDArray g = wideCompact(op, backward.gradient());
@@ -52,14 +59,14 @@ void convolutionBackward(const Backward& backward, const char* op, const Convolu
     const NDArray& in = isTransposed ? g : x;
     const NDArray& out = isTransposed ? x : g;
     if (backward.needs(1)) {
-        backward.give(1,
-                      convolveArrays(op, ConvolutionPass::WeightGradient, shape, in, weights, out));
+        backward.give(1, convolveArrays(op, ConvolutionPass::WeightGradient, shape, operands, in,
+                                        weights, out));
     }
     if (backward.needs(0)) {
         backward.give(
             0, convolveArrays(
                    op, isTransposed ? ConvolutionPass::Output : ConvolutionPass::InputGradient,
-                   shape, in, weights, out));
+                   shape, operands, in, weights, out));
     }
 }
 
@@ -90,7 +97,8 @@ void prim::Convolution::run(const Context& context) const {
              .result = out.data,
              .bias = context.has(2) && !isTransposed
                          ? context.arranged(context.in(2), in.dtype).data
-                         : nullptr},
+                         : nullptr,
+             .operands = operandsOf(*this, x.dtype)},
             context.runner());
         if (context.has(2) && isTransposed) {
             const Tensor planes = out.reshaped({result[0], channels, shape.window.inPixels()});
@@ -103,8 +111,9 @@ void prim::Convolution::record(Application& applied) const {
     applied.differentiate({applied.array(0), applied.array(1), applied.array(2)},
                           {applied.array(0), applied.array(1)},
                           [op = applied.op(), shape = checkedShape(applied.context(), *this),
+                           operands = operandsOf(*this, applied.array(0).dtype()),
                            transposed = isTransposed](const Backward& backward) {
-                              convolutionBackward(backward, op, shape, transposed);
+                              convolutionBackward(backward, op, shape, operands, transposed);
                           });
 }
 

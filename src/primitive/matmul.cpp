@@ -3,6 +3,7 @@
 #include <nd/views.hpp>
 
 #include "autograd/tape.hpp"
+#include "core/assigned.hpp"
 #include "primitive/compose.hpp"
 #include "primitive/parts.hpp"
 
@@ -14,8 +15,13 @@ Shape leading(const Shape& shape, std::size_t count) {
     return axesOf(shape, 0, shape.size() - std::min(count, shape.size()));
 }
 
+/// A product of two vectors is a reduction, and gains nothing from rounding.
+Precision precisionFor(const prim::Matmul& matmul, std::size_t aRank, std::size_t bRank) {
+    return aRank == 1 && bRank == 1 ? Precision::Float32 : matmul.precision;
+}
+
 Tensor checkedMatmul(const Context& context, const Tensor& a, const Tensor& b, const Tensor* bias,
-                     std::size_t output, bool accumulates) {
+                     std::size_t output, const prim::Matmul& how) {
     if (!context.require(a.rank() > 0 && b.rank() > 0,
                          "both arrays need a dimension, but the shapes are {} and {}", a.shape,
                          b.shape) ||
@@ -39,14 +45,18 @@ Tensor checkedMatmul(const Context& context, const Tensor& a, const Tensor& b, c
     const DType compute = accumulatorType(a.dtype);
     return context.produce(output, shape, a.dtype, compute, [&](const Tensor& out) {
         const void* const added = bias != nullptr ? context.arranged(*bias, compute).data : nullptr;
-        if (a.rank() > 1 && b.rank() > 1 && a.dtype == compute) {
-            matmulInto(context, a, b, added, out, accumulates);
+        if (a.rank() > 1 && b.rank() > 1 && computeType(a.dtype) == compute) {
+            matmulInto(context, a, b, added, out, how);
             return;
         }
-        const Tensor left = context.converted(a.rank() == 1 ? a.expanded(0) : a, compute);
-        const Tensor right = context.converted(b.rank() == 1 ? b.expanded(1) : b, compute);
+        const auto taken = [&](const Tensor& x) {
+            return isFloating(compute) ? x : context.converted(x, compute);
+        };
+        const Tensor left = taken(a.rank() == 1 ? a.expanded(0) : a);
+        const Tensor right = taken(b.rank() == 1 ? b.expanded(1) : b);
         matmulInto(context, left, right, added,
-                   a.rank() == 1 && b.rank() > 2 ? out.expanded(out.rank() - 1) : out);
+                   a.rank() == 1 && b.rank() > 2 ? out.expanded(out.rank() - 1) : out,
+                   {.precision = precisionFor(how, a.rank(), b.rank())});
     });
 }
 
@@ -98,7 +108,7 @@ void matmulBackward(const Backward& backward, bool transposesB, std::size_t aRan
 }  // namespace
 
 void matmulInto(const Context& context, const Tensor& a, const Tensor& b, const void* bias,
-                const Tensor& out, bool accumulates) {
+                const Tensor& out, const prim::Matmul& how) {
     const std::int64_t rows = a.shape[-2];
     const std::int64_t depth = a.shape[-1];
     const std::int64_t columns = b.shape[-1];
@@ -106,7 +116,7 @@ void matmulInto(const Context& context, const Tensor& a, const Tensor& b, const 
                             const Tensor& right) {
         context.launch(&Backend::matmul,
                        {batch, count, columns, depth, left.strided(), right.strided(), out.flat(),
-                        bias, accumulates},
+                        bias, how.accumulates, operandType(how.precision)},
                        context.runner());
     };
     if (a.rank() == 2 && b.rank() == 2) {
@@ -124,7 +134,7 @@ void matmulInto(const Context& context, const Tensor& a, const Tensor& b, const 
 
 Tensor matmulOf(const Context& context, const Tensor& a, const Tensor& b, const Tensor* bias,
                 std::size_t output) {
-    return checkedMatmul(context, a, b, bias, output, false);
+    return checkedMatmul(context, a, b, bias, output, {});
 }
 
 bool canMatmulInto(const NDArray& a, const NDArray& b, const NDArray& out) {
@@ -150,8 +160,8 @@ void prim::Matmul::run(const Context& context) const {
         return;
     }
     const Tensor* const bias = context.has(2) ? &context.in(2) : nullptr;
-    transposesB ? checkedMatmul(context, a, b.swapped(0, 1), bias, 0, accumulates)
-                : checkedMatmul(context, a, b, bias, 0, accumulates);
+    transposesB ? checkedMatmul(context, a, b.swapped(0, 1), bias, 0, *this)
+                : checkedMatmul(context, a, b, bias, 0, *this);
 }
 
 void prim::Matmul::record(Application& applied) const {
@@ -160,7 +170,9 @@ void prim::Matmul::record(Application& applied) const {
     applied.differentiate(
         {a, b, applied.array(2)},
         {b.requiresGrad() ? a : NDArray{}, a.requiresGrad() ? b : NDArray{}},
-        [flips = transposesB, aRank = a.ndim(), bRank = b.ndim()](const Backward& backward) {
+        [flips = transposesB, aRank = a.ndim(), bRank = b.ndim(),
+         forward = precisionFor(*this, a.ndim(), b.ndim())](const Backward& backward) {
+            const Assigned alike{activePrecision, forward};
             matmulBackward(backward, flips, aRank, bRank);
         });
 }

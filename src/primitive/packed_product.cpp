@@ -6,8 +6,13 @@ void prim::PackedProduct::run(const Context& context) const {
     const Tensor& x = context.in(X);
 
     PackedCall call{.shape = shape,
-                    .packed = context.in(Packed).as<float>(),
-                    .bias = context.in(Bias).as<float>()};
+                    .packed = context.in(Packed).data,
+                    .bias = context.in(Bias).as<float>(),
+                    .packing = packing};
+    if (context.has(Scale)) {
+        call.grid = {context.in(Scale).as<float>(), context.in(Zero).as<std::uint8_t>(),
+                     context.in(Zero).dtype == DType::Int8};
+    }
     const Arrangement arrangement = window ? Arrangement::ChannelsLast : Arrangement::RowMajor;
     Shape result = x.shape;
     if (window) {

@@ -41,10 +41,11 @@ void addParts(const Context& context, WindowAxes axes, const Tensor& parts, cons
 }
 
 /// Works in slabs of whole images or of rows, whose parts stay in the level-2 cache.
-void spread(const Context& context, const ConvolutionShape& dense, WindowAxes axes,
+void spread(const Context& context, const prim::PackedTranspose& transpose, WindowAxes axes,
             const Tensor& in, const Tensor& places) {
     constexpr std::int64_t cachedElements = 1 << 17;
     constexpr std::int64_t fewestPixels = 144;  // to repay reading the weights
+    const ConvolutionShape& dense = transpose.dense;
     const std::int64_t images = in.shape[0];
     const std::int64_t height = in.shape[2];
     const std::int64_t row = in.sizeOf(3, in.rank());
@@ -67,9 +68,10 @@ void spread(const Context& context, const ConvolutionShape& dense, WindowAxes ax
                            {.images = slab.sizeOf(0, 2) * row,
                             .shape = dense,
                             .in = in.as<float>() + (image * height + top) * row * dense.inputs,
-                            .packed = context.in(prim::PackedTranspose::Packed).as<float>(),
+                            .packed = context.in(prim::PackedTranspose::Packed).data,
                             .bias = context.in(prim::PackedTranspose::Zeros).as<float>(),
-                            .out = parts.as<float>()},
+                            .out = parts.as<float>(),
+                            .packing = transpose.packing},
                            context.runner());
             addParts(context, axes, parts.reshaped(slab.shape), slab);
         }
@@ -108,7 +110,7 @@ void prim::PackedTranspose::run(const Context& context) const {
     if (context.hasFailed()) {
         return;
     }
-    spread(context, dense, axes, in, placesIn(sums, axes));
+    spread(context, *this, axes, in, placesIn(sums, axes));
     for (std::size_t i = 0; i < axes.size(); ++i) {
         sums = sums.sliced(i + 2, axes[i].before, axes[i].in);
     }

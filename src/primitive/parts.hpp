@@ -15,7 +15,7 @@ Tensor matmulOf(const Context& context, const Tensor& a, const Tensor& b, const 
 /// The same for operands of two axes or more that fit, in a dtype that the kernel takes. The bias
 /// and `out` are compact.
 void matmulInto(const Context& context, const Tensor& a, const Tensor& b, const void* bias,
-                const Tensor& out, bool accumulates = false);
+                const Tensor& out, const prim::Matmul& how = {});
 
 Tensor softmaxOf(const Context& context, const prim::Softmax& softmax, const Tensor& x,
                  std::size_t output);

@@ -19,6 +19,7 @@
 #include <variant>
 
 #include <nd/assembly.hpp>
+#include <nd/precision.hpp>
 
 #include "backend/backend.hpp"
 #include "core/shapes.hpp"
@@ -309,11 +310,12 @@ struct Sort {
 // Networks. The inputs of each have one dtype, and 16 bits are rounded once, at the end
 // ------------
 
-/// [a, b, bias?] NumPy's matmul, plus a value for each column.
+/// [a, b, bias?] NumPy's matmul, plus a value for each column. With float32, `b` may have 16 bits.
 struct Matmul {
     bool transposesB = false;  ///< it needs matrices
     bool needsMatrices = false;
-    bool accumulates = false;  ///< onto what a `Invocation::target` holds
+    bool accumulates = false;                  ///< onto what a `Invocation::target` holds
+    Precision precision = Precision::Float32;  ///< for float32, unless both are vectors
 
     static constexpr bool isCostly = true;
     void run(const Context& context) const;
@@ -327,6 +329,7 @@ struct Convolution {
     WindowSpec window{};
     std::int64_t groups = 1;
     bool isTransposed = false;
+    Precision precision = Precision::Float32;  ///< for float32
 
     static constexpr bool isCostly = true;
     void run(const Context& context) const;
@@ -439,17 +442,18 @@ struct Range {
 // What passes put in the place of others. These have no gradient
 // -----------------------------------
 
-/// [x, packed weights, bias, residual?] `activation(product + bias + residual)` in float32, for a
-/// convolution or a product with a matrix. A convolution's result has its channels last in memory,
-/// which is how the next one wants them.
+/// [x, packed weights, bias, residual?, scale?, zero?] `activation(product + bias + residual)` in
+/// float32, for a convolution or a product with a matrix. A convolution's result has its channels
+/// last in memory, which is how the next one wants them. The last two inputs are an `InputGrid`.
 struct PackedProduct {
-    enum Input : std::uint8_t { X, Packed, Bias, Residual };
+    enum Input : std::uint8_t { X, Packed, Bias, Residual, Scale, Zero };
 
     ConvolutionShape shape{};
     Shape weightsShape{};                ///< (outputs, inputs of a group, window...)
     std::optional<WindowSpec> window{};  ///< none for a matrix
     bool needsMatrix = false;
     std::optional<Pointwise> activation{};
+    WeightPacking packing{};
 
     static constexpr bool isCostly = true;
     void run(const Context& context) const;
@@ -467,6 +471,7 @@ struct PackedTranspose {
     Shape weightsShape{};      ///< (channels, inputs, window...)
     WindowSpec window{};
     std::optional<Pointwise> activation{};
+    WeightPacking packing{};
 
     static constexpr bool isCostly = true;
     void run(const Context& context) const;

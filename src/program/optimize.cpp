@@ -45,7 +45,7 @@ void moveConstants(Program& program) {
 
 }  // namespace
 
-Program optimize(Draft&& draft, Device device) {
+Program optimize(Draft&& draft, Device device, Precision precision) {
     const Suspension suspended{"it prepares a model"};
     backendFor(device);
     const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
@@ -54,11 +54,21 @@ Program optimize(Draft&& draft, Device device) {
     draft.prune();
     dropIdentities(draft);
     mergeEqualConstants(draft);
-    foldConstants(draft);
+    const bool hasNarrowConstants = foldConstants(draft, Widening::Keep);
     dropIdentities(draft);  // folding has shown which requirements hold
     recognizeFunctions(draft);
     fuseAttention(draft);
+    restateIntegerProducts(draft);
+    if (precision != Precision::Float32) {
+        lowerPrecision(draft, precision);
+    }
+    takeBeforeWidening(draft);
     fuseProducts(draft, device);
+    if (hasNarrowConstants) {
+        foldConstants(draft, Widening::Fold);
+        fuseProducts(draft, device);
+    }
+    spareUnpackedWeights(draft);
     transposeRecurrentWeights(draft);
     Program program = std::move(draft).finish();
     program.device = device;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "array/value_table.hpp"
+#include "core/assigned.hpp"
 
 namespace nd::detail {
 
@@ -68,6 +69,7 @@ void StepList::runStep(std::size_t number, std::span<NDArray> results) const {
     for (std::size_t i = 0; i < std::min<std::size_t>(step.resultCount, 32); ++i) {
         invocation.unwanted |= resultsOf(step)[i] == absent ? 1U << i : 0;
     }
+    const Assigned asRecorded{activePrecision, Precision::Float32};
     applyAny(step.primitive, invocation);
     for (std::size_t i = 0; i < step.resultCount; ++i) {
         if (const ValueId id = resultsOf(step)[i]; id != absent && values[id].lastUse) {

@@ -13,6 +13,7 @@
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
 #include "core/fail.hpp"
+#include "core/precision.hpp"
 #include "train/data_access.hpp"
 #include "train/evaluation.hpp"
 #include "train/run/checkpoint.hpp"
@@ -83,6 +84,12 @@ Learner::Learner(const train::Task& task, train::DataSource data,
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
              options.learningRateDecay);
     }
+    if (options.precision == Precision::Int8) {
+        fail("Trainer: int8 is for inference. The precision must be f32, bf16 or f16");
+    }
+    if (options.precision == Precision::Float16) {
+        scaler_.emplace();
+    }
     for (const auto& [name, parameter] : parameters_) {
         wasCollecting_.push_back(parameter.requiresGrad());
         if (isStatistic(parameter) || !nodeOf(parameter)) {
@@ -132,6 +139,7 @@ std::map<std::string, NamedArrays> Learner::state() const {
             {"auxiliary/", task_.auxiliary.arrays()},
             {statePrefix, task_.state.arrays()},
             {"optimizer/", optimizer_.state()},
+            {"loss_scale/", scaler_ ? scaler_->state() : NamedArrays{}},
             {"random/", keys}};
 }
 
@@ -141,6 +149,7 @@ NDArray Learner::lossOfBatch() {
         onDevice_.push_back(device_ == Device::cpu() ? array : array.to(device_));
     }
     batch_.clear();
+    const Autocast cast{operandType(options_.precision)};
     NDArray loss = oneNumber("loss", task_.loss(onDevice_));
     onDevice_.clear();
     return loss;
@@ -156,6 +165,7 @@ double Learner::addGradients(std::int64_t step, std::int64_t part) {
     if (!fetchesWithin) {
         feed_.fetch(step, part, batch_);
     }
+    const double scale = scaler_ ? scaler_->scale() : 1;
     double weight = 0;
     NDArray loss;
     const auto forward = [&] {
@@ -166,7 +176,7 @@ double Learner::addGradients(std::int64_t step, std::int64_t part) {
         loss = lossOfBatch();
     };
     const auto backward = [&] {
-        loss.backward(full(loss.shape(), weight, computeType(loss.dtype()), loss.device()));
+        loss.backward(full(loss.shape(), weight * scale, computeType(loss.dtype()), loss.device()));
         loss = stopGradient(loss);
     };
     // The host gets the loss while a GPU finds the gradients, and can so go on to the next step. As
@@ -243,7 +253,10 @@ StepNews Learner::learn(std::int64_t step, StepNews news) try {
             "new run, in a new folder",
             step + 1, news.loss);
     }
-    run([&] { optimizer_.step(factor); });
+    // The ranks have the same gradients by now, so all skip a step or none does.
+    run([&] {
+        scaler_ ? static_cast<void>(scaler_->step(optimizer_, factor)) : optimizer_.step(factor);
+    });
     return news;
 } catch (...) {
     // The same step can then be tried again.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include <nd/train/loss_scaler.hpp>
 #include <nd/train/trainer.hpp>
 
 #include "io/stored_array.hpp"
@@ -54,6 +55,7 @@ private:
     const train::TrainerOptions& options_;
     NamedArrays parameters_;
     train::Optimizer optimizer_;
+    std::optional<train::LossScaler> scaler_;  // for float16
     Device device_;
     BatchFeed feed_;
     GradientExchange exchange_;

@@ -17,8 +17,8 @@
 #include "array/copy.hpp"
 #include "array/value_table.hpp"
 #include "autograd/tape.hpp"
+#include "core/enum_names.hpp"
 #include "core/fail.hpp"
-#include "train/enum_names.hpp"
 #include "train/gradient_norm.hpp"
 
 namespace nd::train {
@@ -233,15 +233,15 @@ double Optimizer::gradientNorm() const {
     return normOf({});
 }
 
-void Optimizer::clipGradients(std::size_t clippingGroup, double limit) {
-    const double norm = normOf(clippingGroup);
+void Optimizer::clipGradients(std::size_t clippingGroup, double limit, double lossScale) {
+    const double norm = normOf(clippingGroup) / lossScale;
     if (!std::isfinite(norm)) {
         zeroGrad();  // or the next step would add to them
         fail("{}: the norm of the gradients is {}", op, norm);
     }
     for (Slot& slot : slots_) {
         if (clippingGroupOf(slot) == clippingGroup) {
-            slot.gradientScale = std::min(limit / (norm + 1e-6), 1.0);
+            slot.gradientScale *= std::min(limit / (norm + 1e-6), 1.0);
         }
     }
 }
@@ -287,7 +287,7 @@ void Optimizer::launchUpdates(double factor, const NDArray& varying) const {
     }
 }
 
-void Optimizer::updateAll(double factor, const NDArray& varying) {
+void Optimizer::updateAll(double factor, const NDArray& varying, double lossScale) {
     admitWaiting();
     for (const Slot& slot : slots_) {
         checkUsable(op, slot.parameter);
@@ -302,11 +302,14 @@ void Optimizer::updateAll(double factor, const NDArray& varying) {
         zeroGrad();  // or every later step would fail too
         throw;
     }
+    for (Slot& slot : slots_) {
+        slot.gradientScale = 1 / lossScale;
+    }
     const std::vector<ParameterGroup>& groups = options_.groups;
     for (std::size_t i = 0; i <= groups.size(); ++i) {
         if (const std::optional<double> limit =
                 i < groups.size() ? groups[i].maxGradientNorm : options_.maxGradientNorm) {
-            clipGradients(i, *limit);
+            clipGradients(i, *limit, lossScale);
         }
     }
     launchUpdates(factor, varying);
@@ -314,8 +317,12 @@ void Optimizer::updateAll(double factor, const NDArray& varying) {
 }
 
 void Optimizer::step(double rateFactor) {
+    stepOnScaled(rateFactor, 1);
+}
+
+void Optimizer::stepOnScaled(double rateFactor, double lossScale) {
     const NoGrad noGrad;
-    updateAll(notNegative("the factor of the learning rates", rateFactor), {});
+    updateAll(notNegative("the factor of the learning rates", rateFactor), {}, lossScale);
 }
 
 void Optimizer::step(const NDArray& rateFactor) {
@@ -325,7 +332,7 @@ void Optimizer::step(const NDArray& rateFactor) {
              rateFactor.shape());
     }
     const NoGrad noGrad;
-    updateAll(1, astype(reshape(rateFactor, {}), DType::Float64));
+    updateAll(1, astype(reshape(rateFactor, {}), DType::Float64), 1);
 }
 
 }  // namespace nd::train

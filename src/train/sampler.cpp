@@ -7,8 +7,8 @@
 
 #include "array/access.hpp"
 #include "core/dtypes.hpp"
+#include "core/enum_names.hpp"
 #include "core/fail.hpp"
-#include "train/enum_names.hpp"
 #include "train/shuffle.hpp"
 
 namespace nd::train {

@@ -47,6 +47,33 @@ TEST(Kernels, ConvolveAndPoolWithEachOption) {
     }
 }
 
+// They are large enough for the libraries. On the simulated GPU, a depth of 13 is declined.
+TEST(Kernels, MultiplyOnTensorCoresUnderAutocast) {
+    for (const DType narrow : {DType::BFloat16, DType::Float16}) {
+        const Autocast cast{narrow};
+        expectSame({noise({520, 512}), noise({512, 530}, 2), noise({530}, 3)},
+                   [](Arrays a) { return linear(a[0], a[1], a[2]); });
+        for (const std::int64_t depth : {13, 24}) {
+            const NDArray x = astype(noise({3, 9, depth}), narrow);
+            const NDArray w = transpose(astype(noise({7, depth}, 2), narrow));
+            const NDArray wide = astype(x, DType::Float32);
+            EXPECT_TRUE(isClose(matmul(wide.to(gpu), w.to(gpu)), matmul(wide, w)));
+            EXPECT_TRUE(isClose(matmul(x.to(gpu), w.to(gpu)), matmul(x, w), 0x1p-8));
+        }
+    }
+}
+
+// cuDNN rounds the sums to 16 bits too. Small groups count as 16 wide, and so go to it.
+TEST(Kernels, ConvolveOnTensorCoresUnderAutocast) {
+    for (const DType narrow : {DType::BFloat16, DType::Float16}) {
+        const Autocast cast{narrow};
+        expectSame(
+            {noise({2, 64, 100, 100}), noise({32, 2, 2, 2}, 2), noise({32}, 3)},
+            [](Arrays a) { return conv(a[0], a[1], a[2], {.groups = 32}); },
+            narrow == DType::Float16 ? 0x1p-10 : 0x1p-7);
+    }
+}
+
 // The sizes make tiles of each side, whole and ragged, with the depth in one part and in several.
 TEST(Kernels, MultiplyInEachTiling) {
     for (const Shape& sizes :

@@ -33,7 +33,8 @@ constexpr const char* promisedOperators = R"(
     GatherElements GatherND ScatterElements ScatterND ReduceSum ReduceMean ReduceMax ReduceMin
     ReduceProd ReduceL2 ArgMax ArgMin CumSum TopK MatMul Gemm Conv ConvTranspose MaxPool AveragePool
     GlobalAveragePool GlobalMaxPool BatchNormalization LayerNormalization InstanceNormalization
-    GroupNormalization LSTM GRU )";
+    GroupNormalization LSTM GRU QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger
+    ConvInteger QLinearMatMul QLinearConv )";
 
 struct DataSet {
     std::vector<NDArray> inputs;

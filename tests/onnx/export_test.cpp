@@ -287,6 +287,10 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
         } catch (const Error&) {
             continue;  // the conformance tests know which must run, and what they must give
         }
+        if (path.filename().string().find("convinteger") != std::string::npos) {
+            EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "Conv in float64");
+            continue;
+        }
         const auto isBFloat16 = [](X x) { return x.dtype() == DType::BFloat16; };
         check(path.filename(), *graph, {set},
               std::ranges::any_of(set.inputs, isBFloat16) ||

@@ -38,7 +38,11 @@ def case(op, opset, inputs, outputs=1, by_reference=False, **attributes):
         ],
         [helper.make_empty_tensor_value_info(name) for name in results],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset)]
+    if "domain" in attributes:
+        opsets.append(helper.make_opsetid(attributes["domain"], 1))
+        graph.output[0].type.tensor_type.elem_type = TensorProto.FLOAT
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     folder = Path(sys.argv[1]) / f"{op}_{opset}_{next(numbers)}"
     folder.mkdir(parents=True)
     onnx.save(onnx.shape_inference.infer_shapes(model), folder / "model.onnx")
@@ -152,6 +156,48 @@ def recurrent():
             case(op, 14, inputs, linear_before_reset=1, **common)
 
 
+def quantized():
+    def levels(*shape, dtype=np.uint8):
+        return random.integers(0, 256, shape, np.uint8).view(dtype)
+
+    def scales(*shape):
+        return np.exp2(random.integers(-7, -4, shape)).astype(np.float32)  # no sum is rounded
+
+    for dtype in np.uint8, np.int8:
+        x, q = floats(3, 7, 4), levels(3, 7, 4, dtype=dtype)
+        for shape, form in (
+            ((), {}),
+            ((7,), {}),
+            ((4,), {"axis": -1}),
+            ((3, 3, 4), {"block_size": 3}),
+        ):
+            grid = [scales(*shape), levels(*shape, dtype=dtype)]
+            case("QuantizeLinear", 21, [x, *grid], **form)
+            case("DequantizeLinear", 21, [q, *grid], **form)
+        case("DynamicQuantizeLinear", 11, [x + 9 * (dtype == np.int8)], 3)
+
+        # Without VNNI, ONNX Runtime saturates sums of uint8 times int8, so both have one dtype.
+        a, b, zero = levels(2, 9, 40, dtype=dtype), levels(40, 19, dtype=dtype), dtype(100)
+        of_b = [b, scales(19), levels(19, dtype=dtype)]
+        case("MatMulInteger", 10, [a, b, zero, of_b[2]], by_reference=True)
+        out = [np.float32(0.5), zero]
+        case("QLinearMatMul", 21, [a, scales(), zero, *of_b, *out])
+        image, w = levels(2, 8, 6, 7, dtype=dtype), levels(6, 4, 3, 3, dtype=dtype)
+        window = {"group": 2, "pads": [1, 0, 2, 1], "strides": [1, 2]}
+        bias = random.integers(-9999, 9999, 6, np.int32)
+        of_w = [w, scales(6), np.zeros(6, dtype)]
+        case("QLinearConv", 10, [image, scales(), zero, *of_w, *out, bias], **window)
+        if dtype == np.uint8:
+            case("ConvInteger", 10, [image, w, zero, dtype(31)], **window)
+
+    for depth, block in (64, 16), (80, 32):
+        blocks = -(-depth // block)
+        inputs = [floats(2, 5, depth), levels(11, blocks, block // 2), floats(11 * blocks)]
+        sizes = {"K": depth, "N": 11, "block_size": block, "bits": 4, "domain": "com.microsoft"}
+        for zeros in [], [levels(11 * -(-blocks // 2))], [floats(11 * blocks)]:
+            case("MatMulNBits", 21, inputs + zeros, **sizes)
+
+
 if __name__ == "__main__":
-    for family in elementwise, reductions, movement, normalization, windows, recurrent:
+    for family in elementwise, reductions, movement, normalization, windows, recurrent, quantized:
         family()

@@ -66,6 +66,21 @@ TEST(Ranks, TogetherTheyMatchOneProcessWithTheWholeBatch) {
     EXPECT_NEAR(trainer.validate().at("accuracy"), accuracy(shared, data), 1e-12);
 }
 
+TEST(Ranks, AllSkipAStepThatOverflowsOnOne) {
+    const NDArray w = ones({2, 2}, deviceOfThisRank()).setRequiresGrad(true);
+    double factor = rank() == 1 ? 1e38 : 0;
+    const auto loss = [&](ArrayList /*batch*/) { return sum(w - 1) * factor + sum(w); };
+    Trainer trainer{Task{.model = {{"w", w}}, .loss = loss},
+                    examples(),
+                    {.optimizer = {.method = Method::Sgd, .learningRate = 0.5},
+                     .precision = Precision::Float16}};
+    trainer.step();
+    EXPECT_TRUE(test::isClose(w, ones({2, 2})));
+    factor = 0;
+    trainer.step();
+    EXPECT_TRUE(test::isClose(w, full({2, 2}, 0.5F)));
+}
+
 TEST(Ranks, SumASharedWeightOnceAndFollowAThaw) {
     const auto tied = [] {
         Graph graph = test::tiedNetwork();

@@ -67,6 +67,22 @@ TEST_F(RunCommand, WritesTheOutputsByNameInEitherMode) {
                 HasSubstr("v0: float32 (2,)\n"));
 }
 
+TEST_F(RunCommand, RoundsTheWeightsToItsPrecision) {
+    test::OnnxModel m;
+    m.node("MatMul", {m.input("x", {16}), m.constant(full({16, 2}, 1 + 0x1p-10F))});
+    test::writeFile(folder / "m.onnx", m.output("v1").proto.SerializeAsString());
+    save(folder / "x.npy", ones({16}));
+    for (const auto& [precision, sum] : {std::pair{"f32", 16 + 0x1p-6F}, {"bf16", 16.0F}}) {
+        EXPECT_EQ(
+            run(std::string{"run m.onnx --input x=x.npy --output y.npz --precision "} + precision)
+                .err,
+            "");
+        EXPECT_THAT(loadAll(folder / "y.npz").at("v1").toVector<float>(),
+                    ::testing::ElementsAre(sum, sum));
+    }
+    expectFailure(run("run m.onnx --precision int4"), 2, "--precision");
+}
+
 TEST_F(RunCommand, ANameAndAFileMayEachHoldAnEqualsSign) {
     test::OnnxModel m;
     m.node("Sub", {m.input("x=1", {2}), m.input("x", {2})});
@@ -221,6 +237,7 @@ TEST_F(CommandLine, InfoSaysWhatRunsAndWhyADeviceIsMissing) {
     const auto info = nlohmann::json::parse(run("info --json").out);
     EXPECT_EQ(info.at("version"), systemInfo().version);
     EXPECT_EQ(info.at("simd_target"), systemInfo().simdTarget);
+    EXPECT_EQ(info.at("precisions").at(2).at("name"), "int8");
     EXPECT_EQ(info.at("devices").at(0).at("available"), true);
 }
 

@@ -64,6 +64,17 @@ TEST_F(Resume, TakesItsSettingsFromTheFolderAndMayExtendTheRun) {
                   "data is not that of the run");
 }
 
+TEST_F(Resume, KeepsThePrecision) {
+    ASSERT_EQ(train("--out plain --steps 9").status, 0);
+    ASSERT_EQ(train("--out whole --steps 9 --precision f16").status, 0);
+    ASSERT_EQ(train("--out parts --steps 4 --precision f16").status, 0);
+    EXPECT_EQ(stepsOf(run("train --resume parts --steps 9 --json")), 9);
+    EXPECT_TRUE(sameModel("whole", "parts"));
+    EXPECT_FALSE(sameModel("whole", "plain"));
+    expectFailure(run("train --resume parts --precision bf16"), 2, "--precision bf16 contradicts");
+    expectFailure(train("--precision int8"), 2, "--precision");
+}
+
 TEST_F(Resume, EndsAsAnUnbrokenRunDoesAfterKillsAndSignals) {
     const std::string flags =
         " --data . --threads 1 --workers 1 --batch-size 2 --steps 1000000 --checkpoint-every 0.002 "

@@ -24,6 +24,11 @@ void runInfo(const bool& json) {
                                          {"reason", status.reason},
                                          {"model", status.name}});
         }
+        for (const PrecisionStatus& status : info.precisions) {
+            object["precisions"].push_back({{"name", toString(status.precision)},
+                                            {"faster", status.isFaster},
+                                            {"kernel", status.kernel}});
+        }
         fmt::print("{}\n", object.dump());
         return;
     }
@@ -34,6 +39,11 @@ void runInfo(const bool& json) {
     printRow("SIMD target", info.simdTarget);
     printRow("BLAS kernel", info.blasKernel);
     printRow("large matmul", info.largeMatmul);
+    for (const PrecisionStatus& status : info.precisions) {
+        printRow("precision " + toString(status.precision),
+                 fmt::format("{}: {}", status.isFaster ? "faster" : "faster for few rows",
+                             status.kernel));
+    }
     printRow("threads", numThreads());
     for (const DeviceStatus& status : info.devices) {
         printRow("device " + toString(status.device),

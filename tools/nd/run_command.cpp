@@ -23,6 +23,7 @@ struct RunArguments {
     std::optional<std::filesystem::path> output;
     std::int64_t repeat = 1;
     bool realtime = false;
+    std::string precision = "f32";
 };
 
 struct Outcome {
@@ -125,12 +126,18 @@ void runModel(const RunArguments& arguments) {
     if (arguments.realtime && arguments.common.device != Device::cpu()) {
         throw WrongCall{"--realtime runs on the host only, so it cannot go with --device cuda"};
     }
+    const Precision precision = precisionNamed(arguments.precision);
+    if (precision == Precision::Int8 && arguments.common.device != Device::cpu()) {
+        throw WrongCall{
+            "--precision int8 runs on the host only, so it cannot go with --device cuda"};
+    }
     arguments.common.apply();
     if (arguments.output) {
         checkArraysExtension("--output", *arguments.output);
         checkWritable("--output", *arguments.output);
     }
-    const Graph graph = onnx::load(arguments.model, {.device = arguments.common.device});
+    const Graph graph =
+        onnx::load(arguments.model, {.device = arguments.common.device, .precision = precision});
     const std::vector<NDArray> inputs = readInputs(graph, arguments);
 
     std::optional<MemoryReport> report;
@@ -172,6 +179,9 @@ void addRunCommand(Command parent) {
     command.repeated("--input", addInput, "Once for each input").shownAs("NAME=FILE.npy");
     command.text("--output", a.output, "Write the outputs, by name").shownAs("FILE.npz");
     command.number<std::int64_t>("--repeat", a.repeat, 1, many, "Runs to time").defaultsTo("1");
+    command.text("--precision", a.precision, "Of products and convolutions")
+        .among({"f32", "bf16", "f16", "int8"})
+        .defaultsTo("f32");
     command.toggle("--realtime", a.realtime, "Run on one thread, with no heap call or lock");
     a.common.addFlags(command);
 }

@@ -53,7 +53,10 @@ Flag TrainFlags::toggle(const std::string& flag, const std::string& help) {
 
 void TrainFlags::addShared() {
     TrainArguments& a = arguments_;
-    a.defaults.insert({{"optimizer", "adam"}, {"weight_decay", 0.0}, {"seed", std::uint64_t{0}}});
+    a.defaults.insert({{"optimizer", "adam"},
+                       {"weight_decay", 0.0},
+                       {"seed", std::uint64_t{0}},
+                       {"precision", "f32"}});
     count("--epochs", 0, many, "Passes over the data; the default holds without --steps",
           Role::Free);
     count("--steps", 0, many * many, "Stop when the run has made this many in all", Role::Free);
@@ -63,6 +66,7 @@ void TrainFlags::addShared() {
     number("--lr-decay", 1e-6, 1, "Its factor from one epoch to the next");
     number("--weight-decay", 0, 1e30, "Of all parameters");
     number("--max-gradient-norm", 0, 1e30, "Clip gradients to this norm, unless it is 0");
+    choice("--precision", {"f32", "bf16", "f16"}, "Of products and convolutions in a step");
     count("--seed", 0, UINT64_MAX, "Of the weights, and of all that training draws");
     count("--workers", 0, 1024, "Threads that prefetch (1 if there are four CPUs, else 0)",
           Role::Local);

@@ -75,6 +75,7 @@ void checkUnknownName(const TrainArguments& arguments, const std::string& name) 
 
 Settings storedSettings(const TrainArguments& arguments, const std::filesystem::path& folder) {
     Settings settings = train::readSettings(folder);
+    settings.emplace("precision", "f32");  // which version 1 of the file may lack
     const auto routes = [](const Settings& of) { return textIn(of, "task") == "routing"; };
     if (routes(settings) != routes(arguments.defaults)) {
         throw WrongCall{fmt::format("{} holds no run of {}. Try {} --resume", folder.string(),
@@ -185,7 +186,8 @@ train::TrainerOptions TrainSettings::trainerOptions() const {
             .learningRateDecay = number("lr_decay"),
             .workers = static_cast<int>(std::min<std::uint64_t>(whole("workers"), INT32_MAX)),
             .threads = arguments_.common.threads,
-            .run = folder ? std::optional{runOptions(*folder)} : std::nullopt};
+            .run = folder ? std::optional{runOptions(*folder)} : std::nullopt,
+            .precision = precisionNamed(text("precision"))};
 }
 
 train::RunOptions TrainSettings::runOptions(const std::filesystem::path& folder) const {

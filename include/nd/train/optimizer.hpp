@@ -87,6 +87,8 @@ public:
     std::map<std::string, NDArray> state() const;
 
 private:
+    friend class LossScaler;
+
     struct Slot {
         std::string name;
         NDArray parameter;
@@ -95,7 +97,7 @@ private:
         NDArray variance{};
         NDArray steps{};
         bool sharesMemory = false;  ///< with an earlier one, so their updates must not run at once
-        double gradientScale = 1;   ///< by which this step clips it
+        double gradientScale = 1;   ///< by which this step clips and unscales it
     };
 
     double rateOf(const Slot& slot) const;
@@ -104,8 +106,9 @@ private:
     void checkComplete() const;
     std::size_t clippingGroupOf(const Slot& slot) const;
     double normOf(std::optional<std::size_t> clippingGroup) const;
-    void clipGradients(std::size_t clippingGroup, double limit);
-    void updateAll(double factor, const NDArray& varying);
+    void clipGradients(std::size_t clippingGroup, double limit, double lossScale);
+    void stepOnScaled(double rateFactor, double lossScale);
+    void updateAll(double factor, const NDArray& varying, double lossScale);
     void launchUpdates(double factor, const NDArray& varying) const;
 
     OptimizerOptions options_;

@@ -90,6 +90,10 @@ struct TrainerOptions {
 
     /// Whether batch normalization takes its statistics over the batches of all ranks.
     bool sharedStatistics = false;
+
+    /// The loss is computed under an `Autocast` for this, and with float16 it is scaled as by a
+    /// `LossScaler`. Int8 is an error. Validation keeps the model's own precision.
+    Precision precision = Precision::Float32;
 };
 
 /// Trains a graph, a layer or any `Task`. Under an MPI launcher, all ranks must make the same

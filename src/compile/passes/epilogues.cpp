@@ -39,8 +39,8 @@ private:
             listing_.slots[slot].isTemporary() && lives_[slot].last == number &&
             listing_.slots[result.slot()].isLazy && lives_[result.slot()].first == number;
         const auto isMade = [&](const Sweep::View& view) { return *view.word == made; };
-        if (call.out.dtype != DType::Float32 || call.accumulate || call.activation ||
-            !listing_.slots[slot].isLazy || operand::offsetOf(made) != 0 ||
+        if (call.out.dtype != DType::Float32 || call.isNarrow() || call.accumulate ||
+            call.activation || !listing_.slots[slot].isLazy || operand::offsetOf(made) != 0 ||
             sweep.link.kind != ChainLink::Kind::Map || sweep.link.compute != DType::Float32 ||
             static_cast<double>(sweep.count) !=
                 command::product(call.batch) * static_cast<double>(call.rows * call.columns) ||

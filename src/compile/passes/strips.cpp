@@ -113,7 +113,7 @@ private:
                 return false;
             }
         }
-        return !call.accumulate && call.rows > fewRows;
+        return !call.accumulate && !call.isNarrow() && call.rows > fewRows;
     }
 
     bool isAttention(const Matmul& scoring, const Matmul& mixing) {

@@ -9,6 +9,7 @@
 #include "cpu/elementwise/row_map.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/narrow/narrow_product.hpp"
 #include "cpu/threads/team.hpp"
 
 namespace nd::detail::cpu {
@@ -70,7 +71,8 @@ public:
           depth_(shape_.inputs * taps_),
           inPixels_(shape_.window.inPixels()),
           outPixels_(shape_.window.outPixels()),
-          stretch_(std::min(outPixels_, longestStretch(depth_))) {}
+          stretch_(std::min(outPixels_, longestStretch(depth_))),
+          workSize_(isNarrow() ? narrowWorkSize() : 0) {}
 
     void run(Scratch& scratch) const {
         const std::int64_t planes = call_.images * shape_.groups;
@@ -110,7 +112,33 @@ private:
                line;
     }
 
-    std::int64_t matrixSize() const { return depth_ * stretch_; }
+    bool isNarrow() const { return std::is_same_v<T, float> && call_.operands != DType::Float32; }
+
+    std::int64_t narrowWorkSize() const {
+        if (call_.pass == ConvolutionPass::Output) {
+            return narrowWorkFloats(shape_.outputs, stretch_, depth_);
+        }
+        return call_.pass == ConvolutionPass::InputGradient
+                   ? narrowWorkFloats(depth_, stretch_, shape_.outputs)
+                   : narrowWorkFloats(shape_.outputs, depth_, stretch_);
+    }
+
+    /// A thread's unfolded matrix, and after it the work area of a narrow product.
+    std::int64_t matrixSize() const {
+        return isNarrow() ? partsOf(depth_ * stretch_, 16) * 16 + workSize_ : depth_ * stretch_;
+    }
+
+    void multiply(const Product<T>& product, [[maybe_unused]] T* matrix) const {
+        if constexpr (std::is_same_v<T, float>) {
+            if (isNarrow()) {
+                gemmNarrow(product, product.a, product.b, call_.operands,
+                           matrix + matrixSize() - workSize_);
+                return;
+            }
+        }
+        gemm(product);
+    }
+
     std::int64_t weightsOfGroup() const { return shape_.outputs * depth_; }
     Interval stretchAt(std::int64_t first) const {
         return {first, std::min(first + stretch_, outPixels_)};
@@ -198,13 +226,14 @@ private:
         T* const first = result() + plane * shape_.outputs * outPixels_ + pixels.begin;
         const T* const bias = static_cast<const T*>(call_.bias);
 
-        gemm<T>({.rows = shape_.outputs,
-                 .columns = pixels.size(),
-                 .depth = depth_,
-                 .a = weights(plane),
-                 .b = unfold(plane, pixels, matrix),
-                 .out = first,
-                 .outStride = outPixels_});
+        multiply({.rows = shape_.outputs,
+                  .columns = pixels.size(),
+                  .depth = depth_,
+                  .a = weights(plane),
+                  .b = unfold(plane, pixels, matrix),
+                  .out = first,
+                  .outStride = outPixels_},
+                 matrix);
         for (std::int64_t c = 0; bias != nullptr && c < shape_.outputs; ++c) {
             T value = bias[plane % shape_.groups * shape_.outputs + c];
             const Plane row = RowsOf<T>{first + c * outPixels_};
@@ -217,13 +246,14 @@ private:
         T* const image = result() + plane * shape_.inputs * inPixels_;
         std::fill_n(image, shape_.inputs * inPixels_, T{0});
         for (std::int64_t first = 0; first < outPixels_; first += stretch_) {
-            gemm<T>({.rows = depth_,
-                     .columns = stretchAt(first).size(),
-                     .depth = shape_.outputs,
-                     .a = weights(plane).transposed(),
-                     .b = {out(plane) + first, outPixels_, 1},
-                     .out = matrix,
-                     .outStride = stretch_});
+            multiply({.rows = depth_,
+                      .columns = stretchAt(first).size(),
+                      .depth = shape_.outputs,
+                      .a = weights(plane).transposed(),
+                      .b = {out(plane) + first, outPixels_, 1},
+                      .out = matrix,
+                      .outStride = stretch_},
+                     matrix);
             pair<true>(
                 image, stretchAt(first), matrix, [&](T* to, const T* from, std::int64_t count) {
                     const bool inVectors = step == 1 && count >= 32;
@@ -239,14 +269,15 @@ private:
 
     void addWeightGradient(std::int64_t plane, T* matrix, T* sums) const {
         for (std::int64_t first = 0; first < outPixels_; first += stretch_) {
-            gemm<T>({.rows = shape_.outputs,
-                     .columns = depth_,
-                     .depth = stretchAt(first).size(),
-                     .a = {out(plane) + first, outPixels_, 1},
-                     .b = unfold(plane, stretchAt(first), matrix).transposed(),
-                     .out = sums + plane % shape_.groups * weightsOfGroup(),
-                     .outStride = depth_,
-                     .accumulate = true});
+            multiply({.rows = shape_.outputs,
+                      .columns = depth_,
+                      .depth = stretchAt(first).size(),
+                      .a = {out(plane) + first, outPixels_, 1},
+                      .b = unfold(plane, stretchAt(first), matrix).transposed(),
+                      .out = sums + plane % shape_.groups * weightsOfGroup(),
+                      .outStride = depth_,
+                      .accumulate = true},
+                     matrix);
         }
     }
 
@@ -283,6 +314,7 @@ private:
     std::int64_t inPixels_;
     std::int64_t outPixels_;
     std::int64_t stretch_;
+    std::int64_t workSize_;
     RowMap<T> add_{MapOp::Add};
 };
 

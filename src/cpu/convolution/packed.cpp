@@ -1,6 +1,7 @@
 #include "cpu/convolution/packed.hpp"
 
 #include <algorithm>
+#include <vector>
 
 #include "cpu/convolution/window.hpp"
 #include "cpu/elementwise/row_map.hpp"
@@ -10,39 +11,70 @@
 namespace nd::detail::cpu {
 namespace {
 
-bool isDepthwise(const ConvolutionShape& shape) {
-    return shape.inputs == 1 && shape.outputs == 1 && shape.groups > 1;
-}
-
 /// The rows of a group's matrix run through the inputs of one tap, and then of the next.
-Panels panelsOf(const ConvolutionShape& shape) {
-    return {shape.window.taps() * shape.inputs, shape.outputs};
+PackedMatrix matrixOf(const ConvolutionShape& shape, WeightPacking packing) {
+    return {packing, shape.depth(), shape.outputs};
 }
 
-/// Computes some channels of each group for a block of pixels. `patches` is null if the input
-/// can be read in place.
-void convolveBlock(const PackedCall& call, Interval pixels, Interval outputs, float* patches) {
-    const ConvolutionShape& shape = call.shape;
-    const std::int64_t depth = shape.window.taps() * shape.inputs;
-    const std::int64_t channels = shape.groups * shape.outputs;
+void packDirectly(const ConvolutionShape& shape, WeightPacking packing, const PlainWeights& weights,
+                  std::byte* packed) {
+    const PackedMatrix matrix = matrixOf(shape, packing);
+    const std::int64_t width = gemmPanelWidth();
+    const std::int64_t taps = shape.window.taps();
+    const std::int64_t blocks =
+        packing.format == WeightFormat::Int4 ? shape.depth() / packing.blockDepth : 1;
+    std::vector<float> panel(static_cast<std::size_t>(shape.depth() * width));
     for (std::int64_t group = 0; group < shape.groups; ++group) {
-        Matrix<float> rows{patches, depth, 1};
-        if (patches != nullptr) {
-            gatherPatches(call, group, pixels, patches);
+        for (std::int64_t first = 0; first < shape.outputs; first += width) {
+            const std::int64_t channel = group * shape.outputs + first;
+            const std::int64_t count = std::min(width, shape.outputs - first);
+            if (count < width) {
+                std::ranges::fill(panel, 0.0f);
+            }
+            for (std::int64_t k = 0; k < shape.depth(); ++k) {
+                const float* const from = weights.values + channel * shape.depth() + k;
+                float* const to = panel.data() + (k % taps * shape.inputs + k / taps) * width;
+                for (std::int64_t j = 0; j < count; ++j) {
+                    to[j] = from[j * shape.depth()];
+                }
+            }
+            const std::int64_t skipped = weights.scales != nullptr ? channel * blocks : 0;
+            matrix.pack(first, {panel.data(), weights.scales + skipped, weights.zeros + skipped},
+                        packed + group * matrix.bytes());
+        }
+    }
+}
+
+/// A thread's scratch.
+struct BlockRoom {
+    float* patches = nullptr;  ///< null if the input can be read in place
+    std::byte* work = nullptr;
+};
+
+/// Computes some channels of each group for a block of pixels.
+void convolveBlock(const PackedCall& call, Interval pixels, Interval outputs, BlockRoom room) {
+    const ConvolutionShape& shape = call.shape;
+    const std::int64_t depth = shape.depth();
+    const std::int64_t channels = shape.groups * shape.outputs;
+    const PackedMatrix matrix = matrixOf(shape, call.packing);
+    for (std::int64_t group = 0; group < shape.groups; ++group) {
+        Matrix<float> rows{room.patches, depth, 1};
+        if (room.patches != nullptr) {
+            gatherPatches(call, group, pixels, room.patches);
         } else {
             rows =
                 Matrix<float>{call.in, shape.groups * depth, 1}.from(pixels.begin, group * depth);
         }
         const std::int64_t first = group * shape.outputs + outputs.begin;
-        const std::int64_t earlier = group == 0 ? 0 : group * panelsOf(shape).size();
-        gemmOnPanels({.rows = pixels.size(),
-                      .columns = outputs.size(),
-                      .depth = depth,
-                      .a = rows,
-                      .b = {call.packed + earlier + outputs.begin * depth},
-                      .out = call.out + pixels.begin * channels + first,
-                      .outStride = channels,
-                      .bias = call.bias + first});
+        matrix.multiply({.rows = pixels.size(),
+                         .columns = outputs.size(),
+                         .depth = depth,
+                         .a = rows,
+                         .out = call.out + pixels.begin * channels + first,
+                         .outStride = channels,
+                         .bias = call.bias + first},
+                        call.packed + (group == 0 ? 0 : group * matrix.bytes()), outputs.begin,
+                        room.work, call.grid);
         finishPacked(call, pixels, {first, first + outputs.size()});
     }
 }
@@ -50,7 +82,7 @@ void convolveBlock(const PackedCall& call, Interval pixels, Interval outputs, fl
 void convolveDirectly(const PackedCall& call, Scratch& scratch) {
     const ConvolutionShape& shape = call.shape;
     const std::int64_t pixels = call.images * shape.window.outPixels();
-    const std::int64_t depth = shape.window.taps() * shape.inputs;
+    const std::int64_t depth = shape.depth();
     // A block and its results should stay in the level-2 cache, but each block reads all weights.
     // Where those are few, all should stay in the level-1 cache.
     const bool hasFewWeights = shape.groups * depth * shape.outputs <= elementsIn<float>(8 << 10);
@@ -60,14 +92,21 @@ void convolveDirectly(const PackedCall& call, Scratch& scratch) {
     const std::int64_t block =
         std::min(pixels, std::max(fitting / gemmTileRows * gemmTileRows, fewestRows));
     const Team team{threadsForProducts(shape.groups, pixels, shape.outputs, depth)};
-    float* const patches = isPointwise(shape.window)
-                               ? nullptr
-                               : takeElements<float>(scratch, team.size() * block * depth);
-    if (patches == nullptr && !isPointwise(shape.window)) {
+    const std::int64_t workBytes = matrixOf(shape, call.packing).workBytes(block);
+    const std::int64_t patchBytes = isPointwise(shape.window) ? 0 : partsOf(block * depth, 16) * 64;
+    const std::int64_t each = workBytes + patchBytes;
+    std::byte* const bytes =
+        each > 0 ? takeElements<std::byte>(scratch, team.size() * each) : nullptr;
+    if (bytes == nullptr && each > 0) {
         return;
     }
+    const auto roomOf = [&](int member) {
+        std::byte* const own = bytes + member * each;
+        return BlockRoom{patchBytes > 0 ? reinterpret_cast<float*>(own) : nullptr,
+                         own + patchBytes};
+    };
     if (team.size() == 1 && pixels == block) {
-        convolveBlock(call, {0, pixels}, {0, shape.outputs}, patches);
+        convolveBlock(call, {0, pixels}, {0, shape.outputs}, roomOf(0));
         return;
     }
     const Grid grid{pixels, gemmTileRows, shape.outputs, gemmPanelWidth(), team.size()};
@@ -77,7 +116,7 @@ void convolveDirectly(const PackedCall& call, Scratch& scratch) {
         for (std::int64_t i = 0; i < blocks; ++i) {
             const Interval part = partOf(rows.size(), gemmTileRows, i, blocks);
             convolveBlock(call, {rows.begin + part.begin, rows.begin + part.end}, outputs,
-                          patches == nullptr ? nullptr : patches + member * block * depth);
+                          roomOf(member));
         }
     });
 }
@@ -99,33 +138,26 @@ void finishPacked(const PackedCall& call, Interval pixels, Interval channels) {
     }
 }
 
-std::int64_t packedSize(const ConvolutionShape& shape) {
-    if (isDepthwise(shape)) {
-        return shape.window.taps() * shape.groups;
+std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) {
+    if (shape.isDepthwise()) {
+        return shape.window.taps() * shape.groups * bytesOf(DType::Float32);
     }
-    return winograd::suits(shape) ? winograd::packedSize(shape)
-                                  : shape.groups * panelsOf(shape).size();
+    return winograd::suits(shape, packing) ? winograd::packedBytes(shape, packing)
+                                           : shape.groups * matrixOf(shape, packing).bytes();
 }
 
-void packWeights(const ConvolutionShape& shape, const float* weights, float* packed) {
-    if (winograd::suits(shape)) {
-        winograd::pack(shape, weights, packed);
-        return;
-    }
-    std::fill_n(packed, packedSize(shape), 0.0f);
-    const std::int64_t taps = shape.window.taps();
-    const Panels panels = panelsOf(shape);
-    const bool depthwise = isDepthwise(shape);
-    const std::int64_t rowStride = depthwise ? shape.groups : panels.at(1, 0);
-    for (std::int64_t channel = 0; channel < shape.groups * shape.outputs; ++channel) {
-        float* const column = depthwise ? packed + channel
-                                        : packed + channel / shape.outputs * panels.size() +
-                                              panels.at(0, channel % shape.outputs);
-        for (std::int64_t input = 0; input < shape.inputs; ++input) {
-            for (std::int64_t tap = 0; tap < taps; ++tap) {
-                column[(tap * shape.inputs + input) * rowStride] = *weights++;
-            }
+void packWeights(const ConvolutionShape& shape, WeightPacking packing, const PlainWeights& weights,
+                 std::byte* packed) {
+    if (shape.isDepthwise()) {
+        const std::int64_t taps = shape.window.taps();
+        for (std::int64_t i = 0; i < shape.groups * taps; ++i) {
+            reinterpret_cast<float*>(packed)[i % taps * shape.groups + i / taps] =
+                weights.values[i];
         }
+    } else if (winograd::suits(shape, packing)) {
+        winograd::pack(shape, packing, weights.values, packed);
+    } else {
+        packDirectly(shape, packing, weights, packed);
     }
 }
 
@@ -133,9 +165,9 @@ void convolvePacked(const PackedCall& call, Scratch& scratch) {
     if (call.images == 0) {
         return;
     }
-    if (isDepthwise(call.shape)) {
+    if (call.shape.isDepthwise()) {
         convolveDepthwise(call);
-    } else if (winograd::suits(call.shape)) {
+    } else if (winograd::suits(call.shape, call.packing)) {
         winograd::convolvePacked(call, scratch);
     } else {
         convolveDirectly(call, scratch);

@@ -4,7 +4,7 @@
 
 #include "backend/network_calls.hpp"
 #include "cpu/arithmetic.hpp"
-#include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/packed_matrix.hpp"
 
 // The ways to apply packed weights to images whose channels are adjacent. The way follows from the
 // weights, strides and dilations alone, since an image's size is not known when they are packed.
@@ -25,9 +25,10 @@ void convolveDepthwise(const PackedCall& call);
 /// its window, which cancel only up to rounding, and not at all if they are NaN.
 namespace winograd {
 
-bool suits(const ConvolutionShape& shape);
-std::int64_t packedSize(const ConvolutionShape& shape);
-void pack(const ConvolutionShape& shape, const float* weights, float* packed);
+bool suits(const ConvolutionShape& shape, WeightPacking packing);
+std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing);
+void pack(const ConvolutionShape& shape, WeightPacking packing, const float* weights,
+          std::byte* packed);
 void convolvePacked(const PackedCall& call, Scratch& scratch);
 
 }  // namespace winograd

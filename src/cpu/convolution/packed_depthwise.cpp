@@ -35,7 +35,7 @@ HWY_INLINE void convolveTile(const PackedCall& call, const WindowCursor& cursor,
     }
     cursor.forEachRow([&](std::int64_t tap, std::int64_t pixel, std::int64_t taps) HWY_ATTR {
         const float* in = call.in + pixel * channels + skip * pixelStep + c;
-        const float* weights = call.packed + tap * channels + c;
+        const float* weights = reinterpret_cast<const float*>(call.packed) + tap * channels + c;
         for (std::int64_t t = 0; t < taps; ++t, in += tapStep, weights += channels) {
             HWY_UNROLL(12)
             for (std::int64_t i = 0; i < Pixels * Vectors; ++i) {

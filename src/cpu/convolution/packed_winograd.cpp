@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "cpu/block.hpp"
 #include "cpu/convolution/packed.hpp"
+#include "cpu/elementwise/row_map.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/threads/team.hpp"
 
@@ -179,7 +181,14 @@ struct Matrices {
     std::int64_t gap;
 };
 
-void convolveTiles(const PackedCall& call, Interval tiles, float* scratch, const Team& team) {
+/// The weights of one point.
+PackedMatrix matrixOf(const ConvolutionShape& shape, WeightPacking packing) {
+    return {packing, shape.inputs, shape.outputs};
+}
+
+/// The team's work areas for products lie `work.stride` apart.
+void convolveTiles(const PackedCall& call, Interval tiles, float* scratch, RowsOf<std::byte> work,
+                   const Team& team) {
     const ConvolutionShape& shape = call.shape;
     const Matrices matrices{shape, tiles.size()};
     float* const outputs = scratch + matrices.outputsAt;
@@ -195,16 +204,17 @@ void convolveTiles(const PackedCall& call, Interval tiles, float* scratch, const
     forEachRun([&](const Run& run, std::int64_t i) {
         HWY_DYNAMIC_DISPATCH(transformInput)(call, run, scratch + i * shape.inputs, matrices.gap);
     });
-    const std::int64_t weights = Panels{shape.inputs, shape.outputs}.size();
-    team.share(points, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+    const PackedMatrix matrix = matrixOf(shape, call.packing);
+    const std::int64_t bytes = matrix.bytes();
+    team.share(points, [&](std::int64_t begin, std::int64_t end, int member) {
         for (std::int64_t point = begin; point < end; ++point) {
-            gemmOnPanels({.rows = tiles.size(),
-                          .columns = shape.outputs,
-                          .depth = shape.inputs,
-                          .a = {scratch + point * matrices.gap, shape.inputs, 1},
-                          .b = {call.packed + point * weights},
-                          .out = outputs + point * matrices.gap,
-                          .outStride = shape.outputs});
+            matrix.multiply({.rows = tiles.size(),
+                             .columns = shape.outputs,
+                             .depth = shape.inputs,
+                             .a = {scratch + point * matrices.gap, shape.inputs, 1},
+                             .out = outputs + point * matrices.gap,
+                             .outStride = shape.outputs},
+                            call.packed + point * bytes, 0, work.from(member).data);
         }
     });
     forEachRun([&](const Run& run, std::int64_t i) {
@@ -216,7 +226,7 @@ void convolveTiles(const PackedCall& call, Interval tiles, float* scratch, const
 
 // The weights grow by 16 / 9. Past this many, reading them costs more than the products saved,
 // since layers that wide work on small images.
-bool suits(const ConvolutionShape& shape) {
+bool suits(const ConvolutionShape& shape, WeightPacking packing) {
     constexpr std::int64_t mostPairs = std::int64_t{512} * 512;
     const auto isPlain = [](const WindowAxis& axis, std::int64_t size) {
         return axis.size == size && axis.stride == 1 && axis.dilation == 1;
@@ -225,29 +235,38 @@ bool suits(const ConvolutionShape& shape) {
     return isPlain(down, 3) && isPlain(across, 3) && isPlain(depth, 1) && depth.before == 0 &&
            depth.after == 0 && shape.groups == 1 && shape.inputs % channelUnit == 0 &&
            shape.outputs % channelUnit == 0 && shape.inputs <= mostChannels &&
-           shape.inputs * shape.outputs <= mostPairs;
+           shape.inputs * shape.outputs <= mostPairs && !packing.isExact;
 }
 
-std::int64_t packedSize(const ConvolutionShape& shape) {
-    return points * Panels{shape.inputs, shape.outputs}.size();
+std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) {
+    return points * matrixOf(shape, packing).bytes();
 }
 
-void pack(const ConvolutionShape& shape, const float* weights, float* packed) {
-    const Panels panels{shape.inputs, shape.outputs};
-    const std::int64_t size = panels.size();
-    std::fill_n(packed, points * size, 0.0f);
-    for (std::int64_t output = 0; output < shape.outputs; ++output) {
-        for (std::int64_t input = 0; input < shape.inputs; ++input, weights += 9) {
-            const std::array columns{spreadWeights(weights[0], weights[3], weights[6]),
-                                     spreadWeights(weights[1], weights[4], weights[7]),
-                                     spreadWeights(weights[2], weights[5], weights[8])};
-            float* const first = packed + panels.at(input, output);
+void pack(const ConvolutionShape& shape, WeightPacking packing, const float* weights,
+          std::byte* packed) {
+    const PackedMatrix matrix = matrixOf(shape, packing);
+    const std::int64_t width = gemmPanelWidth();
+    const std::int64_t gap = shape.inputs * width + channelUnit;
+    std::vector<float> panels(static_cast<std::size_t>(points * gap));
+    for (std::int64_t first = 0; first < shape.outputs; first += width) {
+        std::ranges::fill(panels, 0.0f);
+        const std::int64_t count = std::min(width, shape.outputs - first);
+        for (std::int64_t pair = 0; pair < shape.inputs * count; ++pair) {
+            const std::int64_t input = pair / count;
+            const float* const taps = weights + ((first + pair % count) * shape.inputs + input) * 9;
+            const std::array columns{spreadWeights(taps[0], taps[3], taps[6]),
+                                     spreadWeights(taps[1], taps[4], taps[7]),
+                                     spreadWeights(taps[2], taps[5], taps[8])};
+            float* const to = panels.data() + input * width + pair % count;
             for (std::int64_t i = 0; i < inSide; ++i) {
                 const auto row = spreadWeights(columns[0][i], columns[1][i], columns[2][i]);
                 for (std::int64_t j = 0; j < inSide; ++j) {
-                    first[(i * inSide + j) * size] = static_cast<float>(row[j]);
+                    to[(i * inSide + j) * gap] = static_cast<float>(row[j]);
                 }
             }
+        }
+        for (std::int64_t point = 0; point < points; ++point) {
+            matrix.pack(first, {panels.data() + point * gap}, packed + point * matrix.bytes());
         }
     }
 }
@@ -262,25 +281,31 @@ void convolvePacked(const PackedCall& call, Scratch& scratch) {
     const std::int64_t room = points * Matrices{shape, std::min(tiles, mostTiles)}.gap;
     const Team team{threadsForProducts(points, tiles, shape.outputs, shape.inputs)};
     // Weights that stay in each core's level-2 cache cost less to read than another core's tiles.
-    const bool hasFewWeights = packedSize(shape) <= elementsIn<float>(512 << 10);
+    const bool hasFewWeights = packedBytes(shape, call.packing) <= 512 << 10;
     const bool ownBlocks = tiles >= (hasFewWeights ? 1 : 3) * gemmTileRows * team.size();
-    auto* const matrices = takeElements<float>(scratch, room * (ownBlocks ? team.size() : 1));
+    const std::int64_t floats = room * (ownBlocks ? team.size() : 1);
+    const std::int64_t workBytes =
+        matrixOf(shape, call.packing).workBytes(std::min(tiles, mostTiles));
+    auto* const matrices =
+        takeElements<float>(scratch, floats + elementsIn<float>(team.size() * workBytes));
     if (matrices == nullptr) {
         return;
     }
-    const auto inBlocks = [&](Interval all, float* mine, const Team& helpers) {
+    const RowsOf<std::byte> work{reinterpret_cast<std::byte*>(matrices + floats), workBytes};
+    const auto inBlocks = [&](Interval all, int member, const Team& helpers) {
         const std::int64_t blocks = partsOf(all.size(), mostTiles);
         for (std::int64_t i = 0; i < blocks; ++i) {
             const Interval part = partOf(all.size(), gemmTileRows, i, blocks);
-            convolveTiles(call, {all.begin + part.begin, all.begin + part.end}, mine, helpers);
+            convolveTiles(call, {all.begin + part.begin, all.begin + part.end},
+                          matrices + member * room, work.from(member), helpers);
         }
     };
     if (ownBlocks) {
         team.share(tiles, [&](std::int64_t begin, std::int64_t end, int member) {
-            inBlocks({begin, end}, matrices + member * room, Team{1});
+            inBlocks({begin, end}, member, Team{1});
         });
     } else {
-        inBlocks({0, tiles}, matrices, team);
+        inBlocks({0, tiles}, 0, team);
     }
 }
 

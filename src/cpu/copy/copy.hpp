@@ -19,4 +19,8 @@ CopyKernel findCast(DType from, DType to);
 /// A kernel for two different dtypes and contiguous rows, or null if `findCast` does as well.
 CopyKernel findVectorCast(DType from, DType to);
 
+/// A kernel that rounds contiguous rows of float32 to the values of a 16-bit float. It may write
+/// over its input.
+CopyKernel findRounding(DType to);
+
 }  // namespace nd::detail::cpu

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "cpu/copy/copy_vector_cast.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd_inl.hpp"
+#include "cpu/copy/bfloat16_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace nd::detail::cpu::HWY_NAMESPACE {
@@ -52,19 +52,16 @@ struct FromBFloat16 {
     }
 };
 
-// The steps of BFloat16's constructor. Highway's own conversion truncates in some versions.
 struct ToBFloat16 {
     using In = Floats;
     using Out = Halves;
-    static hn::Vec<Out> convert(hn::Vec<In> x) {
-        const Words d;
-        const auto word = hn::BitCast(d, x);
-        const auto isOdd = hn::And(hn::ShiftRight<16>(word), hn::Set(d, 1));
-        const auto rounded =
-            hn::IfThenElse(hn::RebindMask(d, hn::IsNaN(x)), hn::Or(word, hn::Set(d, 0x400000)),
-                           hn::Add(hn::Add(word, hn::Set(d, 0x7fff)), isOdd));
-        return hn::DemoteTo(Halves{}, hn::BitCast(Integers{}, hn::ShiftRight<16>(rounded)));
-    }
+    static hn::Vec<Out> convert(hn::Vec<In> x) { return narrowToBFloat16(x); }
+};
+
+struct ThroughBFloat16 {
+    using In = Floats;
+    using Out = Floats;
+    static hn::Vec<Out> convert(hn::Vec<In> x) { return roundToBFloat16(x); }
 };
 
 // Where the processor lacks float16 conversions, Highway's stand-ins mishandle infinity and NaN.
@@ -90,6 +87,22 @@ struct ToFloat16 {
         return hn::BitCast(Halves{}, hn::DemoteTo(Float16s{}, x));
     }
 };
+
+struct ThroughFloat16 {
+    using In = Floats;
+    using Out = Floats;
+    static hn::Vec<Out> convert(hn::Vec<In> x) {
+        return FromFloat16::convert(ToFloat16::convert(x));
+    }
+};
+#else
+struct ThroughFloat16 {
+    using In = hn::CappedTag<float, 1>;
+    using Out = In;
+    static hn::Vec<Out> convert(hn::Vec<In> x) {
+        return hn::Set(Out{}, static_cast<float>(Float16{hn::GetLane(x)}));
+    }
+};
 #endif
 
 template <class Cast>
@@ -108,6 +121,10 @@ void cast(BlockSize size, const Plane& in, const Plane& out) {
             storeFirst(Cast::convert(loadFirst(inTag, from + i, rest)), outTag, to + i, rest);
         }
     }
+}
+
+CopyKernel roundingFor(DType to) {
+    return to == DType::BFloat16 ? cast<ThroughBFloat16> : cast<ThroughFloat16>;
 }
 
 CopyKernel vectorCastFor(DType from, DType to) {
@@ -138,7 +155,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nd::detail::cpu {
 
+HWY_EXPORT(roundingFor);
 HWY_EXPORT(vectorCastFor);
+
+CopyKernel findRounding(DType to) {
+    return HWY_DYNAMIC_DISPATCH(roundingFor)(to);
+}
 
 CopyKernel findVectorCast(DType from, DType to) {
     return HWY_DYNAMIC_DISPATCH(vectorCastFor)(from, to);

@@ -29,15 +29,6 @@ std::int64_t evenBlock(std::int64_t count, std::int64_t limit) {
     return count <= limit ? count : partsOf(count, partsOf(count, limit));
 }
 
-/// The height of the next tile. Two tiles of 4 rows are faster than one of 6 and one of 2, which
-/// has too few sums to keep the FMA units busy.
-std::int64_t tileHeight(std::int64_t rowsLeft) {
-    if (rowsLeft <= gemmTileRows) {
-        return rowsLeft;
-    }
-    return rowsLeft < gemmTileRows + 4 ? (rowsLeft + 1) / 2 : gemmTileRows;
-}
-
 /// Covers a block with tiles, row by row, and takes their parts of `b` from `panels`. A tile is
 /// `width` columns wide, and its panel starts `step` elements after that of its left neighbour.
 template <class T>
@@ -172,17 +163,17 @@ HWY_NOINLINE void matmulRowByVector(const Product<float>& tile) {
 }
 
 /// Multiplies all rows by one panel. Weights seldom fit in cache, so meanwhile the tiles fetch the
-/// `next` panel of the same depth.
+/// `next` panel, which has the bytes of `span` floats for each step in depth.
 template <std::int64_t Vectors>
-HWY_NOINLINE void matmulByPanel(const Product<float>& strip, const float* next) {
+HWY_NOINLINE void matmulByPanel(const Product<float>& strip, const float* next, std::int64_t span) {
     constexpr std::int64_t height = Vectors == 1 ? 8 : gemmTileRows;
     const std::int64_t rest = strip.rows % height;
     const std::int64_t tiles =
         strip.rows / height - (rest > 0 && rest < 3 && strip.rows > height ? 1 : 0);
-    const std::int64_t step = partsOf(panelWidth<float>, std::max<std::int64_t>(tiles, 1));
+    const std::int64_t step = partsOf(span, std::max<std::int64_t>(tiles, 1));
     for (std::int64_t i = 0; i < tiles; ++i) {
         float* const share =
-            const_cast<float*>(next) + std::min(i * step, panelWidth<float> - step) * strip.depth;
+            const_cast<float*>(next) + std::min(i * step, span - step) * strip.depth;
         const Product<float> tile = strip.withRows({i * height, (i + 1) * height});
         if (Vectors == 4 && step > elementsIn<float>(64)) {
             computeTile<height, Vectors, Errand::PrefetchTwo>(tile, {share, step});
@@ -194,11 +185,15 @@ HWY_NOINLINE void matmulByPanel(const Product<float>& strip, const float* next) 
                0);
 }
 
-void matmulOnPanels(const Product<float>& product) {
-    constexpr std::int64_t width = panelWidth<float>;
+void matmulOnPanel(const Product<float>& strip, const float* next, std::int64_t span) {
     constexpr std::array kernels{matmulByPanel<1>, matmulByPanel<2>,
                                  matmulByPanel<std::min<std::int64_t>(3, tileVectors)>,
                                  matmulByPanel<tileVectors>};
+    kernels[static_cast<std::size_t>((strip.columns - 1) / lanesOf<float>)](strip, next, span);
+}
+
+void matmulOnPanels(const Product<float>& product) {
+    constexpr std::int64_t width = panelWidth<float>;
     if (product.rows == 1 && product.columns <= lanesOf<float>) {
         matmulRowByVector(product);
         return;
@@ -222,7 +217,7 @@ void matmulOnPanels(const Product<float>& product) {
             const float* const next = !endsBlock                  ? panelAt(k, j + width)
                                       : k + depth < product.depth ? panelAt(k + depth, first)
                                                                   : panelAt(product.depth, j);
-            kernels[static_cast<std::size_t>((strip.columns - 1) / lanesOf<float>)](strip, next);
+            matmulOnPanel(strip, next, width);
         }
     }
 }
@@ -237,6 +232,10 @@ void packAllPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t colu
 
 std::int64_t panelWidthOfTarget() {
     return panelWidth<float>;
+}
+
+std::int64_t vectorBytesOfTarget() {
+    return 4 * lanesOf<float>;
 }
 
 void gemmFloat32(GemmMethod method, const Product<float>& product) {
@@ -256,9 +255,15 @@ namespace nd::detail::cpu {
 
 HWY_EXPORT(gemmFloat32);
 HWY_EXPORT(gemmFloat64);
+HWY_EXPORT(matmulOnPanel);
 HWY_EXPORT(matmulOnPanels);
 HWY_EXPORT(packAllPanels);
 HWY_EXPORT(panelWidthOfTarget);
+HWY_EXPORT(vectorBytesOfTarget);
+
+std::int64_t gemmVectorBytes() {
+    return HWY_DYNAMIC_DISPATCH(vectorBytesOfTarget)();
+}
 
 std::int64_t gemmPanelWidth() {
     return HWY_DYNAMIC_DISPATCH(panelWidthOfTarget)();
@@ -270,6 +275,11 @@ void packPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns
 
 void gemmOnPanels(const Product<float>& product) {
     HWY_DYNAMIC_DISPATCH(matmulOnPanels)(product);
+}
+
+void gemmOnPanel(const Product<float>& strip, const void* next, std::int64_t bytes) {
+    HWY_DYNAMIC_DISPATCH(matmulOnPanel)(strip, static_cast<const float*>(next),
+                                        partsOf(bytes, 4 * strip.depth));
 }
 
 void gemm(GemmMethod method, const Product<float>& product) {

@@ -22,6 +22,9 @@ inline constexpr std::int64_t gemmTileRows = 6;
 /// for the rows of `a` that stream past.
 inline constexpr std::int64_t gemmPanelBytes = 24 << 10;
 
+/// How far ahead to fetch weights that are read once, in order.
+inline constexpr std::int64_t streamAheadBytes = 2048;
+
 template <class T>
 GemmMethod chooseGemmMethod(const Product<T>& product) {
     const bool fewRows = product.rows <= gemmTileRows;
@@ -48,17 +51,14 @@ void gemm(const Product<T>& whole) {
 
 /// The columns in a panel of float32, on this CPU.
 std::int64_t gemmPanelWidth();
+std::int64_t gemmVectorBytes();
 
-/// Where the weights of a matrix product go, for `gemmOnPanels` to read.
+/// The floats that weights take as `gemmOnPanels` reads them.
 class Panels {
 public:
     Panels(std::int64_t depth, std::int64_t columns) : depth_(depth), columns_(columns) {}
 
     std::int64_t size() const { return partsOf(columns_, width_) * width_ * depth_; }
-
-    std::int64_t at(std::int64_t row, std::int64_t column) const {
-        return (column / width_ * depth_ + row) * width_ + column % width_;
-    }
 
 private:
     std::int64_t depth_;
@@ -72,6 +72,9 @@ void packPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns
 /// A product whose `b` is packed already, as (panels, depth, `gemmPanelWidth()`). It starts at
 /// `b.data`, and its last panel is padded to the full width.
 void gemmOnPanels(const Product<float>& product);
+
+/// The same for one panel, while it fetches the `bytes` at `next` into the cache.
+void gemmOnPanel(const Product<float>& strip, const void* next, std::int64_t bytes);
 
 /// The number of threads that so many products would repay.
 std::int64_t threadsForProducts(std::int64_t count, std::int64_t rows, std::int64_t columns,

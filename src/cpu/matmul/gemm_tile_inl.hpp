@@ -38,6 +38,15 @@ constexpr std::int64_t widestTile(std::int64_t rows) {
     return std::max(tileVectors, 8 / rows);
 }
 
+/// The height of the next tile. Two tiles of 4 rows are faster than one of 6 and one of 2, which
+/// has too few sums to keep the FMA units busy.
+constexpr std::int64_t tileHeight(std::int64_t rowsLeft) {
+    if (rowsLeft <= gemmTileRows) {
+        return rowsLeft;
+    }
+    return rowsLeft < gemmTileRows + 4 ? (rowsLeft + 1) / 2 : gemmTileRows;
+}
+
 template <class T>
 using Vector = hn::Vec<hn::ScalableTag<T>>;
 
@@ -85,6 +94,20 @@ HWY_NOINLINE void finishEdge(const Product<T>& tile, std::int64_t first, const T
         T* out = tile.out + r * tile.outStride + first;
         const auto sum = hn::Add(hn::Load(d, sums + r * lanesOf<T>), bias);
         storeFirst(tile.accumulate ? hn::Add(sum, loadFirst(d, out, count)) : sum, d, out, count);
+    }
+}
+
+/// As `finishVectors`, for (rows, `panelWidth`) sums in memory, and up to so many columns.
+HWY_INLINE void finishSums(const Product<float>& tile, const float* sums) {
+    const hn::ScalableTag<float> d;
+    for (std::int64_t c = 0; c < tile.columns; c += lanesOf<float>) {
+        const std::int64_t count = tile.columns - c;
+        const auto bias = tile.bias != nullptr ? loadUpTo(d, tile.bias + c, count) : hn::Zero(d);
+        for (std::int64_t r = 0; r < tile.rows; ++r) {
+            float* const out = tile.out + r * tile.outStride + c;
+            const auto sum = hn::Add(hn::Load(d, sums + r * panelWidth<float> + c), bias);
+            storeUpTo(tile.accumulate ? hn::Add(sum, loadUpTo(d, out, count)) : sum, d, out, count);
+        }
     }
 }
 

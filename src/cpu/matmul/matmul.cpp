@@ -9,6 +9,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/gemm.hpp"
 #include "cpu/matmul/matmul_library.hpp"
+#include "cpu/narrow/narrow_product.hpp"
 #include "cpu/threads/team.hpp"
 
 namespace nd::detail::cpu {
@@ -229,7 +230,12 @@ void matmulBy(MatmulRoute route, const MatmulCall& call) {
     }
 }
 
-void matmul(const MatmulCall& call, Scratch& /*scratch*/) {
+void matmul(const MatmulCall& call, Scratch& scratch) {
+    if (call.isNarrow() && std::min({call.rows, call.columns, call.depth}) > 0 &&
+        std::ranges::count(call.batch, 0) == 0) {
+        matmulNarrow(call, scratch);
+        return;
+    }
     const bool large = !isSolo && isLargeProduct(call.rows, call.columns, call.depth);
     matmulBy(large ? routeForLarge(call.out.dtype, blasFacts()) : MatmulRoute::Own, call);
 }

@@ -18,6 +18,13 @@ void check(const char* action, cublasStatus_t status) {
 
 constexpr const char* describing = "describing a product";
 
+cudaDataType blasTypeOf(DType dtype) {
+    if (itemSize(dtype) == 2) {
+        return dtype == DType::Float16 ? CUDA_R_16F : CUDA_R_16BF;
+    }
+    return dtype == DType::Float32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
 /// The widest load that all the addresses allow. Counting no further than 16 keeps the algorithm,
 /// and so the result, the same wherever a workspace puts an array.
 template <class... Ts>
@@ -33,7 +40,7 @@ public:
     Plan(cublasLtHandle_t handle, const Gemm& call, bool tf32, std::size_t mostWorkBytes)
         : handle_(handle) {
         const bool isSingle = call.dtype == DType::Float32;
-        const cudaDataType type = isSingle ? CUDA_R_32F : CUDA_R_64F;
+        const cudaDataType type = blasTypeOf(call.dtype);
         const cublasComputeType_t single = tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
         check(describing,
               cublasLtMatmulDescInit(&product_, isSingle ? single : CUBLAS_COMPUTE_64F, type));
@@ -43,8 +50,8 @@ public:
             set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
             set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.bias);
         }
-        describe(a_, type, call.batch, call.m, call.k, call.a);
-        describe(b_, type, call.batch, call.k, call.n, call.b);
+        describe(a_, blasTypeOf(call.operands), call.batch, call.m, call.k, call.a);
+        describe(b_, blasTypeOf(call.operands), call.batch, call.k, call.n, call.b);
         describe(c_, type, call.batch, call.m, call.n,
                  {call.c, false, call.m, std::int64_t{call.m} * call.n});
         choose(call, mostWorkBytes);
@@ -128,11 +135,11 @@ Launch Blas::prepare(const Context& context, const Gemm& call, Scratch& scratch)
         check("starting", cublasLtCreate(&created));
         handle_ = created;
     }
-    const bool tf32 = tf32IsAllowed;
+    const bool tf32 = tf32IsAllowed && call.operands == call.dtype;
     const std::shared_ptr<Plan> plan = plans_.find(
-        {static_cast<int>(call.dtype), tf32, call.batch, call.m, call.n, call.k, call.a.transposed,
-         call.a.leading, call.a.step, call.b.transposed, call.b.leading, call.b.step,
-         call.bias != nullptr, alignmentOf(call.a.data), alignmentOf(call.b.data),
+        {static_cast<int>(call.operands), tf32, call.batch, call.m, call.n, call.k,
+         call.a.transposed, call.a.leading, call.a.step, call.b.transposed, call.b.leading,
+         call.b.step, call.bias != nullptr, alignmentOf(call.a.data), alignmentOf(call.b.data),
          alignmentOf(call.c, call.added)},
         [&] {
             // These are the sizes that cuBLAS's manual advises. An algorithm takes only what it

@@ -48,6 +48,13 @@ constexpr std::array<OperationNames, 3> operations{
 
 constexpr std::array<std::int64_t, 3> arrayIds{1, 2, 3};
 
+cudnnDataType_t dnnTypeOf(DType dtype) {
+    if (itemSize(dtype) == 2) {
+        return dtype == DType::Float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+    }
+    return dtype == DType::Float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+}
+
 /// Some numbers, and then one field of each axis.
 std::vector<std::int64_t> listOf(std::vector<std::int64_t> list, std::span<const WindowAxis> axes,
                                  std::int64_t WindowAxis::* field) {
@@ -102,7 +109,7 @@ public:
         const Descriptor* const graph = describe(call, order);
         for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
             if (graph != nullptr && !exists()) {
-                choose(*graph, ranking, tf32 || call.dtype == DType::Float64);
+                choose(*graph, ranking, tf32 || call.dtype != DType::Float32);
             }
         }
     }
@@ -135,7 +142,7 @@ private:
         const auto axes = std::span{shape.window.axes}.subspan(isFlat ? 1 : 0);
         const std::int64_t outputs = shape.groups * shape.outputs;
         const cudnnDataType_t type =
-            call.dtype == DType::Float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+            call.dtype == DType::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
         const OperationNames& names = operations.at(static_cast<std::size_t>(call.pass));
 
         Descriptor& operation = add(names.type);
@@ -146,7 +153,7 @@ private:
         for (std::size_t k = 0; k < lengths.size(); ++k) {
             const Descriptor& array =
                 add(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-                    .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
+                    .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, dnnTypeOf(call.dtype))
                     .set(CUDNN_ATTR_TENSOR_DIMENSIONS, lengths[k])
                     .set(CUDNN_ATTR_TENSOR_STRIDES, stridesOf(lengths[k], order))
                     .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, arrayIds[k])

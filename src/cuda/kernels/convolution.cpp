@@ -13,8 +13,11 @@ namespace {
 /// A dense layer on up to this many rows is bound by reading its weights.
 constexpr std::int64_t fewRows = 4;
 
-bool isDepthwise(const ConvolutionShape& shape) {
-    return shape.groups > 1 && shape.inputs == 1 && shape.outputs == 1;
+DType dtypeOf(WeightPacking packing) {
+    if (packing.format == WeightFormat::BFloat16) {
+        return DType::BFloat16;
+    }
+    return packing.format == WeightFormat::Float16 ? DType::Float16 : DType::Float32;
 }
 
 bool isDense(const ConvolutionShape& shape) {
@@ -44,12 +47,18 @@ Lengths stridesOf(const Lengths& lengths, ChannelOrder order) {
                                         : Lengths{first, 1, lengths[1]};
 }
 
-/// Has cuDNN convolve copies whose channels are in the other order, if it can.
-bool convolveInOtherOrder(const KernelStream& stream, const ConvolutionCall& call,
-                          ChannelOrder order, Scratch& scratch) {
-    const ChannelOrder other =
-        order == ChannelOrder::First ? ChannelOrder::Last : ChannelOrder::First;
-    if (!stream.hasConvolution(call, other)) {
+/// How an array lies.
+struct Form {
+    DType dtype;
+    ChannelOrder order;
+};
+
+/// Has cuDNN convolve copies in the wanted form, if it can. Packed weights may have that already.
+bool convolveCopies(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
+                    Form wanted, bool hasWeightsSo, Scratch& scratch) {
+    ConvolutionCall copies = call;
+    copies.dtype = wanted.dtype;
+    if (!stream.hasConvolution(copies, wanted.order)) {
         return false;
     }
     constexpr std::array arrays{&ConvolutionCall::in, &ConvolutionCall::weights,
@@ -59,42 +68,57 @@ bool convolveInOtherOrder(const KernelStream& stream, const ConvolutionCall& cal
     const auto result =
         static_cast<std::size_t>(std::ranges::find(passes, call.pass) - passes.begin());
     const std::array lengths = lengthsOf(call);
-    ConvolutionCall copies = call;
     std::array<void*, 3> places{};
     const auto transfer = [&](std::size_t k) {
         const Lengths given = stridesOf(lengths.at(k), order);
-        const Lengths turned = stridesOf(lengths.at(k), other);
+        const Lengths turned = stridesOf(lengths.at(k), wanted.order);
         const Strided array{const_cast<void*>(call.arrays().at(k)), call.dtype, given.data()};
-        const Strided copy{places.at(k), call.dtype, turned.data()};
+        const Strided copy{places.at(k), wanted.dtype, turned.data()};
         stream.copy(lengths.at(k), k == result ? copy : array, k == result ? array : copy);
     };
     for (std::size_t k = 0; k < arrays.size(); ++k) {
+        if (hasWeightsSo && arrays[k] == &ConvolutionCall::weights) {
+            continue;
+        }
         copies.*arrays[k] = places.at(k) = takeAligned(
-            scratch, static_cast<std::size_t>(countOf(lengths[k])) * itemSize(call.dtype));
+            scratch, static_cast<std::size_t>(countOf(lengths[k])) * itemSize(wanted.dtype));
         if (k != result) {
             transfer(k);
         }
     }
     copies.result = places.at(result);
-    if (!stream.tryConvolution(copies, other, scratch)) {
+    if (!stream.tryConvolution(copies, wanted.order, scratch)) {
         return false;
     }
     transfer(result);
     return true;
 }
 
-/// Has cuDNN convolve, if the work is not for nd's tiles and it can.
+bool fitsDnn(const ConvolutionCall& call) {
+    const auto [in, weights, out] = lengthsOf(call);
+    const auto [least, most] = std::minmax({countOf(in), countOf(weights), countOf(out)});
+    return least > 0 && most <= INT_MAX;
+}
+
+/// Has cuDNN convolve, if the work is not for nd's tiles and it can. Tensor cores want the channels
+/// last.
 bool convolveByLibrary(const KernelStream& stream, const ConvolutionCall& call, ChannelOrder order,
                        Scratch& scratch) {
     const ConvolutionShape& shape = call.shape;
     const ProductSizes sizes{shape.groups, call.images * shape.window.outPixels(), shape.outputs,
-                             shape.inputs * shape.window.taps()};
-    const auto [in, weights, out] = lengthsOf(call);
-    const auto [least, most] = std::minmax({countOf(in), countOf(weights), countOf(out)});
-    return (call.dtype == DType::Float64 || !suitsTiles(sizes)) && least > 0 && most <= INT_MAX &&
-           ((isAligned(call.in, call.weights, call.out, call.result) &&
-             stream.tryConvolution(call, order, scratch)) ||
-            convolveInOtherOrder(stream, call, order, scratch));
+                             shape.depth()};
+    if ((call.dtype == DType::Float32 && suitsTiles(sizes)) || !fitsDnn(call)) {
+        return false;
+    }
+    const bool isNarrow =
+        call.dtype == DType::Float32 && call.operands != call.dtype && !shape.isDepthwise();
+    const ChannelOrder other =
+        order == ChannelOrder::First ? ChannelOrder::Last : ChannelOrder::First;
+    return (isNarrow && convolveCopies(stream, call, order, {call.operands, ChannelOrder::Last},
+                                       false, scratch)) ||
+           (isAligned(call.in, call.weights, call.out, call.result) &&
+            stream.tryConvolution(call, order, scratch)) ||
+           convolveCopies(stream, call, order, {call.dtype, other}, false, scratch);
 }
 
 /// A team takes four outputs of one row.
@@ -180,22 +204,32 @@ void KernelStream::convolve(const ConvolutionCall& call, Scratch& scratch) const
     }
 }
 
-std::int64_t KernelStream::packedSize(const ConvolutionShape& shape) const {
-    return shape.groups * shape.outputs * shape.inputs * shape.window.taps();
+std::int64_t KernelStream::packedBytes(const ConvolutionShape& shape, WeightPacking packing) const {
+    return shape.groups * shape.outputs * shape.depth() *
+           static_cast<std::int64_t>(itemSize(dtypeOf(packing)));
 }
 
 // (groups, outputs, taps, inputs), or for a depthwise convolution (taps, groups)
-void KernelStream::packWeights(const ConvolutionShape& shape, const float* weights,
-                               float* packed) const {
+void KernelStream::packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                               const PlainWeights& weights, std::byte* packed) const {
     const std::int64_t taps = shape.window.taps();
-    const std::int64_t inputs = isDepthwise(shape) ? shape.groups : shape.inputs;
-    const std::int64_t outputs = isDepthwise(shape) ? 1 : shape.groups * shape.outputs;
-    for (std::int64_t output = 0; output < outputs; ++output) {
-        for (std::int64_t tap = 0; tap < taps; ++tap) {
-            for (std::int64_t input = 0; input < inputs; ++input) {
-                *packed++ = weights[(output * inputs + input) * taps + tap];
+    const std::int64_t inputs = shape.isDepthwise() ? shape.groups : shape.inputs;
+    const std::int64_t outputs = shape.isDepthwise() ? 1 : shape.groups * shape.outputs;
+    const auto write = [&]<class T>(T* to) {
+        for (std::int64_t output = 0; output < outputs; ++output) {
+            for (std::int64_t tap = 0; tap < taps; ++tap) {
+                for (std::int64_t input = 0; input < inputs; ++input) {
+                    *to++ = T{weights.values[(output * inputs + input) * taps + tap]};
+                }
             }
         }
+    };
+    if (packing.format == WeightFormat::BFloat16) {
+        write(reinterpret_cast<BFloat16*>(packed));
+    } else if (packing.format == WeightFormat::Float16) {
+        write(reinterpret_cast<Float16*>(packed));
+    } else {
+        write(reinterpret_cast<float*>(packed));
     }
 }
 
@@ -204,10 +238,13 @@ void KernelStream::convolvePacked(const PackedCall& call, Scratch& scratch) cons
     const ConvolutionShape& shape = call.shape;
     const std::int64_t rows = call.images * shape.window.outPixels();
     auto* const in = const_cast<float*>(call.in);
-    auto* const weights = const_cast<float*>(call.packed);
-    if (isDepthwise(shape)) {
+    auto* const weights = const_cast<std::byte*>(call.packed);
+    const DType stored = dtypeOf(call.packing);
+    const ConvolutionCall plain{
+        ConvolutionPass::Output, dtype, call.images, shape, in, weights, nullptr, call.out};
+    if (shape.isDepthwise()) {
         convolveDepthwise(*this, call);
-    } else if (isDense(shape) && rows <= fewRows) {
+    } else if (isDense(shape) && rows <= fewRows && stored == dtype) {
         (hasQuads({.length = shape.inputs}, in, weights) ? denseByTeams<4>
                                                          : denseByTeams<1>)(*this, call, rows);
     } else if (isDense(shape)) {
@@ -219,16 +256,29 @@ void KernelStream::convolvePacked(const PackedCall& call, Scratch& scratch) cons
                             shape.outputs,
                             shape.inputs,
                             {in, dtype, byRows.data()},
-                            {weights, dtype, byColumns.data()},
-                            {call.out, dtype}},
+                            {weights, stored, byColumns.data()},
+                            {call.out, dtype},
+                            nullptr,
+                            false,
+                            stored},
                            epilogueOf(call), scratch);
-    } else if (convolveByLibrary(*this,
-                                 {ConvolutionPass::Output, dtype, call.images, shape, in, weights,
-                                  nullptr, call.out},
-                                 ChannelOrder::Last, scratch)) {
+    } else if (stored == dtype ? convolveByLibrary(*this, plain, ChannelOrder::Last, scratch)
+                               : fitsDnn(plain) &&
+                                     convolveCopies(*this, plain, ChannelOrder::Last,
+                                                    {stored, ChannelOrder::Last}, true, scratch)) {
         finishInPlace(*this, dtype, epilogueOf(call), rows, shape.groups * shape.outputs);
-    } else {
+    } else if (stored == dtype) {
         convolvePackedInTiles(*this, call, scratch);
+    } else {
+        const std::array count{shape.groups * shape.outputs * shape.depth()};
+        const std::int64_t step = 1;
+        PackedCall widened = call;
+        std::byte* const floats =
+            takeAligned(scratch, static_cast<std::size_t>(count[0]) * sizeof(float));
+        copy(count, {weights, stored, &step}, {floats, dtype, &step});
+        widened.packed = floats;
+        widened.packing = {};
+        convolvePacked(widened, scratch);
     }
 }
 

@@ -63,10 +63,39 @@ auto tiledKernelFor(const MatmulCall& call) {
                                   : matmulStrided<float, 16, true, false>;
 }
 
-/// Describes a batch of row-major matrices where they lie, or else a compact copy. Such a matrix is
-/// its own transpose in column-major order, so that is what the result describes.
+/// A compact copy of a batch of matrices, in some dtype. It is column-major if they are.
+class Converted {
+public:
+    Converted(const KernelStream& stream, Extents batch, std::array<std::int64_t, 2> sides,
+              const Strided& x, DType dtype, Scratch& scratch) {
+        const std::size_t rank = batch.size();
+        const bool byColumns = x.strides[rank] == 1 && x.strides[rank + 1] != 1;
+        std::array<std::int64_t, maxRank + 2> shape{};
+        std::ranges::copy(sides, std::ranges::copy(batch, shape.begin()).out);
+        std::int64_t size = 1;
+        for (std::size_t i = rank + 2; i-- > 0;) {
+            const std::size_t axis = byColumns && i >= rank ? 2 * rank + 1 - i : i;
+            strides_[axis] = size;
+            size *= shape[axis];
+        }
+        copy_ = {scratch.take(static_cast<std::size_t>(size) * itemSize(dtype)), dtype,
+                 strides_.data()};
+        stream.copy({shape.data(), rank + 2}, x, copy_);
+    }
+    Converted(const Converted&) = delete;
+    Converted& operator=(const Converted&) = delete;
+
+    const Strided& strided() const { return copy_; }
+
+private:
+    std::array<std::int64_t, maxRank + 2> strides_{};
+    Strided copy_;
+};
+
+/// Describes a batch of row-major matrices where they lie, or else a compact copy in this dtype.
+/// Such a matrix is its own transpose in column-major order, so that is what the result describes.
 BlasMatrices forLibrary(const KernelStream& stream, Extents batch, std::int64_t rows,
-                        std::int64_t columns, const Strided& x, Scratch& scratch) {
+                        std::int64_t columns, const Strided& x, DType dtype, Scratch& scratch) {
     const Walk<1> matrices{batch, {x.strides}};
     const std::int64_t step = matrices.dimensions[0].strides[0];
     const std::int64_t down = x.strides[batch.size()];
@@ -76,23 +105,14 @@ BlasMatrices forLibrary(const KernelStream& stream, Extents batch, std::int64_t 
         const std::int64_t length = transposed ? rows : columns;
         const std::int64_t between = transposed ? across : down;
         const std::int64_t leading = lines == 1 ? length : between;
-        if (matrices.rank <= 1 && step >= 0 && (length == 1 || (transposed ? down : across) == 1) &&
-            leading >= length && leading <= INT_MAX) {
+        if (x.dtype == dtype && matrices.rank <= 1 && step >= 0 &&
+            (length == 1 || (transposed ? down : across) == 1) && leading >= length &&
+            leading <= INT_MAX) {
             return {static_cast<std::byte*>(x.data), transposed, static_cast<int>(leading), step};
         }
     }
-    std::array<std::int64_t, maxRank + 2> shape{};
-    std::array<std::int64_t, maxRank + 2> strides{};
-    std::ranges::copy(batch, shape.begin());
-    shape[batch.size()] = rows;
-    shape[batch.size() + 1] = columns;
-    std::int64_t size = 1;
-    for (std::size_t axis = batch.size() + 2; axis-- > 0; size *= shape[axis]) {
-        strides[axis] = size;
-    }
-    std::byte* const copy = scratch.take(static_cast<std::size_t>(size) * itemSize(x.dtype));
-    stream.copy({shape.data(), batch.size() + 2}, x, {copy, x.dtype, strides.data()});
-    return {copy, false, static_cast<int>(columns), rows * columns};
+    const Converted copy{stream, batch, {rows, columns}, x, dtype, scratch};
+    return forLibrary(stream, batch, rows, columns, copy.strided(), dtype, scratch);
 }
 
 template <class T>
@@ -107,22 +127,26 @@ void finishAs(const KernelStream& stream, const Epilogue& epilogue, std::int64_t
 }
 
 bool matmulByLibrary(const KernelStream& stream, const MatmulCall& call, ProductSizes sizes,
-                     const Epilogue& epilogue, Scratch& scratch) {
+                     DType operands, const Epilogue& epilogue, Scratch& scratch) {
     // What cuBLAS leaves to a kernel of nd's. Its GELU is an approximation, and its ReLU does not
     // promise to keep a NaN.
-    const Epilogue rest{epilogue.out, isAligned(epilogue.bias) ? nullptr : epilogue.bias, nullptr,
-                        epilogue.activation};
+    const Epilogue rest{
+        epilogue.out,
+        isAligned(epilogue.bias) && operands == call.out.dtype ? nullptr : epilogue.bias, nullptr,
+        epilogue.activation};
     // The transpose of a product is that of the transposes, in reverse order.
-    const Gemm gemm{.dtype = call.out.dtype,
-                    .batch = static_cast<int>(sizes.batch),
-                    .m = static_cast<int>(call.columns),
-                    .n = static_cast<int>(call.rows),
-                    .k = static_cast<int>(call.depth),
-                    .a = forLibrary(stream, call.batch, call.depth, call.columns, call.b, scratch),
-                    .b = forLibrary(stream, call.batch, call.rows, call.depth, call.a, scratch),
-                    .c = static_cast<std::byte*>(epilogue.out),
-                    .bias = rest.bias == nullptr ? epilogue.bias : nullptr,
-                    .added = epilogue.residual};
+    const Gemm gemm{
+        .dtype = call.out.dtype,
+        .batch = static_cast<int>(sizes.batch),
+        .m = static_cast<int>(call.columns),
+        .n = static_cast<int>(call.rows),
+        .k = static_cast<int>(call.depth),
+        .a = forLibrary(stream, call.batch, call.depth, call.columns, call.b, operands, scratch),
+        .b = forLibrary(stream, call.batch, call.rows, call.depth, call.a, operands, scratch),
+        .c = static_cast<std::byte*>(epilogue.out),
+        .bias = rest.bias == nullptr ? epilogue.bias : nullptr,
+        .added = epilogue.residual,
+        .operands = operands};
     if (!stream.tryGemm(gemm, scratch)) {
         return false;
     }
@@ -130,6 +154,41 @@ bool matmulByLibrary(const KernelStream& stream, const MatmulCall& call, Product
         finishInPlace(stream, call.out.dtype, rest, sizes.batch * call.rows, call.columns);
     }
     return true;
+}
+
+/// Whether cuBLAS can be told the sizes. Some of its kernels put the batch on an axis of the grid
+/// that ends at 65,535.
+bool fitsLibrary(ProductSizes sizes) {
+    const auto [least, most] = std::minmax({sizes.batch, sizes.rows, sizes.columns, sizes.depth});
+    return least > 0 && most <= INT_MAX && sizes.batch <= 65'535;
+}
+
+/// Gives operands of one dtype of 16 bits to tensor cores, and widens any others. A small product
+/// of float32 stays as it is, since rounding would take two more launches.
+void matmulNarrow(const KernelStream& stream, MatmulCall call, const Epilogue& epilogue,
+                  Scratch& scratch) {
+    constexpr DType wide = DType::Float32;
+    const ProductSizes sizes = sizesOf(call);
+    const auto typeOf = [&](const Strided& x) { return x.dtype == wide ? call.operands : x.dtype; };
+    const bool areWide = call.a.dtype == wide && call.b.dtype == wide;
+    if (typeOf(call.a) == typeOf(call.b) && fitsLibrary(sizes) && !(areWide && suitsTiles(sizes)) &&
+        matmulByLibrary(stream, call, sizes, typeOf(call.a), epilogue, scratch)) {
+        return;
+    }
+    std::optional<Converted> a;
+    std::optional<Converted> b;
+    if (call.a.dtype != wide) {
+        call.a =
+            a.emplace(stream, call.batch, std::array{call.rows, call.depth}, call.a, wide, scratch)
+                .strided();
+    }
+    if (call.b.dtype != wide) {
+        call.b = b.emplace(stream, call.batch, std::array{call.depth, call.columns}, call.b, wide,
+                           scratch)
+                     .strided();
+    }
+    call.operands = wide;
+    matmulWithEpilogue(stream, call, epilogue, scratch);
 }
 
 }  // namespace
@@ -142,12 +201,10 @@ void finishInPlace(const KernelStream& stream, DType dtype, const Epilogue& epil
 void matmulWithEpilogue(const KernelStream& stream, const MatmulCall& call,
                         const Epilogue& epilogue, Scratch& scratch) {
     const ProductSizes sizes = sizesOf(call);
-    const auto [least, most] = std::minmax({sizes.batch, call.rows, call.columns, call.depth});
-    // Some of cuBLASLt's kernels put the batch on an axis of the grid that ends here.
-    constexpr std::int64_t largestBatch = 65'535;
-    if (least == 0 || most > INT_MAX || sizes.batch > largestBatch ||
-        (call.out.dtype == DType::Float32 && suitsTiles(sizes)) ||
-        !matmulByLibrary(stream, call, sizes, epilogue, scratch)) {
+    if (call.isNarrow()) {
+        matmulNarrow(stream, call, epilogue, scratch);
+    } else if (!fitsLibrary(sizes) || (call.out.dtype == DType::Float32 && suitsTiles(sizes)) ||
+               !matmulByLibrary(stream, call, sizes, call.out.dtype, epilogue, scratch)) {
         tiledKernelFor(call)(stream, call, sizes, epilogue, scratch);
     }
 }

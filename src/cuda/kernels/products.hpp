@@ -8,9 +8,9 @@ inline Epilogue epilogueOf(const PackedCall& call) {
     return {call.out, call.bias, call.residual, call.activation};
 }
 
-/// Multiplies the call's floating operands, with this epilogue in place of the call's own. If an
-/// operand's matrices are neither row-major nor column-major, it may take scratch for a copy, and
-/// it takes scratch at most once more.
+/// Multiplies the call's floating operands, with this epilogue in place of the call's own. It may
+/// take scratch for a copy of each operand, or for two if the call is narrow, and at most once
+/// more.
 void matmulWithEpilogue(const KernelStream& stream, const MatmulCall& call,
                         const Epilogue& epilogue, Scratch& scratch);
 

@@ -101,6 +101,9 @@ Attributes attributesFor(WindowSpec window, const Shape& weights) {
 }  // namespace
 
 Value write(const PackedProduct& product, const Site& in) {
+    if (in[PackedProduct::Scale]) {
+        throw Inexpressible{"a quantized input. Load the model as trainable"};
+    }
     const Value weights = weightsOf(in, product, [&](const NDArray& plain) {
         return product.window ? reshape(nd::transpose(plain), product.weightsShape) : plain;
     });
@@ -120,7 +123,9 @@ Value write(const PackedProduct& product, const Site& in) {
 Value write(const prim::PackedTranspose& transpose, const Site& in) {
     Shape shape = transpose.weightsShape;
     std::swap(shape[0], shape[1]);
-    const PackedProduct dense{transpose.dense, {transpose.dense.outputs, transpose.dense.inputs}};
+    const PackedProduct dense{.shape = transpose.dense,
+                              .weightsShape = {transpose.dense.outputs, transpose.dense.inputs},
+                              .packing = transpose.packing};
     const Value weights = weightsOf(in, dense, [&](const NDArray& plain) {
         return reshape(swapAxes(reshape(plain, {shape[0], -1, shape[1]}), 1, 2), shape);
     });

@@ -209,9 +209,12 @@ Graph compile(const Parse& parse, std::optional<fs::path> file, const LoadOption
         options.trainable ? rolesIn(spec, model) : std::map<std::string, ConstantRole>{};
     Draft draft;
     lower(std::move(spec), draft);
-    return options.trainable
-               ? trainableGraphOf(std::move(draft), roles, options.device, options.workspace)
-               : graphOf(std::move(draft), options.device, options.workspace);
+    if (!options.trainable) {
+        return graphOf(std::move(draft), options.device, options.precision, options.workspace);
+    }
+    Graph graph = trainableGraphOf(std::move(draft), roles, options.device, options.workspace);
+    graph.setPrecision(options.precision);
+    return graph;
 }
 
 }  // namespace

@@ -17,8 +17,9 @@ namespace {
 constexpr std::int64_t newestOpset = 26;
 
 const Operator* findOperator(std::string_view type) {
-    for (const auto family : {elementwiseOperators, valueOperators, movementOperators,
-                              reductionOperators, networkOperators, recurrentOperators}) {
+    for (const auto family :
+         {elementwiseOperators, valueOperators, movementOperators, reductionOperators,
+          networkOperators, quantizedOperators, recurrentOperators}) {
         const auto found = std::ranges::find(family(), type, &Operator::type);
         if (found != family().end()) {
             return &*found;

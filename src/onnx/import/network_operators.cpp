@@ -1,6 +1,7 @@
 // Products, convolutions, pooling and normalizations.
 
 #include "core/dtypes.hpp"
+#include "core/precision.hpp"
 #include "onnx/import/operators.hpp"
 
 namespace nd::detail {
@@ -8,8 +9,21 @@ namespace {
 
 using enum Kinds;
 
+/// Constant weights of 16 bits are widened, since only a product of float32 has its weights packed.
+template <class Product>
+Value* addProduct(const OnnxNode& node, Product product, std::vector<Value*> inputs) {
+    const DType dtype = inputs[0]->dtype;
+    if (computeType(dtype) != dtype && inputs[1]->constant.defined()) {
+        product.precision = precisionOf(dtype);
+        for (Value*& input : inputs) {
+            input = input != nullptr ? node.cast(input, DType::Float32) : nullptr;
+        }
+    }
+    return node.cast(node.add(product, inputs), dtype);
+}
+
 Value* matMul(OnnxNode& node) {
-    return node.add(prim::Matmul{}, {node.in(0, Numbers), node.like(1)});
+    return addProduct(node, prim::Matmul{}, {node.in(0, Numbers), node.like(1)});
 }
 
 // 16 bits are widened, so that the product is not rounded before it is scaled and shifted.
@@ -21,7 +35,9 @@ Value* gemm(OnnxNode& node) {
     const DType compute = isFloating(dtype) ? wide : DType::Float64;
     Value* const a =
         node.flag("transA") ? node.add(prim::Transpose{{1, 0}}, {node.in(0)}) : node.in(0);
-    Value* y = node.add(prim::Matmul{.transposesB = node.flag("transB"), .needsMatrices = true},
+    Value* y = node.add(prim::Matmul{.transposesB = node.flag("transB"),
+                                     .needsMatrices = true,
+                                     .precision = precisionOf(dtype)},
                         {node.cast(a, wide), node.cast(node.like(1), wide)});
     const auto scaled = [&](Value* x, float factor) {
         return factor == 1 ? x
@@ -67,12 +83,7 @@ WindowSpec windowOf(const OnnxNode& node) {
 }
 
 Value* convolution(OnnxNode& node) {
-    const std::int64_t groups = node.integer("group", 1);
-    if (groups < 1 || groups > INT32_MAX) {
-        fail<Unsupported>("group = {}", groups);
-    }
-    const prim::Convolution primitive{windowOf(node), groups, node.is("ConvTranspose")};
-    return node.add(primitive, {node.in(0, Floats), node.like(1), node.like(2)});
+    return addProduct(node, convolutionOf(node), {node.in(0, Floats), node.like(1), node.like(2)});
 }
 
 Value* pool(OnnxNode& node) {
@@ -190,6 +201,14 @@ constexpr auto operators = std::to_array<Operator>({
 });
 
 }  // namespace
+
+prim::Convolution convolutionOf(const OnnxNode& node) {
+    const std::int64_t groups = node.integer("group", 1);
+    if (groups < 1 || groups > INT32_MAX) {
+        fail<Unsupported>("group = {}", groups);
+    }
+    return {windowOf(node), groups, node.is("ConvTranspose")};
+}
 
 std::span<const Operator> networkOperators() {
     return operators;

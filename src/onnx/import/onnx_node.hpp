@@ -85,6 +85,9 @@ public:
 
     // Building
 
+    Draft& draft() const noexcept { return draft_; }
+    const Origin& origin() const noexcept { return origin_; }
+
     Value* constant(NDArray array) const { return draft_.addConstant(std::move(array)); }
     Value* list(const std::vector<std::int64_t>& values) const;
 

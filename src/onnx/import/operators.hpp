@@ -27,10 +27,14 @@ struct Operator {
 /// attributes, and the inputs [x, position, split?].
 inline constexpr const char* partOfSplit = "SequenceAt of SplitToSequence";
 
+/// What the attributes of a convolution say.
+prim::Convolution convolutionOf(const OnnxNode& node);
+
 // One family to a file.
 std::span<const Operator> elementwiseOperators();
 std::span<const Operator> movementOperators();
 std::span<const Operator> networkOperators();
+std::span<const Operator> quantizedOperators();
 std::span<const Operator> recurrentOperators();
 std::span<const Operator> reductionOperators();
 std::span<const Operator> valueOperators();

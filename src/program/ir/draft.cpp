@@ -71,7 +71,7 @@ Value* Draft::addConstant(NDArray constant, std::string name) {
 
 Node& Draft::addNode(Origin origin, Primitive primitive, std::vector<Value*> inputs,
                      const std::vector<DType>& outputs) {
-    Node& node = nodes_.emplace_back(Node{std::move(origin), primitive, std::move(inputs)});
+    Node& node = *nodes_.insert(visited_, Node{std::move(origin), primitive, std::move(inputs)});
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (node.inputs[i] != nullptr) {
             node.inputs[i]->readers.emplace(&node, i);

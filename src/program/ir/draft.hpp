@@ -2,9 +2,11 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <string>
 #include <vector>
 
+#include "core/assigned.hpp"
 #include "program/ir/node.hpp"
 
 namespace nd::detail {
@@ -49,12 +51,14 @@ public:
 
     // Rewriting
 
-    /// Calls `visit(node)` for each that is not erased by then, in order.
+    /// Calls `visit(node)` for each that is not erased by then, in order. Nodes that it adds go
+    /// before that one, and are not visited.
     template <class Visit>
     void forEachNode(const Visit& visit) {
-        for (Node& node : nodes_) {
-            if (!node.erased) {
-                visit(node);
+        for (auto node = nodes_.begin(); node != nodes_.end(); ++node) {
+            if (!node->erased) {
+                const Assigned here{visited_, node};
+                visit(*node);
             }
         }
     }
@@ -74,7 +78,8 @@ private:
     static void release(Node& reader, const std::vector<Value*>& inputs);
 
     std::deque<Value> values_;
-    std::deque<Node> nodes_;
+    std::list<Node> nodes_;
+    std::list<Node>::iterator visited_ = nodes_.end();
     std::vector<InputSpec> specs_;
     std::vector<Value*> inputs_;
     std::vector<Value*> outputs_;

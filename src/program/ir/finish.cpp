@@ -43,10 +43,9 @@ public:
                                 node.origin.label(), node.inputs[i]->name);
             }
         }
-        // A recurrent node may carry its state from run to run, and packed weights suit one device.
-        const bool staysOnDevice = node.as<prim::Recurrence>() != nullptr ||
-                                   node.as<prim::PackedProduct>() != nullptr ||
-                                   node.as<prim::PackedTranspose>() != nullptr;
+        // A recurrent node may carry its state from run to run.
+        const bool staysOnDevice =
+            node.as<prim::Recurrence>() != nullptr || node.hasPackedWeights();
         const bool follows =
             unbounded.empty() && !staysOnDevice &&
             (node.as<prim::ShapeOf>() != nullptr || std::ranges::all_of(node.inputs, isKnown));

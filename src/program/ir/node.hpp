@@ -52,6 +52,11 @@ struct Node {
     /// condition aside, only the result of a test may have another.
     bool is(MapOp op) const noexcept;
 
+    /// Those suit the kernels of one device alone.
+    bool hasPackedWeights() const noexcept {
+        return as<prim::PackedProduct>() != nullptr || as<prim::PackedTranspose>() != nullptr;
+    }
+
     Value* input(std::size_t i) const noexcept { return i < inputs.size() ? inputs[i] : nullptr; }
     Value* output() const noexcept { return outputs.front(); }
 

@@ -3,15 +3,18 @@
 
 #include "backend/elements.hpp"
 #include "program/passes/passes.hpp"
+#include "program/passes/weights.hpp"
 
 namespace nd::detail {
 namespace {
 
-/// The node, if it is a product with no more to it.
+/// The node, if it is a product with no more to it. Attention keeps float32 at any precision.
 Node* asPlainProduct(Node* node) {
     const auto* const matmul = node != nullptr ? node->as<prim::Matmul>() : nullptr;
-    return matmul != nullptr && *matmul == prim::Matmul{} && node->input(2) == nullptr ? node
-                                                                                       : nullptr;
+    return matmul != nullptr && *matmul == prim::Matmul{.precision = matmul->precision} &&
+                   node->input(2) == nullptr
+               ? node
+               : nullptr;
 }
 
 /// The product whose result, times a constant, is `scores` and is needed for nothing else.
@@ -52,7 +55,7 @@ void fuseAround(const Node& softmax) {
     const Node* const weights = guard != nullptr ? guard : &softmax;
     Node* const last = asPlainProduct(weights->output()->onlyReader());
     if (last == nullptr || last->inputs[0] != weights->output() ||
-        last->inputs[1]->constant.defined()) {
+        last->inputs[1]->constant.defined() || Weights::of(last->inputs[1])) {
         return;
     }
     prim::SoftmaxProducts attention{.softmax = *softmax.as<prim::Softmax>(),

@@ -4,7 +4,9 @@
 #include <nd/views.hpp>
 
 #include "array/access.hpp"
+#include "program/ir/quantization.hpp"
 #include "program/passes/passes.hpp"
+#include "program/passes/weights.hpp"
 #include "program/runners/workspace_runner.hpp"
 
 namespace nd::detail {
@@ -158,16 +160,32 @@ void dropIdentities(Draft& draft) {
     });
 }
 
-void foldConstants(Draft& draft) {
+bool foldConstants(Draft& draft, Widening widening) {
+    std::set<const Node*> kept;
+    draft.forEachNode([&](const Node& node) {
+        if (widening == Widening::Keep && (isProduct(node) || node.as<prim::Take>() != nullptr)) {
+            kept.insert(wideningOf(node.inputs[isProduct(node) ? 1 : 0]));
+        }
+        if (widening == Widening::Keep && isProduct(node) && asCentred(node.inputs[1])) {
+            kept.insert(node.inputs[1]->producer);
+        }
+    });
     Folder folder{draft};
     const auto isConstant = [](const Value* input) {
         return input == nullptr || input->constant.defined();
     };
+    bool hasKept = false;
     draft.forEachNode([&](Node& node) {
-        if (std::ranges::all_of(node.inputs, isConstant)) {
+        if (!std::ranges::all_of(node.inputs, isConstant) || node.hasPackedWeights()) {
+            return;
+        }
+        if (kept.contains(&node)) {
+            hasKept = true;
+        } else {
             folder.fold(node);
         }
     });
+    return hasKept;
 }
 
 void transposeRecurrentWeights(Draft& draft) {

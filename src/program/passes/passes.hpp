@@ -15,7 +15,23 @@ void mergeEqualConstants(Draft& draft);
 
 /// Computes the nodes whose inputs are all constant, as far as the results stay in proportion to
 /// the model's own constants. The other nodes are left to each run.
-void foldConstants(Draft& draft);
+///
+/// It may keep the nodes that widen weights and tables, for later passes, and returns whether it
+/// did.
+enum class Widening : std::uint8_t { Keep, Fold };
+bool foldConstants(Draft& draft, Widening widening);
+
+/// Turns a product of levels whose sums are then scaled into one of the values that they stand for.
+void restateIntegerProducts(Draft& draft);
+
+/// Gives all products and convolutions the precision, and stores large tables in it.
+void lowerPrecision(Draft& draft, Precision precision);
+
+/// Gives float32 back to the products whose constant weights were not packed, and so not checked.
+void spareUnpackedWeights(Draft& draft);
+
+/// Takes rows from a narrow table, and then widens those alone.
+void takeBeforeWidening(Draft& draft);
 
 /// Finds GELU, SiLU and layer normalization where an exporter has spelled them out.
 void recognizeFunctions(Draft& draft);
@@ -23,12 +39,16 @@ void recognizeFunctions(Draft& draft);
 /// Joins two products with a softmax between them.
 void fuseAttention(Draft& draft);
 
-/// Packs the constant weights of convolutions and products. Batch normalization, scales, biases, a
-/// residual and an activation that follow one become part of it.
+/// Packs the constant weights of convolutions and products, in their precision. Batch
+/// normalization, scales, biases, a residual and an activation that follow one become part of it.
 void fuseProducts(Draft& draft, Device device);
 
 /// Stores constant weights of LSTM and GRU in the order in which the kernels read them.
 void transposeRecurrentWeights(Draft& draft);
+
+inline bool isProduct(const Node& node) {
+    return node.as<prim::Matmul>() != nullptr || node.as<prim::Convolution>() != nullptr;
+}
 
 /// The node that computes a value, if it is this function.
 inline Node* producerOf(const Value* value, MapOp op) {

@@ -7,7 +7,8 @@
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
-#include "array/access.hpp"
+#include "program/ir/quantization.hpp"
+#include "program/passes/packing.hpp"
 #include "program/passes/passes.hpp"
 
 namespace nd::detail {
@@ -37,17 +38,31 @@ std::optional<Pointwise> asPointwise(const Node& node) {
                                : std::optional{Pointwise{*op, numbers[0], numbers[1]}};
 }
 
+bool isSameNumber(const Value* a, const Value* b) {
+    return a == b || (a->dtype == b->dtype && a->constant.defined() && b->constant.defined() &&
+                      arrayEqual(a->constant, b->constant));
+}
+
+/// If a value lies on one grid, gives that, and floats that round to the value there.
+Quantization gridOf(Value* x) {
+    const std::optional<Quantization> levels = asDequantize(x);
+    if (!levels || !isSingle(levels->scale) || !isSingle(levels->zero)) {
+        return {};
+    }
+    const std::optional<Quantization> floats = asQuantize(levels->x);
+    const bool isPair = floats && isSameNumber(floats->scale, levels->scale) &&
+                        isSameNumber(floats->zero, levels->zero);
+    return {isPair ? floats->x : x, levels->scale, levels->zero};
+}
+
 /// A convolution or product, and the nodes after it that it has taken in so far.
 class Chain {
 public:
-    explicit Chain(Node& first) : first_(first), last_(&first) {}
+    Chain(Node& first, Weights weights, Device device)
+        : first_(first), last_(&first), weights_(std::move(weights)), device_(device) {}
 
     /// Whether the first node is one to pack. Anything wrong with it is left for it to report.
     bool start() {
-        if (!isFloats(first_.input(1))) {
-            return false;
-        }
-        weights_ = first_.inputs[1]->constant;
         if (!(isTransposed_  ? startTransposed()
               : convolution_ ? startConvolution()
                              : startProduct())) {
@@ -60,6 +75,11 @@ public:
                 return false;
             }
             bias_ += given->constant;
+        }
+        input_ = isTransposed_ ? Quantization{} : gridOf(first_.inputs[0]);
+        exact_ = exactPacking(weights_, product_.shape, precision(), device_, input_.x != nullptr);
+        if (!exact_ || exact_->format != WeightFormat::Int8) {
+            input_ = {first_.inputs[0]};
         }
         return true;
     }
@@ -102,20 +122,28 @@ public:
         Value* packed = nullptr;
         Value* bias = nullptr;
         Value* noBias = nullptr;
+        WeightPacking packing{};
     };
 
     /// An unrolled loop uses one array of weights many times. This holds its packed form, by the
     /// array, by whether it is transposed, and by what else a back end's packing may depend on.
-    using Shared = std::map<std::tuple<const Value*, bool, ConvolutionShape>, Constants>;
+    using Shared = std::map<
+        std::tuple<const Value*, bool, ConvolutionShape, Precision, std::optional<WeightPacking>>,
+        Constants>;
 
-    void fuse(Draft& draft, const Backend& backend, Shared& shared) {
+    void fuse(Draft& draft, Shared& shared) {
         const bool isFlipped = isTransposed_ || (!product_.window && !matmul_.transposesB);
         Constants own;
-        auto& [packed, bias, noBias] =
-            scale_.defined() ? own : shared[{first_.inputs[1], isFlipped, product_.shape}];
+        auto& [packed, bias, noBias, packing] =
+            scale_.defined()
+                ? own
+                : shared[{first_.inputs[1], isFlipped, product_.shape, precision(), exact_}];
         if (packed == nullptr) {
-            packed = draft.addConstant(pack(backend));
+            const PackedWeights made = pack();
+            packed = draft.addConstant(made.bytes);
+            packing = made.packing;
         }
+        product_.packing = packing;
         if (bias == nullptr || !arrayEqual(bias->constant, bias_)) {
             bias = draft.addConstant(bias_);
         }
@@ -123,22 +151,27 @@ public:
         if (isTransposed_) {
             noBias =
                 noBias != nullptr ? noBias : draft.addConstant(zeros({product_.shape.outputs}));
-            Draft::replace(*last_, "ConvTranspose, packed",
-                           {first_.inputs[0], packed, bias, noBias},
-                           prim::PackedTranspose{product_.shape, product_.weightsShape,
-                                                 convolution_->window, product_.activation});
+            Draft::replace(
+                *last_, "ConvTranspose, packed", {first_.inputs[0], packed, bias, noBias},
+                prim::PackedTranspose{product_.shape, product_.weightsShape, convolution_->window,
+                                      product_.activation, packing});
         } else {
             Draft::replace(*last_, product_.window ? "Conv, packed" : "MatMul, packed",
-                           {first_.inputs[0], packed, bias, residual_}, product_);
+                           {input_.x, packed, bias, residual_, input_.scale, input_.zero},
+                           product_);
         }
     }
 
 private:
     std::int64_t channels() const { return weights_.shape()[0]; }
 
+    Precision precision() const {
+        return convolution_ != nullptr ? convolution_->precision : matmul_.precision;
+    }
+
     bool startConvolution() {
         const std::int64_t groups = convolution_->groups;
-        if (weights_.ndim() < 3 || channels() % groups != 0) {
+        if (weights_.shape().size() < 3 || channels() % groups != 0) {
             return false;
         }
         const std::optional<Window> window = product_.window.emplace(convolution_->window)
@@ -149,28 +182,33 @@ private:
     }
 
     bool startTransposed() {
-        if (weights_.ndim() < 3 || convolution_->groups != 1) {
+        if (weights_.shape().size() < 3 || convolution_->groups != 1) {
             return false;
         }
-        weights_ = swapAxes(weights_, 0, 1);
-        product_.shape = {1, weights_.shape()[1], weights_.size() / weights_.shape()[1]};
+        weights_.swap();
+        product_.shape = {1, weights_.shape()[1],
+                          elementCount(weights_.shape()) / weights_.shape()[1]};
         return product_.window.emplace(convolution_->window)
             .forSizes(Extents{weights_.shape()}.subspan(2))
             .has_value();
     }
 
     bool startProduct() {
-        if (weights_.ndim() != 2) {
+        if (weights_.shape().size() != 2) {
             return false;
         }
-        weights_ = matmul_.transposesB ? weights_ : transpose(weights_);
+        if (!matmul_.transposesB) {
+            weights_.swap();
+        }
         product_.shape = {1, weights_.shape()[1], channels()};
         product_.needsMatrix = matmul_.needsMatrices || matmul_.transposesB;
         return true;
     }
 
     /// The rank of the result, or the least that it can have.
-    std::size_t rank() const { return convolution_ || product_.needsMatrix ? weights_.ndim() : 1; }
+    std::size_t rank() const {
+        return convolution_ || product_.needsMatrix ? weights_.shape().size() : 1;
+    }
 
     /// A constant that varies along the channels alone, as a vector. Otherwise it is undefined.
     NDArray perChannel(const Value* value) const {
@@ -190,7 +228,7 @@ private:
     bool scaleBy(const NDArray& factors) {
         constexpr std::size_t mostCopies = 4;
         const NDArray scale = scale_.defined() ? scale_ * factors : factors;
-        if (first_.inputs[1]->readers.size() > mostCopies ||
+        if (exact_ || first_.inputs[1]->readers.size() > mostCopies ||
             !all((abs(scale) < 0x1p40) & ((abs(scale) > 0x1p-40) | (factors == 0))).item<bool>()) {
             return false;
         }
@@ -240,28 +278,29 @@ private:
         return true;
     }
 
-    NDArray pack(const Backend& backend) const {
-        const NDArray rows = reshape(weights_, {channels(), -1});
+    PackedWeights pack() const {
+        if (exact_ && exact_->format >= WeightFormat::Int8) {
+            return packLevels(weights_.levels(), product_.shape, *exact_);
+        }
+        const NDArray rows = reshape(weights_.floats(), {channels(), -1});
         NDArray scaled = scale_.defined() ? rows * expandDims(scale_, {1}) : rows;
         if (isTransposed_) {  // to (taps, channels, inputs)
             scaled = transpose(reshape(scaled, {channels() * product_.shape.inputs, -1}));
         }
-        scaled = asContiguous(scaled);
-        const NDArray packed = empty({backend.packedSize(product_.shape)});
-        // `data` would mark a parameter as one that can change through a pointer.
-        backend.packWeights(product_.shape,
-                            reinterpret_cast<const float*>(hostData("load", scaled, Access::Read)),
-                            packed.data<float>());
-        return packed;
+        return packFloats(asContiguous(scaled), product_.shape,
+                          exact_.value_or(packingFor(precision())), device_);
     }
 
     Node& first_;
     Node* last_;
+    Weights weights_;
+    Device device_;
     const prim::Convolution* convolution_ = first_.as<prim::Convolution>();
     bool isTransposed_ = convolution_ != nullptr && convolution_->isTransposed;
     prim::Matmul matmul_ = convolution_ != nullptr ? prim::Matmul{} : *first_.as<prim::Matmul>();
     prim::PackedProduct product_;
-    NDArray weights_;
+    std::optional<WeightPacking> exact_;
+    Quantization input_;  // with a grid only for exact levels
     NDArray scale_;
     NDArray bias_;
     Value* residual_ = nullptr;
@@ -270,20 +309,22 @@ private:
 }  // namespace
 
 void fuseProducts(Draft& draft, Device device) {
-    const Backend& backend = backendFor(device);
     Chain::Shared shared;
     draft.forEachNode([&](Node& node) {
-        if (node.as<prim::Convolution>() != nullptr || node.as<prim::Matmul>() != nullptr) {
-            Chain chain{node};
-            if (!chain.start()) {
-                return;
-            }
-            if (device == Device::cpu() && chain.isTooThinForHost()) {
-                chain.fuseBiasAlone(draft);
-            } else {
-                chain.extend();
-                chain.fuse(draft, backend, shared);
-            }
+        std::optional<Weights> weights =
+            isProduct(node) ? Weights::of(node.input(1)) : std::nullopt;
+        if (!weights) {
+            return;
+        }
+        Chain chain{node, *std::move(weights), device};
+        if (!chain.start()) {
+            return;
+        }
+        if (device == Device::cpu() && chain.isTooThinForHost()) {
+            chain.fuseBiasAlone(draft);
+        } else {
+            chain.extend();
+            chain.fuse(draft, shared);
         }
     });
 }

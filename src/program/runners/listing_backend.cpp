@@ -81,14 +81,15 @@ void ListingBackend::record(const C& command, Scratch& scratch) const {
     command.launch(cpuBackend, scratch);
 }
 
-std::int64_t ListingBackend::packedSize(const ConvolutionShape& shape) const {
-    return cpuBackend.packedSize(shape);
+std::int64_t ListingBackend::packedBytes(const ConvolutionShape& shape,
+                                         WeightPacking packing) const {
+    return cpuBackend.packedBytes(shape, packing);
 }
 
-void ListingBackend::packWeights(const ConvolutionShape& shape, const float* weights,
-                                 float* packed) const {
+void ListingBackend::packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                                 const PlainWeights& weights, std::byte* packed) const {
     list_.giveUpStep();
-    cpuBackend.packWeights(shape, weights, packed);
+    cpuBackend.packWeights(shape, packing, weights, packed);
 }
 
 template class CommandBackend<ListingBackend>;

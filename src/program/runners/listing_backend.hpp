@@ -13,9 +13,9 @@ public:
     ListingBackend(CallList& list, const CallList::Position& position) noexcept
         : list_(list), position_(position) {}
 
-    std::int64_t packedSize(const ConvolutionShape& shape) const override;
-    void packWeights(const ConvolutionShape& shape, const float* weights,
-                     float* packed) const override;
+    std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) const override;
+    void packWeights(const ConvolutionShape& shape, WeightPacking packing,
+                     const PlainWeights& weights, std::byte* packed) const override;
 
 private:
     friend CommandBackend;

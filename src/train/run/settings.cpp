@@ -86,6 +86,7 @@ Settings detail::settingsOf(const train::Task& task, const train::TrainerOptions
                       {"drop_last", count(options.dropLast ? 1 : 0)},
                       {"accumulation", count(options.accumulation)},
                       {"shared_statistics", options.sharedStatistics},
+                      {"precision", toString(options.precision)},
                       {dataKey, count(checksumOf({{"features", training.features},
                                                   {"labels", training.labels},
                                                   {"validation features", validation.features},
@@ -102,7 +103,8 @@ Settings detail::settingsOf(const train::Task& task, const train::TrainerOptions
 void detail::checkSameSettings(const fs::path& folder, const Settings& wanted) {
     Settings stored = train::readSettings(folder);
     // Version 1 of the file may lack these.
-    stored.insert({{"accumulation", std::uint64_t{1}}, {"shared_statistics", false}});
+    stored.insert(
+        {{"accumulation", std::uint64_t{1}}, {"shared_statistics", false}, {"precision", "f32"}});
     std::vector<std::string> differences;
     for (const auto& [name, value] : wanted) {
         const auto found = stored.find(name);

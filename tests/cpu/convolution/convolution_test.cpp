@@ -7,6 +7,7 @@
 
 #include "cpu/kernel_support.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/narrow/instructions.hpp"
 #include "support/thread_limit.hpp"
 
 namespace nd::test {
@@ -149,7 +150,8 @@ struct Reference {
     std::array<Floats, 3> results{Floats(out.size()), Floats(in.size()), Floats(weights.size())};
 };
 
-void checkPlanar(const ConvolutionShape& shape, std::int64_t images, const Reference& reference) {
+void checkPlanar(const ConvolutionShape& shape, std::int64_t images, const Reference& reference,
+                 DType operands = DType::Float32) {
     for (std::size_t pass = 0; pass < 3; ++pass) {
         std::array<const void*, 3> given{reference.out.data(), reference.in.data(),
                                          reference.weights.data()};
@@ -157,17 +159,17 @@ void checkPlanar(const ConvolutionShape& shape, std::int64_t images, const Refer
         Floats result(reference.results.at(pass).size(), 7);
         HeapScratch scratch;
         cpu::convolve({static_cast<ConvolutionPass>(pass), DType::Float32, images, shape, given[1],
-                       given[2], given[0], result.data()},
+                       given[2], given[0], result.data(), nullptr, operands},
                       scratch);
         EXPECT_TRUE(agrees(result, reference.results.at(pass))) << "pass " << pass;
     }
 }
 
 void checkPacked(const ConvolutionShape& shape, std::int64_t images, const Reference& reference,
-                 const Floats& bias) {
+                 const Floats& bias, WeightPacking packing = {}, float tolerance = 3e-5f) {
     HeapScratch room;
-    auto* const packed = takeElements<float>(room, cpu::packedSize(shape));
-    cpu::packWeights(shape, reference.weights.data(), packed);
+    auto* const packed = takeElements<std::byte>(room, cpu::packedBytes(shape, packing));
+    cpu::packWeights(shape, packing, {reference.weights.data()}, packed);
     const Floats in =
         transposed(reference.in, shape.groups * shape.inputs, shape.window.inPixels());
     Floats expected = transposed(reference.results[0], std::ssize(bias), shape.window.outPixels());
@@ -178,9 +180,10 @@ void checkPacked(const ConvolutionShape& shape, std::int64_t images, const Refer
     Floats out(expected.size());
     HeapScratch scratch;
     cpu::convolvePacked({images, shape, in.data(), packed, bias.data(), reference.out.data(),
-                         Pointwise{MapOp::LeakyRelu, 0.25f}, out.data()},
+                         Pointwise{MapOp::LeakyRelu, 0.25f}, out.data(), packing},
                         scratch);
-    EXPECT_TRUE(agrees(out, expected, 3e-5f)) << "packed";
+    EXPECT_TRUE(agrees(out, expected, tolerance))
+        << "packed as " << static_cast<int>(packing.format);
 }
 
 TEST_F(Windows, ConvolutionsFollowTheDefinitionOnEachTargetAndTeam) {
@@ -200,6 +203,39 @@ TEST_F(Windows, ConvolutionsFollowTheDefinitionOnEachTargetAndTeam) {
             checkPacked(shape, images, reference, bias);
         });
     }
+}
+
+// Small whole numbers are exact in 16 bits, after Winograd's transforms too. What is added to them
+// for the plain kernel is lost in rounding.
+TEST_F(Windows, NarrowConvolutionsFollowTheDefinition) {
+    const auto wholes = [&](std::int64_t count) {
+        Floats values(static_cast<std::size_t>(count));
+        std::ranges::generate(values, [&] { return static_cast<float>(between(-2, 2)); });
+        return values;
+    };
+    int number = 0;
+    for (const ConvolutionShape& shape : shapes()) {
+        SCOPED_TRACE(number);
+        const std::int64_t images = 1 + number++ % 2;
+        const Reference exact{
+            shape, images, wholes(images * shape.groups * shape.inputs * shape.window.inPixels()),
+            wholes(shape.groups * shape.outputs * shape.depth()),
+            wholes(images * shape.groups * shape.outputs * shape.window.outPixels())};
+        Reference nudged = exact;
+        for (Floats* const values : {&nudged.in, &nudged.weights, &nudged.out}) {
+            std::ranges::for_each(*values, [](float& value) { value *= 1 + 0x1p-12f; });
+        }
+        const Floats bias = noise(shape.groups * shape.outputs);
+        const ThreadLimit limit{1 + number % 3};
+        cpu::forcePairsForTest(number % 4 == 0);
+        checkPlanar(shape, images, nudged, number % 2 == 0 ? DType::BFloat16 : DType::Float16);
+        if (!shape.isDepthwise()) {
+            checkPacked(shape, images, exact, bias, {WeightFormat::BFloat16});
+            checkPacked(shape, images, exact, bias, {WeightFormat::Float16});
+            checkPacked(shape, images, exact, bias, {WeightFormat::Int8}, 0.03f);  // 256 levels
+        }
+    }
+    cpu::forcePairsForTest(false);
 }
 
 TEST_F(Windows, PoolingFollowsTheDefinitionInBothLayouts) {

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <deque>
 
+#include <nd/half.hpp>
+
 #include "device/simulator/runtime.hpp"
 #include "device/simulator/tf32.hpp"
 
@@ -80,9 +82,13 @@ struct Matmul {
         require(product.scale == (isSingle ? CUDA_R_32F : CUDA_R_64F) &&
                     (isSingle || product.compute == CUBLAS_COMPUTE_64F),
                 "a product's compute and scale types do not go together");
+        const bool isNarrow = (a.type == CUDA_R_16F || a.type == CUDA_R_16BF) &&
+                              product.compute == CUBLAS_COMPUTE_32F && product.bias == nullptr;
+        require(a.type == b.type && (isNarrow || a.type == product.scale) &&
+                    c.type == product.scale && d.type == product.scale,
+                "a product's matrices have types that do not go together");
         for (const Layout& layout : layouts) {
-            require(layout.type == product.scale && layout.batch == d.batch,
-                    "a product's matrices differ in type or batch");
+            require(layout.batch == d.batch, "a product's matrices differ in batch");
             require(layout.rows > 0 && layout.columns > 0 && layout.leading >= layout.rows &&
                         layout.step >= 0,
                     "a size, a leading dimension or a step is too small");
@@ -110,8 +116,11 @@ struct Matmul {
 
     template <class T>
     std::vector<T> operand(std::size_t which, int number) const {
-        const std::span<T> x = matrix<T>(which, number);
-        std::vector<T> copy(x.begin(), x.end());
+        const auto widened = [](const auto& x) { return std::vector<T>(x.begin(), x.end()); };
+        const cudaDataType type = layouts[which].type;
+        std::vector<T> copy = type == CUDA_R_16F    ? widened(matrix<nd::Float16>(which, number))
+                              : type == CUDA_R_16BF ? widened(matrix<nd::BFloat16>(which, number))
+                                                    : widened(matrix<T>(which, number));
         if (product.compute == CUBLAS_COMPUTE_32F_FAST_TF32) {
             std::ranges::transform(copy, copy.begin(), [](T value) { return onTensorCore(value); });
         }

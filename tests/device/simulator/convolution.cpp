@@ -33,17 +33,21 @@ std::vector<Offsets> termsOf(const Convolution& call) {
     return terms;
 }
 
-template <class T>
+template <class T, class Stored = T>
 void runAs(const Convolution& call, bool onTensorCores) {
-    std::array<std::span<T>, 3> data;
-    std::ranges::transform(call.arrays, data.begin(), [](const Convolution::Array& array) {
+    std::array<std::span<Stored>, 3> stored;
+    std::ranges::transform(call.arrays, stored.begin(), [](const Convolution::Array& array) {
         const std::int64_t extent = std::inner_product(
             array.lengths.begin(), array.lengths.end(), array.strides.begin(), std::int64_t{1},
             std::plus{},
             [](std::int64_t length, std::int64_t stride) { return (length - 1) * stride; });
-        return elementsAt<T>(array.data, extent, array.alignment);
+        return elementsAt<Stored>(array.data, extent, array.alignment);
     });
-    std::ranges::fill(data[call.result], 0);
+    std::array<std::vector<T>, 3> data;
+    for (std::size_t k = 0; k < data.size(); ++k) {
+        data[k] = k == call.result ? std::vector<T>(stored[k].size())
+                                   : std::vector<T>(stored[k].begin(), stored[k].end());
+    }
     const auto& [in, weights, out] = call.arrays;
     const std::int64_t inputs = weights.lengths[1];
     const std::int64_t outputsOfGroup = out.lengths[1] / (in.lengths[1] / inputs);
@@ -64,6 +68,8 @@ void runAs(const Convolution& call, bool onTensorCores) {
             element(call.result) += onTensorCores ? onTensorCore(a) * onTensorCore(b) : a * b;
         }
     }
+    std::ranges::transform(data[call.result], stored[call.result].begin(),
+                           [](T sum) { return Stored{sum}; });
 }
 
 }  // namespace
@@ -87,7 +93,11 @@ bool Convolution::isValid() const {
 }
 
 void Convolution::run(bool onTensorCores) const {
-    (isSingle ? runAs<float> : runAs<double>)(*this, onTensorCores);
+    if (itemSize(dtype) == 2) {
+        (dtype == DType::Float16 ? runAs<float, Float16> : runAs<float, BFloat16>)(*this, false);
+    } else {
+        (dtype == DType::Float32 ? runAs<float> : runAs<double>)(*this, onTensorCores);
+    }
 }
 
 }  // namespace nd::test::simulator

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <nd/dtype.hpp>
+
 namespace nd::test::simulator {
 
 /// A convolution as cuDNN is told of it. The arrays are the input, the weights and the output.
@@ -18,8 +20,8 @@ struct Convolution {
     };
 
     std::array<Array, 3> arrays;
-    std::size_t result = 0;  ///< which array is computed from the other two
-    bool isSingle = true;
+    std::size_t result = 0;        ///< which array is computed from the other two
+    DType dtype = DType::Float32;  ///< of the arrays. Sums have at least 32 bits
     Numbers before;
     Numbers after;
     Numbers strides;

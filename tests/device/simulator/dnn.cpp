@@ -97,8 +97,19 @@ Convolution convolutionOf(const Descriptor& graph, const Descriptor* arguments =
     const Descriptor& window = operation.other(names->convolution);
     const auto type =
         window.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE);
+    const auto typeOf = [&](Descriptor::Name array) {
+        return operation.other(array).one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE,
+                                                           CUDNN_TYPE_DATA_TYPE);
+    };
+    const cudnnDataType_t stored = typeOf(names->arrays[0]);
+    const bool isSingle = stored != CUDNN_DATA_DOUBLE;
+    require(type == (isSingle ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE),
+            "a convolution's sums have the wrong type");
     Convolution call{.result = names->result,
-                     .isSingle = type == CUDNN_DATA_FLOAT,
+                     .dtype = stored == CUDNN_DATA_HALF       ? nd::DType::Float16
+                              : stored == CUDNN_DATA_BFLOAT16 ? nd::DType::BFloat16
+                              : isSingle                      ? nd::DType::Float32
+                                                              : nd::DType::Float64,
                      .before = window.numbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
                      .after = window.numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS),
                      .strides = window.numbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
@@ -108,8 +119,8 @@ Convolution convolutionOf(const Descriptor& graph, const Descriptor* arguments =
             "only cross-correlation is simulated");
     for (int k = 0; k < 2; ++k) {
         const Descriptor::Name name = names->factors[k];
-        require((call.isSingle ? operation.one<float>(name, CUDNN_TYPE_FLOAT)
-                               : operation.one<double>(name, CUDNN_TYPE_DOUBLE)) == k,
+        require((isSingle ? operation.one<float>(name, CUDNN_TYPE_FLOAT)
+                          : operation.one<double>(name, CUDNN_TYPE_DOUBLE)) == k,
                 "only an alpha of 1 and a beta of 0 are simulated");
     }
     for (std::size_t k = 0; k < call.arrays.size(); ++k) {
@@ -118,9 +129,7 @@ Convolution convolutionOf(const Descriptor& graph, const Descriptor* arguments =
             tensor.numbers(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.numbers(CUDNN_ATTR_TENSOR_STRIDES),
             arguments != nullptr ? addressOf(tensor, *arguments) : nullptr,
             tensor.one<std::size_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64)};
-        require(
-            tensor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE) == type,
-            "a convolution's types differ");
+        require(typeOf(names->arrays[k]) == stored, "a convolution's types differ");
         require(array.lengths.size() == array.strides.size() &&
                     std::ranges::min(array.lengths) > 0 && std::ranges::min(array.strides) > 0,
                 "a tensor's lengths and strides must be as many, and above zero");

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/matmul/product.hpp"
+
+// Products of bfloat16 whose neighbours along the depth share a word. The first is the lower half.
+
+namespace nd::detail::cpu {
+
+/// Rounds `a`, one of whose strides is 1, and returns its (rows, half the depth) words. The same
+/// stride is 1 there, and nothing is padded but an odd depth.
+Matrix<std::int32_t> joinPairs(const Matrix<float>& a, std::int64_t rows, std::int64_t depth,
+                               std::int32_t* words);
+
+/// Computes the product from `a` and from panels of words, `panelBytes` apart, in place of its own
+/// operands.
+void gemmOnPairs(const Product<float>& product, const Matrix<std::int32_t>& a,
+                 const std::byte* panels, std::int64_t panelBytes);
+
+}  // namespace nd::detail::cpu
