@@ -59,7 +59,9 @@ def inference(model: nn.Module, shape: tuple[int, ...], channels_last: bool) -> 
     return captured(lambda: model(x))
 
 
-def clipped_step(network: nn.Module, adam: torch.optim.Optimizer, loss: Callable[[], Tensor]) -> Body:
+def clipped_step(
+    network: nn.Module, adam: torch.optim.Optimizer, loss: Callable[[], Tensor]
+) -> Body:
     """One graph for the whole step, whose loss the host then reads."""
     last = torch.zeros(())
 

@@ -73,6 +73,9 @@ protected:
     ~CommandBackend() = default;
 
 private:
+    friend Derived;
+    CommandBackend() = default;
+
     template <class C>
     void pass(const C& command, Scratch& scratch = noScratch) const {
         static_cast<const Derived&>(*this).record(command, scratch);

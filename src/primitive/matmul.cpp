@@ -20,6 +20,12 @@ Precision precisionFor(const prim::Matmul& matmul, std::size_t aRank, std::size_
     return aRank == 1 && bRank == 1 ? Precision::Float32 : matmul.precision;
 }
 
+/// An operand as the kernel takes it. A vector gets a new axis at this place.
+Tensor asMatrices(const Context& context, const Tensor& x, std::size_t axis) {
+    return context.converted(x.rank() == 1 ? x.expanded(axis) : x,
+                             isFloating(x.dtype) ? x.dtype : DType::Int64);
+}
+
 Tensor checkedMatmul(const Context& context, const Tensor& a, const Tensor& b, const Tensor* bias,
                      std::size_t output, const prim::Matmul& how) {
     if (!context.require(a.rank() > 0 && b.rank() > 0,
@@ -49,12 +55,7 @@ Tensor checkedMatmul(const Context& context, const Tensor& a, const Tensor& b, c
             matmulInto(context, a, b, added, out, how);
             return;
         }
-        const auto taken = [&](const Tensor& x) {
-            return isFloating(compute) ? x : context.converted(x, compute);
-        };
-        const Tensor left = taken(a.rank() == 1 ? a.expanded(0) : a);
-        const Tensor right = taken(b.rank() == 1 ? b.expanded(1) : b);
-        matmulInto(context, left, right, added,
+        matmulInto(context, asMatrices(context, a, 0), asMatrices(context, b, 1), added,
                    a.rank() == 1 && b.rank() > 2 ? out.expanded(out.rank() - 1) : out,
                    {.precision = precisionFor(how, a.rank(), b.rank())});
     });

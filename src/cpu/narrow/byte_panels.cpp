@@ -179,8 +179,11 @@ void multiplyBytesBy(const Product<float>& product, const std::byte* panel, cons
 
 void multiplyBytes(const Product<float>& product, const std::byte* panels, const InputGrid& given,
                    std::byte* work) {
-    hasByteDots() ? multiplyBytesBy<NativeBytes>(product, panels, given, work)
-                  : multiplyBytesBy<WidenedBytes>(product, panels, given, work);
+    if (hasByteDots()) {
+        multiplyBytesBy<NativeBytes>(product, panels, given, work);
+        return;
+    }
+    multiplyBytesBy<WidenedBytes>(product, panels, given, work);
 }
 
 }  // namespace

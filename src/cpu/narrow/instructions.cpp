@@ -18,7 +18,7 @@ struct DotFeatures {
 };
 
 /// Highway has made sure that the system supports the registers.
-DotFeatures askForDots() {
+DotFeatures askForDots() noexcept {
 #if HWY_ARCH_X86
     unsigned a = 0;
     unsigned b = 0;

@@ -231,7 +231,7 @@ void matmulNarrow(const MatmulCall& call, Scratch& scratch) {
     const auto cells = static_cast<int>(count % threads == 0 || count >= 4 * threads ? 1 : threads);
     const Grid grid{call.rows, gemmTileRows, call.columns, gemmPanelWidth(), cells};
     const std::int64_t floats = narrowWorkFloats(call.rows, call.columns, call.depth);
-    float* const work = takeElements<float>(scratch, threads * floats);
+    auto* const work = takeElements<float>(scratch, threads * floats);
     if (work == nullptr) {
         return;
     }

@@ -84,8 +84,11 @@ void multiplyPairsBy(const Product<float>& product, DotTile panel) {
 void multiplyPairs(const Product<float>& product, const Matrix<std::int32_t>& a,
                    const std::byte* panels, std::int64_t panelBytes) {
     const DotTile first{a, panels, partsOf(product.depth, 2), panelBytes};
-    hasPairDots() ? multiplyPairsBy<NativePairs>(product, first)
-                  : multiplyPairsBy<PlainPairs>(product, first);
+    if (hasPairDots()) {
+        multiplyPairsBy<NativePairs>(product, first);
+        return;
+    }
+    multiplyPairsBy<PlainPairs>(product, first);
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ HWY_NOINLINE void streamPanel(const Product<float>& tile, const WidenedPanel& la
         }
         HWY_UNROLL(32)
         for (int i = 0; i < unit * tileVectors; ++i) {
-            const int row = i / tileVectors;
+            const int row = i / int{tileVectors};
             const Vector<float> weights = reader.read(from, row, i % tileVectors);
             HWY_UNROLL(4)
             for (std::int64_t r = 0; r < Rows; ++r) {
@@ -152,7 +152,7 @@ HWY_NOINLINE void multiplyByCopies(const Product<float>& product, const WidenedP
             float* const to = copy.data() + (k - depth.begin) * width;
             HWY_UNROLL(32)
             for (int i = 0; i < unit * tileVectors; ++i) {
-                hn::Store(reader.read(from, i / tileVectors, i % tileVectors), floats,
+                hn::Store(reader.read(from, i / int{tileVectors}, i % tileVectors), floats,
                           to + i * lanes);
             }
         };

@@ -224,7 +224,7 @@ public:
         for (int k = 0; k < heldChunks * 4; ++k) {
             to.matrices
                 .template placeOf<T, share>(to.start, line + rowOf(k % 4),
-                                            column + k / 4 * chunk + across_ * share)
+                                            column + int{k / 4 * chunk + across_ * share})
                 .write(to.matrices.data, sums[k / 4].items[k % 4]);
         }
     }
@@ -250,8 +250,8 @@ private:
         return packOf<Fetched::size>([&](int turn) {
             return from.matrices
                 .template placeOf<T, 4>(from.start,
-                                        line + team_.rank() / lineQuads + turn * linesAtOnce,
-                                        column + team_.rank() % lineQuads * 4)
+                                        line + int{team_.rank() / lineQuads + turn * linesAtOnce},
+                                        column + int{team_.rank() % lineQuads * 4})
                 .read(from.matrices.data);
         });
     }

@@ -30,7 +30,8 @@ std::int64_t sumChunksOf(const KernelStream& stream, FloatArrays arrays, double*
                    const std::span<const float> array = all.arrays[number];
                    const std::int64_t start = (chunk - all.firstChunks[number]) * chunkLength;
                    const auto quads = packOf<quadsAtOnce>([&](int k) {
-                       const std::int64_t first = start + 4 * (team.rank() + k * blockThreads);
+                       const std::int64_t first =
+                           start + std::int64_t{4} * (team.rank() + k * blockThreads);
                        return PackPlace<float, 4>{first, std::ssize(array) - first,
                                                   isAligned(array.data())}
                            .read(array.data());

@@ -115,56 +115,52 @@ struct Dense {
     }
 };
 
+/// A matrix in one of six ways: as float32 or narrow, and by rows, by columns or with gaps.
+TestArray matrixIn(int way, DType narrow, const Lengths& shape, const Numbers& values,
+                   bool byColumns) {
+    const DType dtype = way % 2 == 0 ? DType::Float32 : narrow;
+    const std::array<Lengths, 3> layouts{{{shape[1], 1}, {1, shape[0]}, {-2 * shape[1], 2}}};
+    TestArray x{Role::Input, dtype, shape, layouts.at(way % 3)};
+    for (std::int64_t i = 0; i < x.size(); ++i) {
+        x.set(i, convertTo(dtype, values[byColumns ? i % shape[1] * shape[0] + i / shape[1] : i]));
+    }
+    return x;
+}
+
+void expectRoundedProduct(ProductSize size, DType narrow, int way) {
+    const Numbers left = fractions(size.rows * size.depth, 1);
+    const Numbers right = fractions(size.columns * size.depth, 2);
+    Numbers bias = fractions(size.columns, 3);
+    TestArray a = matrixIn(way / 2, narrow, {size.rows, size.depth}, left, false);
+    TestArray b = matrixIn(way / 3, narrow, {size.depth, size.columns}, right, true);
+    Operand added = Operand::input(DType::Float32, bias);
+    const bool accumulates = way % 4 == 0;
+    std::ranges::for_each(bias, [&](double& value) { value += accumulates ? 1 : 0; });
+    const Numbers expected =
+        plainProduct(size, roundedTo(narrow, left), roundedTo(narrow, right), bias);
+    inEachWay([&] {
+        Operand out = Operand::inputAndOutput(DType::Float32, Numbers(expected.size(), 1));
+        HeapScratch scratch;
+        cpu::matmul({{},
+                     size.rows,
+                     size.columns,
+                     size.depth,
+                     a.strided(),
+                     b.strided(),
+                     out.compact(),
+                     added.data(),
+                     accumulates,
+                     narrow},
+                    scratch);
+        EXPECT_TRUE(agree(out.values(), expected, toleranceOf(size))) << way;
+    });
+}
+
 TEST(NarrowProducts, RoundBothOperandsInAnyLayoutAndDtype) {
-    int number = 0;
+    int way = 0;
     for (const ProductSize size : productSizes) {
-        for (const DType narrow : {DType::BFloat16, DType::Float16}) {
-            SCOPED_TRACE(++number);
-            const auto [rows, columns, depth] = size;
-            const Numbers left = fractions(rows * depth, 1);
-            const Numbers right = fractions(columns * depth, 2);
-            const Numbers bias = fractions(columns, 3);
-            const auto arrayOf = [&](const Numbers& values, Lengths shape, int way, bool isRight) {
-                const DType dtype = way % 2 == 0 ? DType::Float32 : narrow;
-                const std::array<Lengths, 3> layouts{
-                    {{shape[1], 1}, {1, shape[0]}, {-2 * shape[1], 2}}};
-                TestArray x{Role::Input, dtype, shape, layouts.at(way % 3)};
-                for (std::int64_t i = 0; i < x.size(); ++i) {
-                    x.set(i, convertTo(dtype,
-                                       values[isRight ? i % columns * depth + i / columns : i]));
-                }
-                return x;
-            };
-            TestArray a = arrayOf(left, {rows, depth}, number / 2, false);
-            TestArray b = arrayOf(right, {depth, columns}, number / 3, true);
-            Operand added = Operand::input(DType::Float32, bias);
-            const Numbers expected =
-                plainProduct(size, roundedTo(narrow, left), roundedTo(narrow, right), bias);
-            inEachWay([&] {
-                const bool accumulates = number % 4 == 0;
-                Operand out =
-                    accumulates
-                        ? Operand::inputAndOutput(DType::Float32, Numbers(expected.size(), 1))
-                        : Operand::output(DType::Float32, size.rows * size.columns);
-                HeapScratch scratch;
-                cpu::matmul({{},
-                             size.rows,
-                             size.columns,
-                             size.depth,
-                             a.strided(),
-                             b.strided(),
-                             out.compact(),
-                             added.data(),
-                             accumulates,
-                             narrow},
-                            scratch);
-                Numbers sums = out.values();
-                for (double& sum : sums) {
-                    sum -= accumulates ? 1 : 0;
-                }
-                EXPECT_TRUE(agree(sums, expected, toleranceOf(size)));
-            });
-        }
+        expectRoundedProduct(size, DType::BFloat16, ++way);
+        expectRoundedProduct(size, DType::Float16, ++way);
     }
 }
 
