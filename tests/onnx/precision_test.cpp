@@ -153,6 +153,14 @@ TEST_F(Narrow, WeightsOfSixteenBitsArePackedAsTheyAre) {
     }
 }
 
+TEST_F(Narrow, AConvolutionOfSixteenBitsIsWithinTwoRoundings) {
+    const NDArray weights = astype(random.normal({32, 48, 3, 3}), DType::Float16);
+    const NDArray x = astype(random.normal({2, 48, 7, 6}), DType::Float16);
+    OnnxModel m;
+    m.output(m.node("Conv", {m.input("x", {2, 48, 7, 6}, x.dtype()), m.constant(weights)}));
+    expectGives(m, x, conv(doubles(x), doubles(weights)), 0x1p-10);
+}
+
 TEST_F(Narrow, PairsAroundAProductOrAConvolutionRoundItsInput) {
     for (const DType dtype : {DType::UInt8, DType::Int8}) {
         for (const bool convolves : {false, true}) {

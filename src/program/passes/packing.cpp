@@ -54,7 +54,7 @@ std::optional<WeightPacking> exactPacking(const Weights& weights, const Convolut
         device == Device::cpu() ? weights.exactPacking(inputHasLevels) : std::nullopt;
     return exact && gainsFrom(exact->format, shape) &&
                    (precision == Precision::Float32 || exact->format >= WeightFormat::Int8 ||
-                    exact->format == packingFor(precision).format)
+                    (exact->format == packingFor(precision).format && shape.window.taps() == 1))
                ? exact
                : std::nullopt;
 }

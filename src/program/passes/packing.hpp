@@ -12,7 +12,8 @@ struct PackedWeights {
 };
 
 /// The packing that keeps narrow weights as they are, unless the kernels have none for them, or the
-/// precision asks for another.
+/// precision asks for another. A window whose results are rounded to 16 bits anyway gets none, so
+/// that it may use Winograd's method.
 std::optional<WeightPacking> exactPacking(const Weights& weights, const ConvolutionShape& shape,
                                           Precision precision, Device device, bool inputHasLevels);
 
