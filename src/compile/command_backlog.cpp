@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "compile/command_writer.hpp"
+#include "core/flatten.hpp"
 #include "workspace/buffers/buffer.hpp"
 
 namespace nd::detail {
@@ -50,7 +51,7 @@ struct CommandBacklog::Naming {
 };
 
 template <class C>
-[[gnu::flatten]] void CommandBacklog::record(C command, Scratch& /*scratch*/) const {
+ND_FLATTEN void CommandBacklog::record(C command, Scratch& /*scratch*/) const {
     using Writer = CommandWriter<Naming>;
     auto& self = const_cast<CommandBacklog&>(*this);  // the kernels of a `Backend` are const
     Entry entry{self};

@@ -11,6 +11,7 @@
 #include "array/grad_mode.hpp"
 #include "core/assigned.hpp"
 #include "core/fail.hpp"
+#include "core/flatten.hpp"
 #include "primitive/apply.hpp"
 #include "primitive/map_types.hpp"
 
@@ -320,7 +321,7 @@ NDArray applyToFew(const MapRule& rule, const NDArray& first, const NDArray& las
 }
 
 template <std::size_t count>
-[[gnu::flatten, gnu::noinline]] NDArray applyUnrolled(
+ND_FLATTEN [[gnu::noinline]] NDArray applyUnrolled(
     const MapRule& rule, std::span<const Operand* const, count> operands) {
     const NDArray* const model = plainModel(rule, operands);
     return model != nullptr ? applyPlainly(rule, operands, *model)

@@ -1,11 +1,12 @@
 // Buffers that get their bytes only when a backlog is flushed, if at all.
 
+#include "core/flatten.hpp"
 #include "workspace/scopes/thread_state.hpp"
 #include "workspace/workspace_core.hpp"
 
 namespace nd::detail {
 
-[[gnu::flatten]] Ref lazyBuffer(const char* op, std::size_t bytes, Backlog& backlog) {
+ND_FLATTEN Ref lazyBuffer(const char* op, std::size_t bytes, Backlog& backlog) {
     WorkspaceCore* const workspace = servingWorkspace();
     const Device device = backlog.device;
     // The order of a ring's requests is seen, and a request that is too large has to fail here.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/fail.hpp"
+#include "core/flatten.hpp"
 #include "workspace/scopes/thread_state.hpp"
 #include "workspace/workspace_core.hpp"
 
@@ -36,7 +37,7 @@ bool Buffer::isWhereNewOnesGo() const noexcept {
                               : workspace() == current && cycle_ == current->cycle();
 }
 
-[[gnu::flatten]] void Buffer::dispose() noexcept {
+ND_FLATTEN void Buffer::dispose() noexcept {
     owned_ = {};
     leaves_.clear();
     if (home().isOpenHere()) [[likely]] {
@@ -58,7 +59,7 @@ void Buffer::settle(Drop drop) noexcept {
     home().destroyExactly(*this);  // a workspace makes no derived buffer
 }
 
-[[gnu::flatten]] std::byte* Buffer::addressFor(const char* op, Access access) {
+ND_FLATTEN std::byte* Buffer::addressFor(const char* op, Access access) {
     if (Backlog* const backlog = Backlog::active();
         backlog != nullptr && backlog->device == device_) {
         return backlog->standInFor(op, *this, access);
@@ -127,7 +128,7 @@ void Buffer::throwReadOnly(const char* op) {
     fail("{}: the array wraps read-only memory. To write to a copy, call dup()", op);
 }
 
-[[gnu::flatten]] Ref newHostBuffer(const char* op, std::size_t bytes) {
+ND_FLATTEN Ref newHostBuffer(const char* op, std::size_t bytes) {
     WorkspaceCore* const workspace = servingWorkspace();
     return workspace == nullptr ? heapBuffer(op, bytes) : workspace->allocate(op, bytes);
 }
