@@ -178,7 +178,7 @@ Value* layerNorm(OnnxNode& node) {
 constexpr auto operators = std::to_array<Operator>({
     {"MatMul", matMul, {2, 2}},
     {"Gemm", gemm, {2, 3}, "alpha beta transA transB"},
-    {"Conv", convolution, {2, 3}, "auto_pad dilations group kernel_shape pads strides"},
+    {"Conv", convolution, {2, 3}, convolutionAttributes},
     {"ConvTranspose",
      convolution,
      {2, 3},

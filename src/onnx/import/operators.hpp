@@ -27,7 +27,11 @@ struct Operator {
 /// attributes, and the inputs [x, position, split?].
 inline constexpr const char* partOfSplit = "SequenceAt of SplitToSequence";
 
-/// What the attributes of a convolution say.
+/// The attributes of a convolution that is not transposed.
+inline constexpr const char* convolutionAttributes =
+    "auto_pad dilations group kernel_shape pads strides";
+
+/// What the attributes of any convolution say.
 prim::Convolution convolutionOf(const OnnxNode& node);
 
 // One family to a file.

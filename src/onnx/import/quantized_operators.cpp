@@ -236,16 +236,14 @@ Value* matMulNBits(OnnxNode& node) {
     return node.cast(node.add(prim::Matmul{}, {x, matrix, bias}), node.in(0)->dtype);
 }
 
-constexpr const char* ofWindow = "auto_pad dilations group kernel_shape pads strides";
-
 constexpr auto operators = std::to_array<Operator>({
     {"QuantizeLinear", quantizeLinear, {2, 3}, "axis block_size output_dtype saturate"},
     {"DequantizeLinear", dequantizeLinear, {2, 3}, "axis block_size output_dtype"},
     {"DynamicQuantizeLinear", dynamicQuantizeLinear, {}, "", {3, 3}},
     {"MatMulInteger", integerProduct, {2, 4}},
-    {"ConvInteger", integerProduct, {2, 4}, ofWindow},
+    {"ConvInteger", integerProduct, {2, 4}, convolutionAttributes},
     {"QLinearMatMul", linearProduct, {8, 8}},
-    {"QLinearConv", linearProduct, {8, 9}, ofWindow},
+    {"QLinearConv", linearProduct, {8, 9}, convolutionAttributes},
     {"com.microsoft.MatMulNBits", matMulNBits, {3, 6}, "K N accuracy_level bits block_size"},
 });
 

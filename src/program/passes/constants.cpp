@@ -141,6 +141,20 @@ private:
     std::size_t limit_ = 0;
 };
 
+/// The nodes that widen weights and tables, or centre the weights of a product of levels.
+std::set<const Node*> wideningsIn(Draft& draft) {
+    std::set<const Node*> found;
+    draft.forEachNode([&](const Node& node) {
+        if (node.as<prim::Take>() != nullptr) {
+            found.insert(wideningOf(node.inputs[0]));
+        } else if (isProduct(node)) {
+            const Value* const weights = node.inputs[1];
+            found.insert(asCentred(weights) ? weights->producer : wideningOf(weights));
+        }
+    });
+    return found;
+}
+
 bool doesNothing(const Node& node) {
     if (node.as<prim::Require>() != nullptr) {
         const NDArray& condition = node.inputs[1]->constant;
@@ -161,15 +175,7 @@ void dropIdentities(Draft& draft) {
 }
 
 bool foldConstants(Draft& draft, Widening widening) {
-    std::set<const Node*> kept;
-    draft.forEachNode([&](const Node& node) {
-        if (widening == Widening::Keep && (isProduct(node) || node.as<prim::Take>() != nullptr)) {
-            kept.insert(wideningOf(node.inputs[isProduct(node) ? 1 : 0]));
-        }
-        if (widening == Widening::Keep && isProduct(node) && asCentred(node.inputs[1])) {
-            kept.insert(node.inputs[1]->producer);
-        }
-    });
+    const auto kept = widening == Widening::Keep ? wideningsIn(draft) : std::set<const Node*>{};
     Folder folder{draft};
     const auto isConstant = [](const Value* input) {
         return input == nullptr || input->constant.defined();
