@@ -20,7 +20,8 @@ endfunction()
 
 nd_add_layer(core OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 nd_add_layer(backend)
-nd_add_layer(cpu OpenMP::OpenMP_CXX hwy::hwy nd_external::openblas_at_run_time nd_external::dnnl)
+nd_add_layer(cpu OpenMP::OpenMP_CXX hwy::hwy nd_external::openblas_at_run_time nd_external::dnnl
+  Boost::headers)
 nd_add_layer(workspace Boost::headers)
 nd_add_layer(array)
 nd_add_layer(compile)

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +37,40 @@ ND_API Graph load(const std::filesystem::path& file, const LoadOptions& options 
 
 /// The same for the bytes of a model without external data. They are not needed afterwards.
 ND_API Graph parse(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+/// An input or output of a model, as its file declares it.
+struct Port {
+    struct Dimension {
+        std::optional<std::int64_t> length;  ///< nothing if it is open
+        std::string name;                    ///< it may be empty
+    };
+
+    std::string name;
+    DType dtype = DType::Float32;                        ///< float32 too for one that nd lacks
+    std::optional<std::vector<Dimension>> dimensions{};  ///< nothing if even the rank is open
+};
+
+struct ModelInfo {
+    std::int64_t opset = 0;
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+    std::map<std::string, std::int64_t> operators{};  ///< how many nodes there are of each type
+    std::vector<std::string> unsupported{};           ///< all for which `load` would refuse it
+};
+
+/// Looks at a model without reading its large weights. Throws `Error` if it is damaged.
+ND_API ModelInfo describe(const std::filesystem::path& file);
+
+struct StepTime {
+    std::string node;  ///< its name in the file; for fused nodes, that of one of them
+    std::string op;    ///< such as "Conv, packed"
+    Shape result;
+    double seconds = 0;
+};
+
+/// The median time of each step of a loaded model, in order, over some runs. Shape arithmetic is
+/// left out, since a loop skips it. Throws `Error` if the model is trainable or has further layers.
+ND_API std::vector<StepTime> profile(const Graph& model, ArrayList inputs, std::int64_t runs = 10);
 
 struct SaveOptions {
     /// By default the model of a graph with layers of your own takes only the lengths at which nd

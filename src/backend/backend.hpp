@@ -243,6 +243,10 @@ void mapFewOnHost(MapOp op, DType dtype, std::int64_t count, std::byte* first, s
                   std::byte* out);
 inline constexpr std::int64_t fewElements = 1024;
 
+/// The host packs a dense layer of float32 as (panels, inputs, this many outputs). In any format,
+/// its panels are independent of each other. src/cpu defines it.
+std::int64_t hostPanelWidth();
+
 /// Fills in the fields about the host's kernels. src/cpu defines it.
 void describeCpu(SystemInfo& info);
 

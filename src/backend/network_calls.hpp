@@ -149,6 +149,9 @@ struct PlainWeights {
     /// are then levels from 0 up, and a weight is `(level - zero) * scale`.
     const float* scales = nullptr;
     const float* zeros = nullptr;
+
+    /// For a dense layer of floats on the host: whether the values are (inputs, outputs) instead.
+    bool hasOutputsLast = false;
 };
 
 /// The 256 levels to which an input is rounded, as by ONNX's QuantizeLinear.

@@ -1,6 +1,7 @@
 #include <hwy/targets.h>
 
 #include "cpu/kernels.hpp"
+#include "cpu/matmul/gemm.hpp"
 #include "cpu/narrow/instructions.hpp"
 
 namespace nd::detail {
@@ -100,6 +101,10 @@ constexpr CpuBackend instance;
 }  // namespace
 
 constinit const Backend& cpuBackend = instance;
+
+std::int64_t hostPanelWidth() {
+    return cpu::gemmPanelWidth();
+}
 
 void describeCpu(SystemInfo& info) {
     info.simdTarget = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());

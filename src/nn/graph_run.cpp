@@ -18,6 +18,7 @@
 #include "nn/callers_place.hpp"
 #include "nn/graph_state.hpp"
 #include "nn/network_run.hpp"
+#include "program/runners/cache_growth.hpp"
 #include "workspace/scopes/thread_state.hpp"
 
 namespace nd {
@@ -101,6 +102,35 @@ bool isAllOnHost(Device device, ArrayList inputs) {
                return x.device() == Device::cpu();
            });
 }
+
+/// Takes the outputs of one call to the caller's workspace, or to the heap.
+class Delivery {
+public:
+    /// `copies` is as for `CacheGrowth`.
+    Delivery(const Graph& graph, ArrayList inputs, std::span<NDArray> outputs, bool training,
+             std::uint32_t copies)
+        : outputs_(outputs), training_(training) {
+        const auto& state = GraphAccess::stateOf(graph);
+        if (state.model != nullptr && state.model->program()->hasCaches && state.layers.empty() &&
+            callers_ == nullptr && !training && Backlog::active() == nullptr &&
+            inputs.size() == state.inputs.size()) {
+            growth_.emplace(*state.model->program(), inputs, outputs, copies);
+        }
+    }
+
+    void operator()(std::span<const NDArray> values) const {
+        for (std::size_t i = 0; i < outputs_.size(); ++i) {
+            const bool isReady = training_ || (growth_ && growth_->handsOver(values[i]));
+            outputs_[i] = isReady ? values[i] : copyTo(op, values[i], callers_);
+        }
+    }
+
+private:
+    std::span<NDArray> outputs_;
+    bool training_;
+    WorkspaceCore* callers_ = currentWorkspace();
+    mutable std::optional<CacheGrowth> growth_;
+};
 
 }  // namespace
 
@@ -200,12 +230,7 @@ void Graph::run(ArrayList inputs, std::size_t outputCount, bool training,
 }
 
 void Graph::feedForward(ArrayList inputs, std::span<NDArray> outputs, bool training) const {
-    WorkspaceCore* const callers = currentWorkspace();
-    run(inputs, outputs.size(), training, [&](std::span<const NDArray> values) {
-        for (std::size_t i = 0; i < outputs.size(); ++i) {
-            outputs[i] = training ? values[i] : copyTo(op, values[i], callers);
-        }
-    });
+    run(inputs, outputs.size(), training, Delivery{*this, inputs, outputs, training, 1});
 }
 
 void Graph::feedForwardInto(ArrayList inputs, ArrayList outputs) const {
@@ -257,7 +282,7 @@ std::map<std::string, NDArray> Graph::feedForward(const std::map<std::string, ND
     }
     const std::vector<std::string> names = outputNames();
     std::vector<NDArray> results(names.size());
-    feedForward(ordered, results, training);
+    run(ordered, results.size(), training, Delivery{*this, ordered, results, training, 2});
     std::map<std::string, NDArray> outputs;
     for (std::size_t i = 0; i < names.size(); ++i) {
         outputs.emplace(names[i], std::move(results[i]));

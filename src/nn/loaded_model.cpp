@@ -11,7 +11,6 @@
 #include "nn/graph_program.hpp"
 #include "nn/graph_state.hpp"
 #include "program/optimize.hpp"
-#include "program/runners/device_runner.hpp"
 #include "program/runners/interpreter.hpp"
 #include "workspace/memory/pages.hpp"
 
@@ -116,10 +115,7 @@ std::unique_ptr<WorkspaceRunner> LoadedModel::takeRunner() {
         idle_.pop_back();
         return runner;
     }
-    if (program_->device != Device::cpu()) {
-        return std::make_unique<DeviceRunner>(*program_);
-    }
-    return std::make_unique<WorkspaceRunner>(*program_);
+    return WorkspaceRunner::of(*program_);
 }
 
 void LoadedModel::run(std::span<NDArray> values) {

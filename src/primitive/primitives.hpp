@@ -420,6 +420,40 @@ struct Attention {
     bool operator==(const Attention&) const = default;
 };
 
+/// [x, region?, scales?, sizes?] ONNX's operator. An input without elements counts as left out.
+struct Resize {
+    enum Input : std::uint8_t { X, Region, Scales, Sizes };
+    enum class Filter : std::uint8_t { Nearest, Linear, Cubic };
+    enum class Rounding : std::uint8_t { HalfDown, HalfUp, Down, Up };
+    enum class Aspect : std::uint8_t { Free, NotLarger, NotSmaller };
+
+    /// Where an output lies among the inputs.
+    enum class Grid : std::uint8_t {
+        HalfPixel,
+        HalfPixelSymmetric,
+        PyTorchHalfPixel,
+        AlignCorners,
+        Asymmetric,
+        Crop,
+        TensorFlowHalfPixel
+    };
+
+    Filter filter = Filter::Nearest;
+    Rounding rounding = Rounding::HalfDown;
+    Aspect aspect = Aspect::Free;
+    Grid grid = Grid::HalfPixel;
+    bool antialiases = false;
+    bool excludesOutside = false;
+    float cubicSlope = -0.75f;
+    float outside = 0;  ///< what a crop has beyond the input
+    Axes axes{};        ///< empty for all
+
+    static constexpr unsigned sizeInputs = bitsAt<Scales, Sizes>;
+    void run(const Context& context) const;
+    void record(Application& applied) const;
+    bool operator==(const Resize&) const = default;
+};
+
 // Sources -----------------------------------------------------------------------------------------
 
 /// [x] The lengths of its axes from `start` up to `stop`, which are clamped, as int64.
@@ -492,6 +526,12 @@ struct SoftmaxProducts {
     bool operator==(const SoftmaxProducts&) const = default;
 };
 
+/// Stands in a step that is a `Routine` instead. It only fails.
+struct None {
+    void run(const Context& context) const;
+    bool operator==(const None&) const = default;
+};
+
 }  // namespace prim
 
 struct Primitive
@@ -501,8 +541,8 @@ struct Primitive
                    prim::Gather, prim::Scatter, prim::GatherSlabs, prim::ScatterSlabs, prim::Reduce,
                    prim::Scan, prim::Sort, prim::Matmul, prim::Convolution, prim::Pool,
                    prim::Softmax, prim::LayerNorm, prim::BatchNorm, prim::Recurrence,
-                   prim::Attention, prim::ShapeOf, prim::Range, prim::PackedProduct,
-                   prim::PackedTranspose, prim::SoftmaxProducts> {
+                   prim::Attention, prim::Resize, prim::ShapeOf, prim::Range, prim::PackedProduct,
+                   prim::PackedTranspose, prim::SoftmaxProducts, prim::None> {
     using variant::variant;
 
     /// Null if it is another.

@@ -64,6 +64,10 @@ void prim::ShapeOf::run(const Context& context) const {
     });
 }
 
+void prim::None::run(const Context& context) const {
+    context.fail("it can only run on arrays");
+}
+
 void prim::Range::run(const Context& context) const {
     if (isFloating(context.in(0).dtype)) {
         floatingRange(context, context.number(0), context.number(1), context.number(2));

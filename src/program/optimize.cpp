@@ -43,18 +43,13 @@ void moveConstants(Program& program) {
     }
 }
 
-}  // namespace
-
-Program optimize(Draft&& draft, Device device, Precision precision) {
-    const Suspension suspended{"it prepares a model"};
-    backendFor(device);
-    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
-    const NoGrad noGrad;
-    const Assigned untraced{activeTracer, nullptr};
+Program runPasses(Draft&& draft, Device device, Precision precision, bool isBody) {
+    const bool isPlainHost = device == Device::cpu() && precision == Precision::Float32;
     draft.prune();
     dropIdentities(draft);
+    const bool hasUnread = readConstants(draft, isPlainHost);
     mergeEqualConstants(draft);
-    const bool hasNarrowConstants = foldConstants(draft, Widening::Keep);
+    const bool hasNarrowConstants = foldConstants(draft, Widening::Keep, isBody);
     dropIdentities(draft);  // folding has shown which requirements hold
     recognizeFunctions(draft);
     fuseAttention(draft);
@@ -63,9 +58,15 @@ Program optimize(Draft&& draft, Device device, Precision precision) {
         lowerPrecision(draft, precision);
     }
     takeBeforeWidening(draft);
+    optimizeBodies(
+        draft, [&](Draft&& body) { return runPasses(std::move(body), device, precision, true); });
     fuseProducts(draft, device);
-    if (hasNarrowConstants) {
-        foldConstants(draft, Widening::Fold);
+    if (isPlainHost) {
+        takeFromPackedWeights(draft);
+    }
+    if (hasNarrowConstants || hasUnread) {
+        readAllConstants(draft);
+        foldConstants(draft, Widening::Fold, isBody);
         fuseProducts(draft, device);
     }
     spareUnpackedWeights(draft);
@@ -76,6 +77,17 @@ Program optimize(Draft&& draft, Device device, Precision precision) {
         moveConstants(program);
     }
     return program;
+}
+
+}  // namespace
+
+Program optimize(Draft&& draft, Device device, Precision precision) {
+    const Suspension suspended{"it prepares a model"};
+    backendFor(device);
+    const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+    const NoGrad noGrad;
+    const Assigned untraced{activeTracer, nullptr};
+    return runPasses(std::move(draft), device, precision, false);
 }
 
 }  // namespace nd::detail

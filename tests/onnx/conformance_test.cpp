@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <random>
 #include <set>
-#include <sstream>
 
 #include <gmock/gmock.h>
 
@@ -23,18 +22,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* promisedOperators = R"(
-    Abs Neg Sign Reciprocal Sqrt Exp Log Erf Sin Cos Tanh Floor Ceil Round IsNaN IsInf Add Sub Mul
-    Tan Asin Acos Atan Sinh Cosh BitwiseNot BitwiseAnd BitwiseOr BitwiseXor
-    Div Pow Mod Min Max Sum Mean Clip Where Cast CastLike Not And Or Xor Equal Less LessOrEqual
-    Greater GreaterOrEqual Relu LeakyRelu PRelu Elu Selu Sigmoid HardSigmoid HardSwish Softplus
-    Softsign Gelu Mish Softmax LogSoftmax Identity Dropout Constant ConstantOfShape Shape Size Range
-    Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Concat Split Slice Pad Trilu Gather
-    GatherElements GatherND ScatterElements ScatterND ReduceSum ReduceMean ReduceMax ReduceMin
-    ReduceProd ReduceL2 ArgMax ArgMin CumSum TopK MatMul Gemm Conv ConvTranspose MaxPool AveragePool
-    GlobalAveragePool GlobalMaxPool BatchNormalization LayerNormalization InstanceNormalization
-    GroupNormalization LSTM GRU QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger
-    ConvInteger QLinearMatMul QLinearConv )";
+/// Those of the default domain that nd does not have.
+const std::set<std::string> refusedOperators{"DequantizePacked", "ImageDecoder", "Pack",
+                                             "TfIdfVectorizer", "Unpack"};
+
+/// Why a case may be unable to run in real time.
+constexpr const char* unboundedSteps =
+    R"(only a run tells|\((Range|ConstantOfShape|[A-Za-z]+Window|MelWeightMatrix)\) depends on the elements)";
 
 struct DataSet {
     std::vector<NDArray> inputs;
@@ -94,10 +88,9 @@ struct Case {
             tensor.set_data_type(type);
             return test::fromProto(tensor).defined();
         };
-        std::istringstream list{promisedOperators};
-        const std::set<std::string> operators{std::istream_iterator<std::string>{list}, {}};
         const auto isListed = [&](const ::onnx::NodeProto& node) {
-            return node.domain().empty() && operators.contains(node.op_type());
+            return (node.domain().empty() && !refusedOperators.contains(node.op_type())) ||
+                   node.domain() == "com.microsoft" || model.functions_size() > 0;
         };
         return std::ranges::all_of(model.graph().node(), isListed) &&
                std::ranges::all_of(typesOf(model.graph().input()), isOurs) &&
@@ -134,10 +127,16 @@ void checkRealtime(const Graph& graph, const std::vector<DataSet>& sets) {
     if (graph.device() != Device::cpu()) {
         return;
     }
-    RealtimeGraph model{graph, sets.front().inputs};
+    std::optional<RealtimeGraph> model;
+    try {
+        model.emplace(graph, sets.front().inputs);
+    } catch (const Error& error) {
+        EXPECT_THAT(error.what(), ::testing::ContainsRegex(unboundedSteps));
+        return;
+    }
     for (const DataSet& set : sets) {
         for (int run = 0; run < 2; ++run) {
-            expectOutputs(test::runInRealTime(model, set.inputs, set.outputs), set, "real time");
+            expectOutputs(test::runInRealTime(*model, set.inputs, set.outputs), set, "real time");
         }
     }
 }
@@ -173,19 +172,14 @@ void checkAllWays(const Case& which) {
     for (int round = 0; round < 3; ++round) {
         checkRun(packed, set, "with constants");
     }
-    try {
-        checkRealtime(packed, {set});
-    } catch (const Error& error) {
-        EXPECT_THAT(error.what(), ::testing::ContainsRegex(
-                                      R"(\((Range|ConstantOfShape)\) depends on the elements)"));
-    }
+    checkRealtime(packed, {set});
     set = sets.front();
     checkRun(withConstants(which, 0, set), set, "folded");
 }
 
-/// Four cases of ONNX 1.21 expect -236 to become the int8 20. nd and ONNX Runtime saturate.
-bool wrapsAround(const std::string& name) {
-    return name.starts_with("test_qlinearmatmul") && name.find("_int8_") != std::string::npos;
+/// These expect one draw of NumPy's generator.
+bool isLeftOut(const std::string& name) {
+    return name.starts_with("test_bernoulli");
 }
 
 /// Returns the number of promised cases. Any other must be refused, or right.
@@ -193,7 +187,7 @@ int checkFolder(const fs::path& root, bool keepsPromise = true) {
     int promised = 0;
     for (const fs::path& folder : std::set<fs::path>{fs::directory_iterator{root}, {}}) {
         SCOPED_TRACE(folder.filename().string());
-        if (wrapsAround(folder.filename())) {
+        if (isLeftOut(folder.filename())) {
             continue;
         }
         const Case which{folder};

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <optional>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <nd/device.hpp>
 
 #include "flags.hpp"
@@ -36,5 +38,8 @@ void checkWritable(const char* flag, const std::filesystem::path& file);
 
 /// The same for a name that `saveAll` would refuse.
 void checkArraysExtension(const char* flag, const std::filesystem::path& file);
+
+/// On one line. Bytes that are no UTF-8, as a model's names may have, are replaced.
+void printJson(const nlohmann::ordered_json& object);
 
 }  // namespace nd::tool

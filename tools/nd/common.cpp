@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <nd/creation.hpp>
 #include <nd/error.hpp>
@@ -57,6 +58,10 @@ void CommonArguments::apply() const {
     if (threads) {
         setNumThreads(*threads);
     }
+}
+
+void printJson(const nlohmann::ordered_json& object) {
+    fmt::print("{}\n", object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 }  // namespace nd::tool

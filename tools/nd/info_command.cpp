@@ -5,12 +5,18 @@
 #include <nd/threads.hpp>
 
 #include "commands.hpp"
+#include "model_info.hpp"
 
 namespace nd::tool {
 
 namespace {
 
-void runInfo(const bool& json) {
+struct InfoArguments {
+    std::optional<std::filesystem::path> model;
+    bool json = false;
+};
+
+void printMachineInfo(bool json) {
     const SystemInfo info = systemInfo();
     if (json) {
         nlohmann::ordered_json object{{"version", info.version},
@@ -52,11 +58,19 @@ void runInfo(const bool& json) {
     }
 }
 
+void runInfo(const InfoArguments& arguments) {
+    arguments.model ? printModelInfo(*arguments.model, arguments.json)
+                    : printMachineInfo(arguments.json);
+}
+
 }  // namespace
 
 void addInfoCommand(Command parent) {
-    Command command = parent.subcommand("info", "Show the version, the kernels and the devices");
-    command.toggle("--json", command.runs(runInfo), "Print one JSON object");
+    Command command =
+        parent.subcommand("info", "Show the version, the kernels and the devices, or a model");
+    InfoArguments& a = command.runs(runInfo);
+    command.text("model", a.model, "An ONNX file to describe").shownAs("MODEL.onnx");
+    command.toggle("--json", a.json, "Print one JSON object");
 }
 
 }  // namespace nd::tool

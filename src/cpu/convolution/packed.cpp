@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <boost/align/aligned_allocator.hpp>
+
 #include "cpu/convolution/window.hpp"
 #include "cpu/elementwise/row_map.hpp"
 #include "cpu/kernels.hpp"
@@ -23,23 +25,26 @@ void packDirectly(const ConvolutionShape& shape, WeightPacking packing, const Pl
     const std::int64_t taps = shape.window.taps();
     const std::int64_t blocks =
         packing.format == WeightFormat::Int4 ? shape.depth() / packing.blockDepth : 1;
-    std::vector<float> panel(static_cast<std::size_t>(shape.depth() * width));
+    std::vector<float, boost::alignment::aligned_allocator<float, 64>> room(
+        static_cast<std::size_t>(shape.depth() * width));
+    float* const panel = room.data();
+    const Matrix<float> values = weights.hasOutputsLast
+                                     ? Matrix<float>{weights.values, shape.outputs, 1}
+                                     : Matrix<float>{weights.values, taps, shape.depth()};
     for (std::int64_t group = 0; group < shape.groups; ++group) {
         for (std::int64_t first = 0; first < shape.outputs; first += width) {
             const std::int64_t channel = group * shape.outputs + first;
             const std::int64_t count = std::min(width, shape.outputs - first);
             if (count < width) {
-                std::ranges::fill(panel, 0.0f);
+                std::ranges::fill(room, 0.0f);
             }
-            for (std::int64_t k = 0; k < shape.depth(); ++k) {
-                const float* const from = weights.values + channel * shape.depth() + k;
-                float* const to = panel.data() + (k % taps * shape.inputs + k / taps) * width;
-                for (std::int64_t j = 0; j < count; ++j) {
-                    to[j] = from[j * shape.depth()];
-                }
+            for (std::int64_t tap = 0; tap < taps; ++tap) {
+                Matrix<float> ofTap = values.from(0, channel);
+                ofTap.data += tap;
+                packPanels(ofTap, shape.inputs, count, panel + tap * shape.inputs * width);
             }
             const std::int64_t skipped = weights.scales != nullptr ? channel * blocks : 0;
-            matrix.pack(first, {panel.data(), weights.scales + skipped, weights.zeros + skipped},
+            matrix.pack(first, {panel, weights.scales + skipped, weights.zeros + skipped},
                         packed + group * matrix.bytes());
         }
     }

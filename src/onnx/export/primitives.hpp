@@ -81,6 +81,9 @@ Value write(const prim::Convolution& convolution, const Site& in);
 Values write(const prim::Pool& pool, const Site& in);
 Attributes attributesOf(const WindowSpec& window);
 
+// resize.cpp
+Value write(const prim::Resize& resize, const Site& in);
+
 // recurrence.cpp
 Values write(const prim::Recurrence& recurrence, const Site& in);
 
@@ -91,5 +94,9 @@ Value write(const prim::SoftmaxProducts& products, const Site& in);
 // packed.cpp
 Value write(const prim::PackedProduct& product, const Site& in);
 Value write(const prim::PackedTranspose& transpose, const Site& in);
+
+inline Value write(const prim::None& /*routine*/, const Site& /*in*/) {
+    throw Inexpressible{"a step whose work depends on elements"};
+}
 
 }  // namespace nd::detail::exporter

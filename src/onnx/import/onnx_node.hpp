@@ -8,14 +8,16 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "program/ir/draft.hpp"
+#include "onnx/import/target.hpp"
 
 namespace nd::detail {
 
+struct GraphSpec;
+
 /// The first alternative stands for a kind of attribute that no supported operator has.
-using Attribute =
-    std::variant<std::monostate, std::int64_t, float, std::string, std::vector<std::int64_t>,
-                 std::vector<float>, std::vector<std::string>, NDArray>;
+using Attribute = std::variant<std::monostate, std::int64_t, float, std::string,
+                               std::vector<std::int64_t>, std::vector<float>,
+                               std::vector<std::string>, NDArray, std::shared_ptr<const GraphSpec>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 /// For a valid attribute that nd does not take. The text follows "<operator> with".
@@ -30,15 +32,22 @@ enum class Kinds : std::uint8_t { Bools = 1, Integers = 2, Floats = 4, Numbers =
 /// A node of a file, while its operator writes it to a draft as primitives.
 class OnnxNode {
 public:
+    /// For a node that has graphs.
+    struct Surroundings {
+        std::vector<Value*> captured;
+        std::function<Body(const GraphSpec&, const std::vector<Form>&)> lower;
+    };
+
     /// An input that is left out is null.
-    OnnxNode(Draft& draft, Origin origin, std::int64_t opset, const Attributes& attributes,
-             std::vector<Value*> inputs, std::size_t outputCount)
-        : draft_(draft),
+    OnnxNode(Target& target, Origin origin, std::int64_t opset, const Attributes& attributes,
+             std::vector<Value*> inputs, std::size_t outputCount, Surroundings surroundings)
+        : target_(target),
           origin_(std::move(origin)),
           opset_(opset),
           attributes_(attributes),
           inputs_(std::move(inputs)),
-          outputs_(outputCount) {}
+          outputs_(outputCount),
+          surroundings_(std::move(surroundings)) {}
 
     bool is(std::string_view type) const noexcept { return origin_.op == type; }
     std::int64_t opset() const noexcept { return opset_; }
@@ -61,17 +70,33 @@ public:
     bool flag(std::string_view attribute, bool otherwise = false) const;
     float number(std::string_view attribute, float otherwise) const;
 
+    /// One that counts things, and so is at least 1. Without a default it must be there.
+    std::int64_t count(std::string_view attribute,
+                       std::optional<std::int64_t> otherwise = {}) const;
+
+    /// One that is the number of a dtype.
+    DType dtype(std::string_view attribute, std::optional<DType> otherwise = {}) const;
+
     /// Empty if it is missing.
     std::vector<std::int64_t> integers(std::string_view attribute) const;
 
     /// The position of a string among the choices, of which the first is the default.
+    std::size_t choice(std::string_view attribute, std::span<const std::string_view> choices) const;
     std::size_t choice(std::string_view attribute,
-                       std::initializer_list<std::string_view> choices) const;
+                       std::initializer_list<std::string_view> choices) const {
+        return choice(attribute, std::span{choices});
+    }
 
     // Inputs. These give null for one that is left out, and throw `Error` for a wrong dtype.
 
     std::size_t inputCount() const noexcept { return inputs_.size(); }
     Value* in(std::size_t input, Kinds kinds = Kinds::All) const;
+
+    /// One that may also be a sequence or an optional.
+    Value* any(std::size_t input) const {
+        return input < inputs_.size() ? inputs_[input] : nullptr;
+    }
+    Form formOf(const Value* value) const { return target_.formOf(value); }
 
     /// One that must have the dtype of another.
     Value* like(std::size_t input, std::size_t other = 0) const;
@@ -83,12 +108,19 @@ public:
 
     std::vector<Value*>& outputs() noexcept { return outputs_; }
 
+    /// Sets an output, if the node has so many.
+    void setOutput(std::size_t output, Value* value) {
+        if (output < outputs_.size()) {
+            outputs_[output] = value;
+        }
+    }
+
     // Building
 
-    Draft& draft() const noexcept { return draft_; }
+    Draft& draft() const noexcept { return target_.draft; }
     const Origin& origin() const noexcept { return origin_; }
 
-    Value* constant(NDArray array) const { return draft_.addConstant(std::move(array)); }
+    Value* constant(NDArray array) const { return draft().addConstant(std::move(array)); }
     Value* list(const std::vector<std::int64_t>& values) const;
 
     /// One number, converted as by `astype`.
@@ -115,13 +147,25 @@ public:
     /// The axes of `x` from this one on.
     Value* axesFrom(Value* x, std::int64_t axis) const;
 
+    /// Lowers the graph in an attribute, for inputs of these forms.
+    Body body(std::string_view attribute, const std::vector<Form>& inputs) const;
+
+    /// The routine sees the parts of sequences, and its bodies get what the node captures.
+    std::vector<Value*> addRoutine(Routine routine, const std::vector<Value*>& inputs,
+                                   const std::vector<Form>& results) const;
+
+    /// For one result, which is a tensor.
+    Value* addRoutine(std::function<NDArray(const RoutineCall&)> compute,
+                      const std::vector<Value*>& inputs, DType result) const;
+
 private:
-    Draft& draft_;
+    Target& target_;
     Origin origin_;
     std::int64_t opset_;
     const Attributes& attributes_;
     std::vector<Value*> inputs_;
     std::vector<Value*> outputs_;
+    Surroundings surroundings_;
 };
 
 }  // namespace nd::detail

@@ -116,32 +116,36 @@ fs::path fileWithin(const fs::path& model, const std::string& location) {
     return file;
 }
 
-NDArray fromExternalData(const Header& header, const TensorProto& tensor, const fs::path& model) {
-    std::string location;
-    std::uint64_t offset = 0;
-    for (const ::onnx::StringStringEntryProto& entry : tensor.external_data()) {
-        if (entry.key() == "location") {
-            location = entry.value();
-        } else if (entry.key() == "offset") {
-            offset = numberOf(entry);
-        } else if (entry.key() == "length") {
-            header.requireBytes(numberOf(entry));
-        }
+void readAt(std::istream& stream, std::uint64_t offset, std::uint64_t count, char* to) {
+    if (count > 0 && !stream.seekg(static_cast<std::streamoff>(offset))
+                          .read(to, static_cast<std::streamsize>(count))) {
+        fail("cannot read {} bytes from offset {} of its file", count, offset);
     }
-    const fs::path file = fileWithin(model, location);
-    std::error_code error;
-    const std::uint64_t size = fs::file_size(file, error);
-    if (error || offset > size || header.bytes() > size - offset) {
-        fail("it needs {} bytes from offset {} of {}, which has {}", header.bytes(), offset,
-             file.string(), error ? 0 : size);
+}
+
+template <class Work>
+auto naming(const std::string& tensor, const Work& work) try {
+    return work();
+} catch (Error& error) {
+    addContext(error, fmt::format("tensor \"{}\"", tensor));
+    throw;
+}
+
+NDArray fromMessage(const Header& header, const TensorProto& tensor) {
+    if (tensor.has_raw_data()) {
+        header.requireBytes(tensor.raw_data().size());
+        return filled(header, [&](char* to) { std::ranges::copy(tensor.raw_data(), to); });
     }
-    return filled(header, [&](char* to) {
-        std::ifstream stream{file, std::ios::binary};
-        if (!stream.seekg(static_cast<std::streamoff>(offset))
-                 .read(to, static_cast<std::streamsize>(header.bytes()))) {
-            fail("cannot read {}", file.string());
-        }
-    });
+    switch (header.dtype) {
+        case DType::Float32:
+            return fromField(header, tensor.float_data());
+        case DType::Float64:
+            return fromField(header, tensor.double_data());
+        case DType::Int64:
+            return fromField(header, tensor.int64_data());
+        default:
+            return fromField(header, tensor.int32_data());
+    }
 }
 
 }  // namespace
@@ -161,31 +165,96 @@ std::string onnxTypeName(int number) {
                : fmt::format("number {}", number);
 }
 
-NDArray readTensor(const TensorProto& tensor, const std::optional<fs::path>& model) try {
-    const Header header = headerOf(tensor);
-    if (tensor.data_location() == TensorProto::EXTERNAL) {
-        if (!model) {
-            fail("it has external data, so the model must be loaded from its file");
+struct TensorReader::Location {
+    std::shared_ptr<std::istream> stream;
+    std::uint64_t offset = 0;
+    bool staysOpen = true;
+};
+
+std::optional<TensorReader::Location> TensorReader::locate(const TensorRecord& tensor) {
+    const Header header = headerOf(tensor.proto);
+    if (tensor.proto.data_location() != TensorProto::EXTERNAL) {
+        if (!tensor.raw) {
+            return std::nullopt;
         }
-        return fromExternalData(header, tensor, *model);
+        header.requireBytes(tensor.raw->bytes);
+        return Location{source_.stream, tensor.raw->offset};
     }
-    if (tensor.has_raw_data()) {
-        header.requireBytes(tensor.raw_data().size());
-        return filled(header, [&](char* to) { std::ranges::copy(tensor.raw_data(), to); });
+    if (!source_.file) {
+        fail("it has external data, so the model must be loaded from its file");
     }
-    switch (header.dtype) {
-        case DType::Float32:
-            return fromField(header, tensor.float_data());
-        case DType::Float64:
-            return fromField(header, tensor.double_data());
-        case DType::Int64:
-            return fromField(header, tensor.int64_data());
-        default:
-            return fromField(header, tensor.int32_data());
+    std::string name;
+    std::uint64_t offset = 0;
+    for (const ::onnx::StringStringEntryProto& entry : tensor.proto.external_data()) {
+        if (entry.key() == "location") {
+            name = entry.value();
+        } else if (entry.key() == "offset") {
+            offset = numberOf(entry);
+        } else if (entry.key() == "length") {
+            header.requireBytes(numberOf(entry));
+        }
     }
-} catch (Error& error) {
-    addContext(error, fmt::format("tensor \"{}\"", tensor.name()));
-    throw;
+    const fs::path file = fileWithin(*source_.file, name);
+    std::error_code error;
+    const std::uint64_t size = fs::file_size(file, error);
+    if (error || offset > size || header.bytes() > size - offset) {
+        fail("it needs {} bytes from offset {} of {}, which has {}", header.bytes(), offset,
+             file.string(), error ? 0 : size);
+    }
+    if (const auto open = files_.find(file); open != files_.end()) {
+        return Location{open->second, offset};
+    }
+    const auto stream = std::make_shared<std::ifstream>(file, std::ios::binary);
+    if (!*stream) {
+        fail("cannot read {}", file.string());
+    }
+    // Some exporters write a file for each tensor, and a process may only have so many open.
+    constexpr std::size_t mostOpenFiles = 64;
+    return Location{stream, offset,
+                    files_.size() < mostOpenFiles && files_.emplace(file, stream).second};
+}
+
+NDArray TensorReader::read(const TensorRecord& tensor) {
+    return naming(tensor.proto.name(), [&] {
+        const Header header = headerOf(tensor.proto);
+        if (const std::optional<Location> found = locate(tensor)) {
+            return filled(header, [&](char* to) {
+                readAt(*found->stream, found->offset, header.bytes(), to);
+            });
+        }
+        return fromMessage(header, tensor.proto);
+    });
+}
+
+std::shared_ptr<UnreadConstant> TensorReader::defer(const TensorRecord& tensor) {
+    constexpr std::uint64_t fewestElements = 1 << 14;
+    const std::string& name = tensor.proto.name();
+    if (tensor.proto.data_type() != TensorProto::FLOAT) {
+        return nullptr;
+    }
+    const Header header = naming(name, [&] { return headerOf(tensor.proto); });
+    const std::optional<Location> found = header.shape.size() >= 2 && header.count >= fewestElements
+                                              ? naming(name, [&] { return locate(tensor); })
+                                              : std::nullopt;
+    if (!found || !found->staysOpen) {
+        return nullptr;
+    }
+    const auto readRuns = [location = *found](const UnreadConstant::Runs& runs) {
+        const auto bytesOf = [](std::int64_t floats) {
+            return static_cast<std::uint64_t>(floats) * sizeof(float);
+        };
+        const std::int64_t joined = runs.step == runs.length ? runs.count : 1;
+        return filled({{runs.count, runs.length}}, [&](char* to) {
+            for (std::int64_t run = 0; run < runs.count; run += joined) {
+                readAt(*location.stream, location.offset + bytesOf(runs.first + run * runs.step),
+                       bytesOf(joined * runs.length), to + bytesOf(run * runs.length));
+            }
+        });
+    };
+    return std::make_shared<UnreadConstant>(
+        UnreadConstant{header.shape, [name, readRuns](const UnreadConstant::Runs& runs) {
+                           return naming(name, [&] { return readRuns(runs); });
+                       }});
 }
 
 }  // namespace nd::detail

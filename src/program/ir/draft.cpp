@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include <nd/views.hpp>
+
 #include "core/dtypes.hpp"
 
 namespace nd::detail {
@@ -14,6 +16,15 @@ bool isNeeded(const Node& node) {
 }
 
 }  // namespace
+
+void Value::read() {
+    if (const std::shared_ptr<UnreadConstant> source = std::move(unread)) {
+        if (!source->whole.defined()) {
+            source->whole = reshape(source->read({0, elementCount(source->shape)}), source->shape);
+        }
+        constant = source->whole;
+    }
+}
 
 bool Node::is(MapOp op) const noexcept {
     const auto* const map = as<prim::Map>();
@@ -45,6 +56,7 @@ Draft::Draft(const Program& program, const ConstantMaker& makeConstant) {
             inputs.push_back(input == absent ? nullptr : values[input]);
         }
         Node& node = addNode(step.origin, step.primitive, std::move(inputs), {});
+        node.routine = step.routine;
         for (const ValueId output : step.outputs) {
             node.outputs.push_back(
                 output == absent
@@ -67,6 +79,17 @@ Value* Draft::addInput(InputSpec spec) {
 Value* Draft::addConstant(NDArray constant, std::string name) {
     return &values_.emplace_back(
         Value{.name = std::move(name), .dtype = constant.dtype(), .constant = std::move(constant)});
+}
+
+Value* Draft::addConstant(std::shared_ptr<UnreadConstant> constant, std::string name) {
+    return &values_.emplace_back(Value{.name = std::move(name), .unread = std::move(constant)});
+}
+
+void Draft::bindInput(std::size_t number, const Value& constant) {
+    inputs_[number]->constant = constant.constant;
+    inputs_[number]->unread = constant.unread;
+    inputs_.erase(inputs_.begin() + static_cast<std::ptrdiff_t>(number));
+    specs_.erase(specs_.begin() + static_cast<std::ptrdiff_t>(number));
 }
 
 Node& Draft::addNode(Origin origin, Primitive primitive, std::vector<Value*> inputs,
@@ -123,6 +146,7 @@ void Draft::release(Node& reader, const std::vector<Value*>& inputs) {
             continue;
         }
         value->constant = {};
+        value->unread = nullptr;
         Node* const producer = value->producer;
         if (producer != nullptr && !producer->erased && !isNeeded(*producer)) {
             add(*producer, producer->inputs);

@@ -34,6 +34,11 @@ public:
     /// The array is on the heap. Unless it is a parameter, it is compact and never written again.
     Value* addConstant(NDArray constant, std::string name = {});
 
+    Value* addConstant(std::shared_ptr<UnreadConstant> constant, std::string name);
+
+    /// Turns an input into a constant, which may be unread, like a value of another draft.
+    void bindInput(std::size_t number, const Value& constant);
+
     /// A node with an output of each of these dtypes.
     Node& addNode(Origin origin, Primitive primitive, std::vector<Value*> inputs,
                   const std::vector<DType>& outputs);

@@ -43,6 +43,9 @@ public:
                                 node.origin.label(), node.inputs[i]->name);
             }
         }
+        if (node.routine != nullptr && unbounded.empty()) {
+            unbounded = fmt::format("only a run tells what {} does", node.origin.label());
+        }
         // A recurrent node may carry its state from run to run.
         const bool staysOnDevice =
             node.as<prim::Recurrence>() != nullptr || node.hasPackedWeights();
@@ -58,6 +61,16 @@ public:
 private:
     std::unordered_set<const Value*> known_;
 };
+
+bool extendsCache(const Node& node) {
+    const auto* const concat = node.as<prim::Concat>();
+    if (concat == nullptr || concat->stacks || node.inputs.size() != 2) {
+        return false;
+    }
+    const Value& past = *node.inputs[0];
+    return node.output()->isOutput && past.producer == nullptr && !past.constant.defined() &&
+           past.dtype == concat->result;
+}
 
 void markLastUses(Program& program, ValueId firstResult) {
     std::vector<bool> neededLater(program.values.size());
@@ -86,7 +99,10 @@ Program Draft::finish() && {
         return ids[value] = static_cast<ValueId>(program.values.size() - 1);
     };
     std::ranges::for_each(inputs_, define);
-    for (const Value& value : values_) {
+    for (Value& value : values_) {
+        if (value.isUsed()) {
+            value.read();
+        }
         if (value.constant.defined() && value.isUsed()) {
             define(&value);
             program.constants.push_back(value.constant);
@@ -103,6 +119,9 @@ Program Draft::finish() && {
             step.outputs.push_back(output != nullptr && output->isUsed() ? define(output) : absent);
         }
         step.followsShapes = tracker.followsShapes(node, program.unbounded);
+        step.extendsCache = extendsCache(node);
+        step.routine = node.routine;
+        program.hasCaches = program.hasCaches || step.extendsCache;
         program.steps.push_back(std::move(step));
     });
     for (const Value* const output : outputs_) {

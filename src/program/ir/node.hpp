@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "program/ir/program.hpp"
+#include "program/ir/unread_constant.hpp"
 
 namespace nd::detail {
 
@@ -20,6 +21,9 @@ struct Value {
     std::multiset<std::pair<Node*, std::size_t>> readers;  ///< each, and which input of it this is
     NDArray constant;
     bool isOutput = false;
+    std::shared_ptr<UnreadConstant> unread{};  ///< if set, `constant` is undefined until `read`
+
+    void read();
 
     bool isUsed() const noexcept { return isOutput || !readers.empty(); }
 
@@ -42,6 +46,7 @@ struct Node {
     std::vector<Value*> inputs;
     std::vector<Value*> outputs;
     bool erased = false;
+    std::shared_ptr<const Routine> routine{};  ///< as in `Step`
 
     template <class P>
     const P* as() const noexcept {

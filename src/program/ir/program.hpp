@@ -8,6 +8,7 @@
 
 #include "primitive/primitives.hpp"
 #include "primitive/runner.hpp"
+#include "program/ir/routine.hpp"
 
 namespace nd::detail {
 
@@ -40,6 +41,8 @@ struct Step {
     std::vector<ValueId> outputs;
     std::vector<ValueId> lastUses;
     bool followsShapes = false;  ///< whether its results depend on the inputs' shapes alone
+    bool extendsCache = false;   ///< whether it appends to an input, and the result is an output
+    std::shared_ptr<const Routine> routine{};  ///< null unless it takes the primitive's place
 };
 
 /// Primitives on typed values, whose lengths are open until a run. A `Draft` makes one, and it
@@ -73,6 +76,8 @@ struct Program {
     std::vector<Step> steps;
     std::vector<ValueId> outputs;
     std::vector<std::string> outputNames;
+
+    bool hasCaches = false;
 
     /// Empty if every shape follows from those of the inputs. Otherwise it says where one does not.
     std::string unbounded;

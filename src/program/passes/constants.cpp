@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include <nd/error.hpp>
 #include <nd/views.hpp>
 
 #include "array/access.hpp"
@@ -174,7 +175,7 @@ void dropIdentities(Draft& draft) {
     });
 }
 
-bool foldConstants(Draft& draft, Widening widening) {
+bool foldConstants(Draft& draft, Widening widening, bool isBody) {
     const auto kept = widening == Widening::Keep ? wideningsIn(draft) : std::set<const Node*>{};
     Folder folder{draft};
     const auto isConstant = [](const Value* input) {
@@ -182,13 +183,20 @@ bool foldConstants(Draft& draft, Widening widening) {
     };
     bool hasKept = false;
     draft.forEachNode([&](Node& node) {
-        if (!std::ranges::all_of(node.inputs, isConstant) || node.hasPackedWeights()) {
+        if (!std::ranges::all_of(node.inputs, isConstant) || node.hasPackedWeights() ||
+            node.routine != nullptr) {
             return;
         }
         if (kept.contains(&node)) {
             hasKept = true;
-        } else {
+            return;
+        }
+        try {
             folder.fold(node);
+        } catch (const Error&) {
+            if (!isBody) {
+                throw;
+            }
         }
     });
     return hasKept;

@@ -68,7 +68,7 @@ void mergeEqualConstants(Draft& draft) {
     };
     const auto isOutput = [](const Value* value) { return value != nullptr && value->isOutput; };
     draft.forEachNode([&](Node& node) {
-        if (!std::ranges::all_of(node.inputs, isFixed)) {
+        if (!std::ranges::all_of(node.inputs, isFixed) || node.routine != nullptr) {
             return;
         }
         derived.insert(node.outputs.begin(), node.outputs.end());

@@ -6,11 +6,6 @@
 
 namespace nd::detail {
 
-struct PackedWeights {
-    NDArray bytes;
-    WeightPacking packing;
-};
-
 /// The packing that keeps narrow weights as they are, unless the kernels have none for them, or the
 /// precision asks for another. A window whose results are rounded to 16 bits anyway gets none, so
 /// that it may use Winograd's method.
@@ -20,9 +15,15 @@ std::optional<WeightPacking> exactPacking(const Weights& weights, const Convolut
 /// That which rounds weights to the precision.
 WeightPacking packingFor(Precision precision);
 
-/// Packs compact float32. They stay so if the wanted format gains nothing, or they do not fit it.
-PackedWeights packFloats(const NDArray& weights, const ConvolutionShape& shape,
-                         WeightPacking wanted, Device device);
+/// Float32 weights as (outputs, inputs and taps), which may be costly to hold all at once.
+struct FloatRows {
+    std::function<NDArray(std::int64_t first, std::int64_t count)> get;
+    std::int64_t fewest = INT64_MAX;  ///< the count that is worth a call; by default all
+};
+
+/// They stay float32 if the wanted format gains nothing, or they do not fit it.
+PackedWeights packFloats(const FloatRows& rows, const ConvolutionShape& shape, WeightPacking wanted,
+                         Device device);
 
 /// For the host.
 PackedWeights packLevels(const Weights::Levels& levels, const ConvolutionShape& shape,

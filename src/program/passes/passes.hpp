@@ -7,6 +7,18 @@
 
 namespace nd::detail {
 
+/// Reads the unread constants, except those that are only weights, or captured by bodies, or with
+/// `sparesTables`, tables too. Returns whether it left any.
+bool readConstants(Draft& draft, bool sparesTables);
+void readAllConstants(Draft& draft);
+
+/// Takes the rows of an unread table from the weights that were packed from it on the host, as when
+/// a language model's embeddings are also its last layer.
+void takeFromPackedWeights(Draft& draft);
+
+/// Gives the bodies of routines the constants that they capture, and optimizes them.
+void optimizeBodies(Draft& draft, const std::function<Program(Draft&&)>& optimize);
+
 /// Drops the nodes that pass their input on as it is.
 void dropIdentities(Draft& draft);
 
@@ -17,9 +29,9 @@ void mergeEqualConstants(Draft& draft);
 /// the model's own constants. The other nodes are left to each run.
 ///
 /// It may keep the nodes that widen weights and tables, for later passes, and returns whether it
-/// did.
+/// did. A body may never run, so there a node that fails is left to the run too.
 enum class Widening : std::uint8_t { Keep, Fold };
-bool foldConstants(Draft& draft, Widening widening);
+bool foldConstants(Draft& draft, Widening widening, bool isBody);
 
 /// Turns a product of levels whose sums are then scaled into one of the values that they stand for.
 void restateIntegerProducts(Draft& draft);
@@ -48,6 +60,10 @@ void transposeRecurrentWeights(Draft& draft);
 
 inline bool isProduct(const Node& node) {
     return node.as<prim::Matmul>() != nullptr || node.as<prim::Convolution>() != nullptr;
+}
+
+inline bool takesRows(const Node& node) {
+    return node.as<prim::Take>() != nullptr && node.as<prim::Take>()->axis == 0;
 }
 
 /// The node that computes a value, if it is this function.

@@ -18,10 +18,6 @@ Precision& precisionIn(Node& product) {
                              : std::get<prim::Convolution>(product.primitive).precision;
 }
 
-bool takesRows(const Node& node) {
-    return node.as<prim::Take>() != nullptr && node.as<prim::Take>()->axis == 0;
-}
-
 /// Whether it is a matrix so large, with rows so long, that narrowing it saves memory.
 bool isTable(const NDArray& x) {
     return x.ndim() == 2 && x.dtype() == DType::Float32 && x.shape()[1] >= 16 && x.size() >= 4096;

@@ -139,7 +139,7 @@ public:
                 ? own
                 : shared[{first_.inputs[1], isFlipped, product_.shape, precision(), exact_}];
         if (packed == nullptr) {
-            const PackedWeights made = pack();
+            const PackedWeights made = packOnce();
             packed = draft.addConstant(made.bytes);
             packing = made.packing;
         }
@@ -278,17 +278,38 @@ private:
         return true;
     }
 
+    /// Unread weights may also be used through another node, or in another branch of the model.
+    PackedWeights packOnce() const {
+        if (weights_.unread() == nullptr || scale_.defined() || isTransposed_) {
+            return pack();
+        }
+        PackedWeights& kept =
+            weights_.unread()->packed[{weights_.isSwapped(), product_.shape, precision()}];
+        return kept = kept.bytes.defined() ? kept : pack();
+    }
+
     PackedWeights pack() const {
         if (exact_ && exact_->format >= WeightFormat::Int8) {
             return packLevels(weights_.levels(), product_.shape, *exact_);
         }
-        const NDArray rows = reshape(weights_.floats(), {channels(), -1});
-        NDArray scaled = scale_.defined() ? rows * expandDims(scale_, {1}) : rows;
-        if (isTransposed_) {  // to (taps, channels, inputs)
-            scaled = transpose(reshape(scaled, {channels() * product_.shape.inputs, -1}));
-        }
-        return packFloats(asContiguous(scaled), product_.shape,
-                          exact_.value_or(packingFor(precision())), device_);
+        const bool inPieces = weights_.comeInPieces() && !isTransposed_;
+        const auto get = [&](std::int64_t first, std::int64_t count) {
+            count = inPieces ? count : channels();
+            NDArray rows =
+                reshape(inPieces ? weights_.floats(first, count) : weights_.floats(), {count, -1});
+            if (scale_.defined()) {
+                rows = std::move(rows) * expandDims(scale_[Slice{first, first + count}], {1});
+            }
+            if (isTransposed_) {  // to (taps, channels, inputs)
+                rows = transpose(reshape(rows, {channels() * product_.shape.inputs, -1}));
+                return reshape(rows, {product_.shape.outputs, -1});
+            }
+            return rows;
+        };
+        // Columns lie apart in the file, and a read should fetch a page.
+        const std::int64_t fewest = !inPieces ? INT64_MAX : weights_.isSwapped() ? 1024 : 1;
+        return packFloats({get, fewest}, product_.shape, exact_.value_or(packingFor(precision())),
+                          device_);
     }
 
     Node& first_;

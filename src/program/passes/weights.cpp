@@ -85,8 +85,10 @@ std::optional<Weights> Weights::of(const Value* value) {
     } else {
         weights.stored_ =
             (approach.halves() != nullptr ? approach.halves() : approach.wide)->constant;
+        weights.unread_ = approach.wide->unread;
     }
-    const Shape& stored = weights.shape_ = weights.stored_.shape();
+    const Shape stored = weights.shape_ =
+        weights.unread_ != nullptr ? weights.unread_->shape : weights.stored_.shape();
     if (approach.shape != nullptr) {
         if (!joinsBlocks(approach.shape->constant, stored)) {
             return std::nullopt;
@@ -94,7 +96,8 @@ std::optional<Weights> Weights::of(const Value* value) {
         weights.hasBlocks_ = true;
         weights.shape_ = {stored[0], stored[1] * stored[2]};
     }
-    if (weights.stored_.size() == 0 || (approach.isTransposed && weights.shape_.size() != 2)) {
+    if ((weights.stored_.size() == 0 && weights.unread_ == nullptr) ||
+        (approach.isTransposed && weights.shape_.size() != 2)) {
         return std::nullopt;
     }
     if (approach.isTransposed) {
@@ -113,7 +116,23 @@ NDArray Weights::arranged(const NDArray& x) const {
     return isSwapped_ ? swapAxes(joined, 0, 1) : joined;
 }
 
+NDArray Weights::floats(std::int64_t first, std::int64_t count) const {
+    if (unread_ == nullptr) {
+        return astype(slice(arranged(stored_), {first, first + count}, 0), DType::Float32);
+    }
+    const Shape& stored = unread_->shape;
+    const std::int64_t inner = elementCount(axesOf(stored, isSwapped_ ? 2 : 1, stored.size()));
+    Shape piece = stored;
+    piece[isSwapped_ ? 1 : 0] = count;
+    return arranged(reshape(unread_->read({first * inner, count * inner, isSwapped_ ? stored[0] : 1,
+                                           stored[1] * inner}),
+                            piece));
+}
+
 NDArray Weights::floats() const {
+    if (unread_ != nullptr) {
+        return floats(0, shape_[0]);
+    }
     const NDArray wide = astype(stored_, DType::Float32);
     return arranged(scales_.defined() ? (wide - zeros_) * scales_ : wide);
 }
@@ -126,7 +145,7 @@ bool Weights::variesByOutputAlone(const NDArray& x) const {
 std::optional<WeightPacking> Weights::exactPacking(bool inputHasLevels) const {
     if (!scales_.defined()) {
         const bool isBFloat16 = stored_.dtype() == DType::BFloat16;
-        return stored_.dtype() == DType::Float32
+        return unread_ != nullptr || stored_.dtype() == DType::Float32
                    ? std::nullopt
                    : std::optional{WeightPacking{
                          isBFloat16 ? WeightFormat::BFloat16 : WeightFormat::Float16, true}};

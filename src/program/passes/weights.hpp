@@ -21,7 +21,18 @@ public:
     /// Swaps the first two axes, so that the outputs come first.
     void swap();
 
+    bool isSwapped() const noexcept { return isSwapped_; }
+
+    /// Null unless they are still in the file.
+    UnreadConstant* unread() const noexcept { return unread_.get(); }
+
     NDArray floats() const;
+
+    /// Those of some outputs.
+    NDArray floats(std::int64_t first, std::int64_t count) const;
+
+    /// Whether the second takes no more work than its share of the first.
+    bool comeInPieces() const noexcept { return !scales_.defined() && !hasBlocks_; }
 
     /// The host's packing that keeps them as they are, if they are narrow and there is one. Levels
     /// of 8 bits need an input that has levels too.
@@ -39,7 +50,8 @@ private:
     NDArray arranged(const NDArray& x) const;
     bool variesByOutputAlone(const NDArray& x) const;
 
-    NDArray stored_;
+    NDArray stored_;  // undefined if they are unread
+    std::shared_ptr<UnreadConstant> unread_;
     NDArray scales_;  // undefined unless levels are stored
     NDArray zeros_;
     Shape shape_;

@@ -9,6 +9,7 @@
 #include "core/fail.hpp"
 #include "primitive/apply.hpp"
 #include "program/runners/frame.hpp"
+#include "program/runners/routines.hpp"
 
 namespace nd::detail {
 namespace {
@@ -94,6 +95,10 @@ public:
     }
 
     void run(const Step& step) {
+        if (step.routine != nullptr) {
+            callRoutine(step);
+            return;
+        }
         const bool onHost = runsOnHost(step);
         const unsigned sizeInputs = onHost || isOnCpu() ? 0 : step.primitive.sizeInputs();
         const ScratchList<Input> inputs{step.inputs.size()};
@@ -151,6 +156,23 @@ public:
 private:
     static constexpr std::size_t bits = 32;
     static constexpr std::int64_t mostFloatsOnHost = 4096;
+
+    void callRoutine(const Step& step) {
+        ValueTable inputs{0};
+        for (const ValueId id : step.inputs) {
+            inputs.values().push_back(id == absent ? NDArray{} : onDevice(id));
+        }
+        const auto runBody = [&](std::size_t body, ArrayList given, std::span<NDArray> outputs) {
+            interpret(*step.routine->bodies[body], device_, given, outputs);
+        };
+        ValueTable results{step.outputs.size()};
+        runRoutine(step, device_, inputs.values(), results.values(), std::cref(runBody));
+        for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+            if (step.outputs[i] != absent) {
+                values_.values()[step.outputs[i]] = std::move(results.values()[i]);
+            }
+        }
+    }
 
     bool isOnCpu() const noexcept { return device_ == Device::cpu(); }
     bool isKnown(ValueId id) { return !isOnCpu() && known_.values()[id].defined(); }

@@ -18,8 +18,10 @@ void ProgramRunner::runStep(std::size_t number, Frame& frame, Device device) {
     current_ = &frame;
     setStep(step.origin.op, device);
     beginStep(number);
-    const Context context{step.label, step.inputs, step.outputs, frame.tensors().data(), *this};
-    step.primitive.visit([&](const auto& primitive) { primitive.run(context); });
+    if ((step.routine == nullptr && !step.extendsCache) || !runOnArrays(step)) [[likely]] {
+        const Context context{step.label, step.inputs, step.outputs, frame.tensors().data(), *this};
+        step.primitive.visit([&](const auto& primitive) { primitive.run(context); });
+    }
     endStep();
 }
 

@@ -31,6 +31,9 @@ protected:
     /// Runs one step on the values of a frame, and on a device.
     void runStep(std::size_t number, Frame& frame, Device device);
 
+    /// For a routine, or a step that extends a cache. Returns whether it has run the step.
+    virtual bool runOnArrays(const Step& /*step*/) { return false; }
+
     virtual void beginStep(std::size_t number) = 0;
     virtual void endStep() {}
     virtual std::byte* allocate(ValueId value, std::size_t bytes) = 0;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -7,16 +10,23 @@
 
 namespace nd::detail {
 
+class CacheGrowth;
+
 /// Runs a program in the thread's current workspace, or on the heap. It drops each value after its
 /// last use, so a workspace learns the lifetimes as it would any user's. Failures are exceptions.
 class WorkspaceRunner : public ProgramRunner {
 public:
     explicit WorkspaceRunner(const Program& program);
     virtual ~WorkspaceRunner() = default;
+
+    /// One for the program's device.
+    static std::unique_ptr<WorkspaceRunner> of(const Program& program);
+
     /// Calls `deliver(i, array)` for each output. No array shares memory with the program.
     template <class Deliver>
     void run(ArrayList inputs, const Deliver& deliver) {
         const Release release{*this};
+        inputs_ = inputs;
         runSteps(inputs);
         setStep("feedForward", program().device);
         scratch_.clear();
@@ -25,8 +35,12 @@ public:
         }
     }
 
+    /// If it is set, it hears the number of each step that has run.
+    std::function<void(std::size_t)> afterStep;
+
     bool isPlanned() const override { return false; }
     void beginStep(std::size_t number) override;
+    void endStep() override;
     std::byte* take(std::size_t bytes) override;
     std::byte* allocate(ValueId value, std::size_t bytes) override;
     void alias(ValueId value, ValueId source) override { buffers_[value] = buffers_[source]; }
@@ -34,6 +48,7 @@ public:
 
 protected:
     void report(const Message& message) override;
+    bool runOnArrays(const Step& step) override;
     virtual void runSteps(ArrayList inputs);
     virtual void release() noexcept;
 
@@ -47,9 +62,17 @@ private:
     };
 
     NDArray arrayFor(ValueId value);
+    const NDArray* constantFor(ValueId value) const;
+    std::size_t withRoom(std::size_t bytes) const;
+    void callRoutine(const Step& step);
+    bool extendCache(const Step& step);
 
+    ArrayList inputs_;
+    CacheGrowth* growth_ = nullptr;
+    std::size_t step_ = 0;
     std::vector<Ref> buffers_;
     std::vector<Ref> scratch_;
+    std::map<const Program*, std::unique_ptr<WorkspaceRunner>> bodies_;
 };
 
 }  // namespace nd::detail

@@ -176,6 +176,10 @@ public:
         }
     }
 
+    /// Whether it was made for a model's cache: see `CacheGrowth`.
+    bool isCache() const noexcept { return isCache_; }
+    void becomeCache() noexcept { isCache_ = true; }
+
     bool isLeaf() const noexcept { return isLeaf_; }
     LeafList& leaves() noexcept { return leaves_; }
 
@@ -239,6 +243,7 @@ private:
     mutable std::atomic<State> state_{State::Heap};
     bool readOnly_ = false;
     bool isLeaf_ = false;
+    bool isCache_ = false;
     bool isLost_ = false;
     bool hasMissedWrite_ = false;
     std::atomic<std::uint8_t> exposure_{0};

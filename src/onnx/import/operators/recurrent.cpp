@@ -1,8 +1,9 @@
 #include <algorithm>
 
+#include "onnx/import/expression.hpp"
 #include "onnx/import/operators.hpp"
 
-namespace nd::detail {
+namespace nd::detail::recurrent_operators {
 namespace {
 
 using prim::Recurrence;
@@ -29,8 +30,9 @@ std::array<Recurrence::Activations, 2> activationsOf(const OnnxNode& node, std::
     };
     std::array result{RecurrentCall{}.activations, RecurrentCall{}.activations};
     const auto* const names = node.find<std::vector<std::string>>("activations");
-    const std::size_t each = node.is("LSTM") ? 3 : 2;
-    if (names != nullptr && names->size() != each * directions) {
+    const std::size_t each = node.is("LSTM") ? 3 : node.is("GRU") ? 2 : 1;
+    if (names != nullptr && names->size() != each * directions &&
+        !(node.is("RNN") && names->size() == 2)) {
         fail<Unsupported>("{} activations", names->size());
     }
     const auto reader = [&](const char* attribute) {
@@ -50,10 +52,31 @@ std::array<Recurrence::Activations, 2> activationsOf(const OnnxNode& node, std::
             fail<Unsupported>("the activation \"{}\"", (*names)[i]);
         }
         const auto [op, alpha, beta] = row->function;
-        result[i / each][i % each] = {op, row->numbers >= 1 ? nextAlpha(alpha) : alpha,
-                                      row->numbers >= 2 ? nextBeta(beta) : beta};
+        result[i / each][node.is("RNN") ? 1 : i % each] = {
+            op, row->numbers >= 1 ? nextAlpha(alpha) : alpha,
+            row->numbers >= 2 ? nextBeta(beta) : beta};
     }
     return result;
+}
+
+/// A plain RNN is an LSTM whose input and output gates are always 1, and whose forget gate is 0.
+/// The candidate is then the state.
+void embedInLstm(const OnnxNode& node, Recurrence& recurrence, std::vector<Value*>& inputs) {
+    recurrence.cell = Cell::Lstm;
+    recurrence.isCoupled = true;
+    for (Recurrence::Activations& each : recurrence.activations) {
+        each = {{{MapOp::MultiplyAdd, 0, 1}, each[1], {MapOp::MultiplyAdd, 1, 0}}};
+    }
+    const auto asCandidate = [](const Expression& x, std::int64_t axis) {
+        return x.padded(axis, 3 * x.length(axis), 0);
+    };
+    for (const Recurrence::Input weights : {Recurrence::W, Recurrence::R}) {
+        inputs[weights] = asCandidate({node, inputs[weights]}, 1);
+    }
+    if (const Expression biases = input(node, Recurrence::Bias); biases != nullptr) {
+        inputs[Recurrence::Bias] = asCandidate(biases.reshaped({biases.length(0), 2, -1}), 2)
+                                       .reshaped({biases.length(0), -1});
+    }
 }
 
 Value* recurrent(OnnxNode& node) {
@@ -62,7 +85,7 @@ Value* recurrent(OnnxNode& node) {
         node.choice("direction", {"forward", "reverse", "bidirectional"}));
     const auto* const clip = node.find<float>("clip");
     const auto* const width = node.find<std::int64_t>("hidden_size");
-    const Recurrence recurrence{
+    Recurrence recurrence{
         .cell = node.is("LSTM") ? Cell::Lstm : gru,
         .direction = direction,
         .isBatchFirst = node.flag("layout"),
@@ -76,8 +99,11 @@ Value* recurrent(OnnxNode& node) {
                              ? node.in(inputs.size(), Kinds::Integers)
                              : node.like(inputs.size()));
     }
+    if (node.is("RNN")) {
+        embedInLstm(node, recurrence, inputs);
+    }
     node.outputs() = node.addWithResults(
-        recurrence, inputs, std::vector<DType>(node.is("LSTM") ? 3 : 2, inputs[0]->dtype));
+        recurrence, inputs, std::vector<DType>(node.is("GRU") ? 2 : 3, inputs[0]->dtype));
     return node.outputs()[0];
 }
 
@@ -95,12 +121,18 @@ constexpr auto operators = std::to_array<Operator>({
      "linear_before_reset",
      {0, 2},
      7},
+    {"RNN",
+     recurrent,
+     {3, 6},
+     "activation_alpha activation_beta activations clip direction hidden_size layout",
+     {0, 2},
+     7},
 });
 
 }  // namespace
 
-std::span<const Operator> recurrentOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::recurrent_operators

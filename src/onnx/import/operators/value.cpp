@@ -3,10 +3,10 @@
 #include <nd/creation.hpp>
 #include <nd/views.hpp>
 
+#include "core/dtypes.hpp"
 #include "onnx/import/operators.hpp"
-#include "onnx/import/tensors.hpp"
 
-namespace nd::detail {
+namespace nd::detail::value_operators {
 namespace {
 
 NDArray constantOf(const OnnxNode& node) {
@@ -55,7 +55,7 @@ Value* range(OnnxNode& node) {
 }
 
 Value* identity(OnnxNode& node) {
-    return node.in(0);
+    return node.any(0);
 }
 
 Value* dropout(OnnxNode& node) {
@@ -80,15 +80,31 @@ Value* dropout(OnnxNode& node) {
 }
 
 Value* cast(OnnxNode& node) {
-    const std::optional<DType> dtype = dtypeOfOnnx(node.integer("to"));
-    if (!dtype) {
-        fail<Unsupported>("to = {}, a dtype that nd lacks", node.integer("to"));
-    }
-    return node.cast(node.in(0), *dtype);
+    return node.cast(node.in(0), node.dtype("to"));
 }
 
 Value* castLike(OnnxNode& node) {
     return node.cast(node.in(0), node.in(1)->dtype);
+}
+
+Value* bitCast(OnnxNode& node) {
+    const DType to = node.dtype("to");
+    if (itemSize(to) != itemSize(node.in(0)->dtype)) {
+        fail("{} and {} differ in size", node.in(0)->dtype, to);
+    }
+    const auto compute = [to](const RoutineCall& call) {
+        const NDArray x = asContiguous(call.inputs[0]);
+        const NDArray result = empty(x.shape(), to == DType::Bool ? DType::UInt8 : to, call.device);
+        visitType(x.dtype(), [&]<class From>(std::type_identity<From>) {
+            visitType(result.dtype(), [&]<class To>(std::type_identity<To>) {
+                std::copy_n(reinterpret_cast<const char*>(x.data<const From>()),
+                            static_cast<std::size_t>(x.size()) * sizeof(To),
+                            reinterpret_cast<char*>(result.data<To>()));
+            });
+        });
+        return astype(result, to);
+    };
+    return node.addRoutine(compute, {node.in(0)}, to);
 }
 
 constexpr auto operators = std::to_array<Operator>({
@@ -96,17 +112,18 @@ constexpr auto operators = std::to_array<Operator>({
     {"ConstantOfShape", constantOfShape, {}, "value"},
     {"Shape", shape, {}, "start end"},
     {"Size", size},
-    {"Range", range, {3, 3}},
+    {"Range", range, {3, 3}, "stash_type"},
     {"Identity", identity},
     {"Dropout", dropout, {1, 3}, "ratio seed", {1, 2}, 7},
     {"Cast", cast, {}, "to saturate round_mode"},
+    {"BitCast", bitCast, {}, "to"},
     {"CastLike", castLike, {2, 2}, "saturate round_mode"},
 });
 
 }  // namespace
 
-std::span<const Operator> valueOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::value_operators

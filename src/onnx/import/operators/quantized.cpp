@@ -4,10 +4,10 @@
 #include <bit>
 
 #include "onnx/import/operators.hpp"
-#include "onnx/import/tensors.hpp"
+#include "onnx/import/windows.hpp"
 #include "program/ir/quantization.hpp"
 
-namespace nd::detail {
+namespace nd::detail::quantized_operators {
 namespace {
 
 constexpr DType single = DType::Float32;
@@ -55,15 +55,6 @@ Value* spread(const OnnxNode& node, Value* parameter) {
                     {parameter, node.map(MapOp::TruncDivide, {positions, node.scalar(block)})});
 }
 
-DType outputType(const OnnxNode& node, DType otherwise) {
-    const std::int64_t number = node.integer("output_dtype", 0);
-    const std::optional<DType> dtype = number == 0 ? otherwise : dtypeOfOnnx(number);
-    if (!dtype) {
-        fail<Unsupported>("output_dtype = {}, a dtype that nd lacks", number);
-    }
-    return *dtype;
-}
-
 /// The input, which has the dtype of some levels, or else 0.
 Value* zeroFor(const OnnxNode& node, std::size_t input, std::size_t levels) {
     Value* const given = node.like(input, levels);
@@ -87,8 +78,9 @@ Value* dequantized(const OnnxNode& node, Value* levels, Value* scale, Value* zer
 }
 
 Value* quantizeLinear(OnnxNode& node) {
-    Value* const zero =
-        node.in(2) != nullptr ? node.in(2) : node.scalar(0, outputType(node, DType::UInt8));
+    Value* const zero = node.in(2) != nullptr
+                            ? node.in(2)
+                            : node.scalar(0, node.dtype("output_dtype", DType::UInt8));
     if (isFloating(zero->dtype) || zero->dtype == DType::Bool || itemSize(zero->dtype) > 2) {
         fail("it cannot give {}", zero->dtype);
     }
@@ -98,7 +90,7 @@ Value* quantizeLinear(OnnxNode& node) {
 
 Value* dequantizeLinear(OnnxNode& node) {
     Value* const scale = node.in(1, Kinds::Floats);
-    const DType dtype = outputType(node, scale->dtype);
+    const DType dtype = node.dtype("output_dtype", scale->dtype);
     return node.cast(dequantized(node, node.in(0, Kinds::Integers), spread(node, scale),
                                  spread(node, zeroFor(node, 2, 0))),
                      dtype);
@@ -236,6 +228,67 @@ Value* matMulNBits(OnnxNode& node) {
     return node.cast(node.add(prim::Matmul{}, {x, matrix, bias}), node.in(0)->dtype);
 }
 
+/// The values of the levels, scale and zero that are the inputs from `first` on.
+Expression valuesIn(const OnnxNode& node, std::size_t first) {
+    if (node.in(first) == nullptr || node.in(first + 1) == nullptr) {
+        fail("input {} or its scale is left out", first);
+    }
+    const auto each = [&](Value* parameter) {
+        return isOneNumber(parameter) ? asOneNumber(node, parameter) : parameter;
+    };
+    return {node, dequantized(node, bytesIn(node, first), each(node.in(first + 1, Kinds::Floats)),
+                              each(zeroFor(node, first + 2, first)))};
+}
+
+/// With the scale and the zero that are the inputs from `first` on.
+Value* levelsOf(const OnnxNode& node, Value* values, std::size_t first) {
+    if (node.in(first) == nullptr) {
+        fail("the scale of its result is left out");
+    }
+    return quantized(node, values, asOneNumber(node, node.in(first, Kinds::Floats)),
+                     asOneNumber(node, zeroFor(node, first + 1, 0)));
+}
+
+template <MapOp Op>
+Value* linearBinary(OnnxNode& node) {
+    return levelsOf(node, valuesIn(node, 0).map(Op, {valuesIn(node, 3)}), 6);
+}
+
+Value* linearSigmoid(OnnxNode& node) {
+    return levelsOf(node, valuesIn(node, 0).map(MapOp::Sigmoid), 3);
+}
+
+Value* linearGlobalPool(OnnxNode& node) {
+    if (node.flag("channels_last")) {
+        fail<Unsupported>("channels_last = 1");
+    }
+    const Expression x = valuesIn(node, 0);
+    return levelsOf(node,
+                    x.through(prim::Reduce{.keepsAxes = true, .average = prim::Average{}},
+                              {node.axesFrom(x, 2)}),
+                    3);
+}
+
+Value* linearGemm(OnnxNode& node) {
+    if (node.in(3) == nullptr || node.in(4) == nullptr) {
+        fail("the weights or their scale is left out");
+    }
+    const Expression a = valuesIn(node, 0);
+    const auto ofOutputs = [&](Value* parameter) {
+        return alongAxis(node, parameter, node.in(3), node.flag("transB") ? 0 : 1);
+    };
+    Value* const b = dequantized(node, bytesIn(node, 3), ofOutputs(node.in(4, Kinds::Floats)),
+                                 ofOutputs(zeroFor(node, 5, 3)));
+    Expression y =
+        (node.flag("transA") ? a.transposed({1, 0}) : a)
+            .through(prim::Matmul{.transposesB = node.flag("transB"), .needsMatrices = true}, {b});
+    if (node.in(6) != nullptr) {
+        y = y + input(node, 6, Kinds::Integers).as(single) * (input(node, 1) * input(node, 4));
+    }
+    y = node.number("alpha", 1) != 1 ? y * node.number("alpha", 1) : y;
+    return node.in(7) != nullptr ? levelsOf(node, y, 7) : y;
+}
+
 constexpr auto operators = std::to_array<Operator>({
     {"QuantizeLinear", quantizeLinear, {2, 3}, "axis block_size output_dtype saturate"},
     {"DequantizeLinear", dequantizeLinear, {2, 3}, "axis block_size output_dtype"},
@@ -245,12 +298,17 @@ constexpr auto operators = std::to_array<Operator>({
     {"QLinearMatMul", linearProduct, {8, 8}},
     {"QLinearConv", linearProduct, {8, 9}, convolutionAttributes},
     {"com.microsoft.MatMulNBits", matMulNBits, {3, 6}, "K N accuracy_level bits block_size"},
+    {"com.microsoft.QLinearAdd", linearBinary<MapOp::Add>, {1, 8}},
+    {"com.microsoft.QLinearMul", linearBinary<MapOp::Multiply>, {1, 8}},
+    {"com.microsoft.QLinearSigmoid", linearSigmoid, {1, 5}},
+    {"com.microsoft.QLinearGlobalAveragePool", linearGlobalPool, {5, 5}, "channels_last"},
+    {"com.microsoft.QGemm", linearGemm, {2, 9}, "alpha transA transB"},
 });
 
 }  // namespace
 
-std::span<const Operator> quantizedOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::quantized_operators

@@ -2,7 +2,7 @@
 
 #include "onnx/import/operators.hpp"
 
-namespace nd::detail {
+namespace nd::detail::movement_operators {
 namespace {
 
 using enum Kinds;
@@ -138,32 +138,6 @@ Value* triangle(OnnxNode& node) {
     return node.map(MapOp::Where, {isKept, x, node.scalar(0, x->dtype)});
 }
 
-Value* gather(OnnxNode& node) {
-    return node.add(prim::Take{node.integer("axis", 0)}, {node.in(0), node.in(1, Integers)});
-}
-
-Value* gatherElements(OnnxNode& node) {
-    return node.add(prim::Gather{.axis = node.integer("axis", 0), .broadcasts = false},
-                    {node.in(0), node.in(1, Integers)});
-}
-
-Value* gatherNd(OnnxNode& node) {
-    return node.add(prim::GatherSlabs{node.integer("batch_dims", 0)},
-                    {node.in(0), node.in(1, Integers)});
-}
-
-Value* scatter(OnnxNode& node) {
-    constexpr std::array<std::optional<MapOp>, 5> ops{std::nullopt, MapOp::Add, MapOp::Multiply,
-                                                      MapOp::Maximum, MapOp::Minimum};
-    const std::size_t choice = node.choice("reduction", {"none", "add", "mul", "max", "min"});
-    const std::optional<MapOp> combine = ops[choice];
-    return node.add(node.is("ScatterND") ? Primitive{prim::ScatterSlabs{combine}}
-                                         : prim::Scatter{.axis = node.integer("axis", 0),
-                                                         .broadcasts = false,
-                                                         .combine = combine},
-                    {node.in(0, combine ? Numbers : All), node.in(1, Integers), node.like(2)});
-}
-
 constexpr auto operators = std::to_array<Operator>({
     {"Reshape", reshape, {2, 2}, "allowzero"},
     {"Flatten", flatten, {}, "axis"},
@@ -178,17 +152,12 @@ constexpr auto operators = std::to_array<Operator>({
     {"Tile", tile, {2, 2}},
     {"Pad", pad, {1, 4}, "mode pads value"},
     {"Trilu", triangle, {1, 2}, "upper"},
-    {"Gather", gather, {2, 2}, "axis"},
-    {"GatherElements", gatherElements, {2, 2}, "axis"},
-    {"GatherND", gatherNd, {2, 2}, "batch_dims"},
-    {"ScatterElements", scatter, {3, 3}, "axis reduction"},
-    {"ScatterND", scatter, {3, 3}, "reduction"},
 });
 
 }  // namespace
 
-std::span<const Operator> movementOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::movement_operators

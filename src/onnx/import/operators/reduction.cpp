@@ -1,7 +1,8 @@
 #include "core/dtypes.hpp"
+#include "onnx/import/expression.hpp"
 #include "onnx/import/operators.hpp"
 
-namespace nd::detail {
+namespace nd::detail::reduction_operators {
 namespace {
 
 using enum ReduceOp;
@@ -18,14 +19,39 @@ prim::Reduce reductionOf(ReduceOp op, bool averages, DType dtype) {
             .refusesEmpty = false};
 }
 
-template <ReduceOp Op, bool Averages = false>
-Value* reduction(OnnxNode& node) {
-    Value* const x = node.in(0, givesTotal(Op) ? Kinds::Numbers : Kinds::All);
-    prim::Reduce reduce = reductionOf(Op, Averages, x->dtype);
-    reduce.keepsAxes = node.flag("keepdims", true);
+/// Along the node's axes.
+Expression reducedAs(const OnnxNode& node, ReduceOp op, const Expression& x, bool keepsAxes,
+                     bool averages = false) {
+    prim::Reduce reduce = reductionOf(op, averages, x.dtype());
+    reduce.keepsAxes = keepsAxes;
     reduce.emptyMeansAll = !node.flag("noop_with_empty_axes");
     Value* const axes = node.listed("axes", 1);
-    return node.add(reduce, {x, axes != nullptr || reduce.emptyMeansAll ? axes : node.list({})});
+    return x.through(reduce, {axes != nullptr || reduce.emptyMeansAll ? axes : node.list({})});
+}
+
+template <ReduceOp Op, bool Averages = false>
+Value* reduction(OnnxNode& node) {
+    return reducedAs(node, Op, input(node, 0, givesTotal(Op) ? Kinds::Numbers : Kinds::All),
+                     node.flag("keepdims", true), Averages);
+}
+
+template <MapOp Op>
+Value* sumOf(OnnxNode& node) {
+    const Expression x = input(node, 0, Kinds::Numbers);
+    return reducedAs(node, Sum, x.widened().map(Op), node.flag("keepdims", true)).as(x.dtype());
+}
+
+Value* logarithmOfSum(OnnxNode& node) {
+    const Expression given = input(node, 0, Kinds::Numbers);
+    const Expression x = given.as(computeType(floatingType(given.dtype())));
+    const bool keepsAxes = node.flag("keepdims", true);
+    if (node.is("ReduceLogSum")) {
+        return reducedAs(node, Sum, x, keepsAxes).map(MapOp::Log).as(given.dtype());
+    }
+    const Expression largest = reducedAs(node, Max, x, true);
+    const Expression shift = (largest.map(MapOp::Abs) < infinity).select(largest, 0);
+    const Expression total = reducedAs(node, Sum, (x - shift).map(MapOp::Exp), keepsAxes);
+    return (total.map(MapOp::Log) + shift.reshaped({total.shape()})).as(given.dtype());
 }
 
 template <ReduceOp Op>
@@ -82,6 +108,10 @@ constexpr auto operators = std::to_array<Operator>({
     {"ReduceMin", reduction<Min>, {1, 2}, forReduce},
     {"ReduceProd", reduction<Prod>, {1, 2}, forReduce},
     {"ReduceL2", reduction<Norm>, {1, 2}, forReduce},
+    {"ReduceL1", sumOf<MapOp::Abs>, {1, 2}, forReduce},
+    {"ReduceSumSquare", sumOf<MapOp::Square>, {1, 2}, forReduce},
+    {"ReduceLogSum", logarithmOfSum, {1, 2}, forReduce},
+    {"ReduceLogSumExp", logarithmOfSum, {1, 2}, forReduce},
     {"GlobalAveragePool", globalPool<Sum>},
     {"GlobalMaxPool", globalPool<Max>},
     {"ArgMax", position<ArgMax>, {}, forPosition},
@@ -92,8 +122,8 @@ constexpr auto operators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> reductionOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::reduction_operators

@@ -2,15 +2,14 @@
 #include <numbers>
 
 #include "core/dtypes.hpp"
+#include "onnx/import/formulas.hpp"
 #include "onnx/import/operators.hpp"
 
-namespace nd::detail {
+namespace nd::detail::elementwise_operators {
 namespace {
 
 using enum MapOp;
 using enum Kinds;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// The dtype of numbers and of steps on the way, which are not rounded to 16 bits.
 DType wideType(const OnnxNode& node) {
@@ -60,17 +59,63 @@ Value* mish(OnnxNode& node) {
     return node.map(Multiply, {x, node.map(Tanh, {node.map(Softplus, {x}, wideType(node))})});
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
+/// The activation of a gated unit is multiplied by its second input.
+Value* gated(const OnnxNode& node, const Expression& activation) {
+    return (node.in(1) != nullptr ? activation * inputLike(node, 1) : activation)
+        .as(node.in(0)->dtype);
+}
+
 Value* gelu(OnnxNode& node) {
-    if (node.choice("approximate", {"none", "tanh"}) == 0) {
-        return unary<Gelu>(node);
+    return gated(node,
+                 geluOf(wideInput(node, 0), node.choice("approximate", {"none", "tanh"}) == 1));
+}
+
+Value* swish(OnnxNode& node) {
+    return gated(node, swishOf(wideInput(node, 0), node.number("alpha", 1)));
+}
+
+Value* celu(OnnxNode& node) {
+    const Expression x = wideInput(node, 0);
+    const float alpha = node.number("alpha", 1);
+    return (0 < x).select(x, (x / alpha).map(Expm1) * alpha).as(node.in(0)->dtype);
+}
+
+Value* thresholdedRelu(OnnxNode& node) {
+    return input(node, 0, Floats).map(Threshold, {node.number("alpha", 1), 0});
+}
+
+Value* shrink(OnnxNode& node) {
+    const Expression given = input(node, 0, Numbers);
+    const Expression x = given.as(computeType(floatingType(given.dtype())));
+    const float bias = node.number("bias", 0);
+    const float limit = node.number("lambd", 0.5f);
+    return (x < -limit).select(x + bias, (limit < x).select(x - bias, 0)).as(given.dtype());
+}
+
+/// Through log1p, which keeps the digits of small results. From 2^27 on, two of them are log(2x).
+Value* inverseHyperbolic(OnnxNode& node) {
+    const Expression x = input(node, 0, Floats).as(DType::Float64);
+    if (node.is("Atanh")) {
+        return ((x.map(Log1p) - (0 - x).map(Log1p)) / 2).as(node.in(0)->dtype);
     }
-    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    Value* const x = node.in(0, Floats);
-    Value* const factor =
-        node.map(MultiplyAdd, {node.map(Square, {x}, wideType(node)),
-                               wideNumber(node, 0.044715 * slope), wideNumber(node, slope)});
-    return node.map(Multiply, {x, node.map(Sigmoid, {node.map(Multiply, {factor, x})})});
+    const Expression signs = (x < 0).select(valueOf(node, node.is("Asinh") ? -1 : 1, x.dtype()), 1);
+    const Expression a = x * signs;
+    const Expression excess = node.is("Asinh") ? a + a * a / (1 + (a * a + 1).map(Sqrt))
+                                               : a - 1 + (a - 1).map(Sqrt) * (a + 1).map(Sqrt);
+    return ((a < 0x1p27).select(excess.map(Log1p), a.map(Log) + std::numbers::ln2) * signs)
+        .as(node.in(0)->dtype);
+}
+
+/// A shift is a product or a quotient in int64. One past the width leaves only the sign.
+Value* bitShift(OnnxNode& node) {
+    const DType dtype = node.in(0, Integers)->dtype;
+    const bool goesLeft = node.choice("direction", {"RIGHT", "LEFT"}) == 1;
+    const Expression x = input(node, 0).as(DType::Int64);
+    const Expression places = inputLike(node, 1).as(DType::Int64);
+    const Expression fits = (0 <= places) & (places < (goesLeft ? 64 : 63));
+    const Expression powers = valueOf(node, 2).map(Power, {fits.select(places, 0)});
+    return (goesLeft ? fits.select(x * powers, 0) : fits.select(x / powers, x.map(Clip, {-1, 0})))
+        .as(dtype);
 }
 
 template <MapOp Op, Kinds Takes = Numbers>
@@ -150,6 +195,11 @@ constexpr auto operators = std::to_array<Operator>({
     {"Sqrt", unary<Sqrt>},
     {"Exp", unary<Exp>},
     {"Log", unary<Log>},
+    {"Expm1", unary<Expm1>},
+    {"Log1p", unary<Log1p>},
+    {"Asinh", inverseHyperbolic},
+    {"Acosh", inverseHyperbolic},
+    {"Atanh", inverseHyperbolic},
     {"Erf", unary<Erf>},
     {"Sin", unary<Sin>},
     {"Cos", unary<Cos>},
@@ -174,6 +224,12 @@ constexpr auto operators = std::to_array<Operator>({
     {.type = "Selu", .compose = selu, .attributes = "alpha gamma", .oldestOpset = 6},
     {"Mish", mish},
     {"Gelu", gelu, {}, "approximate"},
+    {"GeGLU", gelu, two, "approximate"},
+    {"Swish", swish, {}, "alpha"},
+    {"SwiGLU", swish, two, "alpha"},
+    {"Celu", celu, {}, "alpha"},
+    {"ThresholdedRelu", thresholdedRelu, {}, "alpha"},
+    {"Shrink", shrink, {}, "bias lambd"},
     {"IsInf", isInf, {}, "detect_negative detect_positive"},
     {"Not", unary<BitwiseNot, Bools>},
     {"Add", binary<Add>, two},
@@ -190,6 +246,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"BitwiseAnd", binary<BitwiseAnd, Integers>, two},
     {"BitwiseOr", binary<BitwiseOr, Integers>, two},
     {"BitwiseXor", binary<BitwiseXor, Integers>, two},
+    {"BitShift", bitShift, two, "direction"},
     {"Equal", compare<Equal, 0, All>, two},
     {"Less", compare<Less, 0>, two},
     {"LessOrEqual", compare<LessEqual, 0>, two},
@@ -205,8 +262,8 @@ constexpr auto operators = std::to_array<Operator>({
 
 }  // namespace
 
-std::span<const Operator> elementwiseOperators() {
+std::span<const Operator> table() {
     return operators;
 }
 
-}  // namespace nd::detail
+}  // namespace nd::detail::elementwise_operators

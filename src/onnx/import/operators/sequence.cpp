@@ -1,0 +1,282 @@
+// Sequences and optionals. `Form` says how they are kept.
+
+#include <algorithm>
+
+#include <nd/assembly.hpp>
+#include <nd/creation.hpp>
+#include <nd/views.hpp>
+
+#include "onnx/import/operators.hpp"
+
+namespace nd::detail::sequence_operators {
+namespace {
+
+using Arrays = std::vector<NDArray>;
+
+/// A row of the table of shapes has the rank, and then the lengths.
+constexpr std::int64_t rowLength = maxRank + 1;
+
+/// Views of the tensors in the sequence whose parts are the inputs from `first` on.
+Arrays unpacked(const RoutineCall& call, std::size_t first = 0) {
+    const std::vector<std::int64_t> table = call.inputs[first + 1].toVector<std::int64_t>();
+    Arrays tensors;
+    std::int64_t start = 0;
+    for (auto row = table.begin(); row != table.end(); row += rowLength) {
+        const Shape shape = std::vector(row + 1, row + 1 + *row);
+        const std::int64_t stop = start + elementCount(shape);
+        tensors.push_back(
+            reshape(call.inputs[first][Slice{std::exchange(start, stop), stop}], shape));
+    }
+    return tensors;
+}
+
+void pack(const Arrays& tensors, DType dtype, Device device, std::span<NDArray> parts) {
+    Arrays vectors{zeros({0}, dtype, device)};
+    std::vector<std::int64_t> table;
+    for (const NDArray& x : tensors) {
+        vectors.push_back(ravel(x));
+        table.push_back(std::ssize(x.shape()));
+        table.insert(table.end(), x.shape().begin(), x.shape().end());
+        table.resize(table.size() + maxRank - x.ndim());
+    }
+    parts[0] = concatenate(vectors);
+    parts[1] = array(table, {tensors.size(), rowLength}, device);
+}
+
+Value* addSequence(const OnnxNode& node, const std::vector<Value*>& inputs, Form form,
+                   std::function<Arrays(const RoutineCall&)> make) {
+    const auto run = [form, tensors = std::move(make)](const RoutineCall& call) {
+        pack(tensors(call), form.dtype, call.device, call.results);
+    };
+    return node.addRoutine(Routine{run}, inputs, std::vector{form})[0];
+}
+
+Value* sequenceIn(const OnnxNode& node) {
+    if (node.formOf(node.any(0)).kind != Form::Kind::Sequence) {
+        fail("input 0 must be a sequence");
+    }
+    return node.any(0);
+}
+
+/// The last input, if it is given. It may count from the end, and be at most `highest`.
+std::ptrdiff_t positionIn(const RoutineCall& call, const Arrays& tensors, std::int64_t highest) {
+    const NDArray& given = call.inputs.back();
+    const std::int64_t position = given.defined() ? given.item<std::int64_t>() : highest;
+    const std::int64_t count = std::ssize(tensors);
+    if (position < -count || position > highest) {
+        fail("position {} is out of range for a sequence of {}", position, count);
+    }
+    return position < 0 ? position + count : position;
+}
+
+Arrays allInputs(const RoutineCall& call) {
+    return {call.inputs.begin(), call.inputs.end()};
+}
+
+Value* emptySequence(OnnxNode& node) {
+    return addSequence(node, {}, {node.dtype("dtype", DType::Float32), Form::Kind::Sequence},
+                       allInputs);
+}
+
+Value* construct(OnnxNode& node) {
+    std::vector<Value*> inputs;
+    while (inputs.size() < node.inputCount()) {
+        inputs.push_back(node.like(inputs.size()));
+    }
+    return addSequence(node, inputs, {inputs[0]->dtype, Form::Kind::Sequence}, allInputs);
+}
+
+Value* insert(OnnxNode& node) {
+    Value* const sequence = sequenceIn(node);
+    if (node.in(1)->dtype != sequence->dtype) {
+        fail("the sequence has {}, but the tensor is {}", sequence->dtype, node.in(1)->dtype);
+    }
+    return addSequence(node, {sequence, node.in(1), node.in(2, Kinds::Integers)},
+                       node.formOf(sequence), [](const RoutineCall& call) {
+                           Arrays tensors = unpacked(call);
+                           tensors.insert(
+                               tensors.begin() + positionIn(call, tensors, std::ssize(tensors)),
+                               call.inputs[2]);
+                           return tensors;
+                       });
+}
+
+Value* eraseOne(OnnxNode& node) {
+    Value* const sequence = sequenceIn(node);
+    return addSequence(
+        node, {sequence, node.in(1, Kinds::Integers)}, node.formOf(sequence),
+        [](const RoutineCall& call) {
+            Arrays tensors = unpacked(call);
+            tensors.erase(tensors.begin() + positionIn(call, tensors, std::ssize(tensors) - 1));
+            return tensors;
+        });
+}
+
+NDArray tensorAt(const RoutineCall& call) {
+    const Arrays tensors = unpacked(call);
+    return tensors.begin()[positionIn(call, tensors, std::ssize(tensors) - 1)];
+}
+
+Value* at(OnnxNode& node) {
+    return node.addRoutine(tensorAt, {sequenceIn(node), node.in(1, Kinds::Integers)},
+                           node.any(0)->dtype);
+}
+
+Value* countOf(const OnnxNode& node, Value* sequence) {
+    return node.addRoutine(
+        [](const RoutineCall& call) { return full({}, call.inputs[1].shape()[0], call.device); },
+        {sequence}, DType::Int64);
+}
+
+Value* length(OnnxNode& node) {
+    return countOf(node, sequenceIn(node));
+}
+
+Value* concatenation(OnnxNode& node) {
+    const auto compute = [axis = node.integer("axis"),
+                          stacks = node.flag("new_axis")](const RoutineCall& call) {
+        return stacks ? stack(unpacked(call), axis) : concatenate(unpacked(call), axis);
+    };
+    return node.addRoutine(compute, {sequenceIn(node)}, node.any(0)->dtype);
+}
+
+/// The lengths of the parts of an axis. One number repeats until it covers the axis.
+std::vector<std::int64_t> partLengths(const NDArray& given, std::int64_t total) {
+    std::vector<std::int64_t> lengths;
+    if (given.defined() && given.ndim() > 0) {
+        lengths = given.toVector<std::int64_t>();
+    } else if (const std::int64_t each = given.defined() ? given.item<std::int64_t>() : 1;
+               each > 0) {
+        for (std::int64_t left = total; left > 0; left -= each) {
+            lengths.push_back(std::min(each, left));
+        }
+    }
+    for (const std::int64_t each : lengths) {
+        total = each >= 0 && each <= total ? total - each : -1;
+    }
+    if (total != 0) {
+        fail("the lengths of the parts do not add up to that of the axis");
+    }
+    return lengths;
+}
+
+Value* splitting(OnnxNode& node) {
+    const bool drops = node.in(1) == nullptr && !node.flag("keepdims", true);
+    return addSequence(
+        node, {node.in(0), node.in(1, Kinds::Integers)}, {node.in(0)->dtype, Form::Kind::Sequence},
+        [axis = node.integer("axis", 0), drops](const RoutineCall& call) {
+            const NDArray& x = call.inputs[0];
+            Arrays parts;
+            std::int64_t start = 0;
+            for (const std::int64_t each : partLengths(call.inputs[1], x.shape()[axis])) {
+                const NDArray part = slice(x, {start, start + each}, axis);
+                parts.push_back(drops ? squeeze(part, axis) : part);
+                start += each;
+            }
+            return parts;
+        });
+}
+
+/// Runs the body on the tensors at each position of the sequences, and on the other inputs whole.
+void mapSequences(const RoutineCall& call, const std::vector<bool>& areSequences,
+                  const std::vector<Form>& results) {
+    std::vector<Arrays> sources;
+    std::size_t part = 0;
+    for (const bool isSequence : areSequences) {
+        sources.push_back(isSequence ? unpacked(call, part)
+                                     : Arrays(sources[0].size(), call.inputs[part]));
+        part += isSequence ? 2 : 1;
+        if (sources.back().size() != sources[0].size()) {
+            fail("its sequences have the lengths {} and {}", sources[0].size(),
+                 sources.back().size());
+        }
+    }
+    std::vector<Arrays> made(results.size());
+    Arrays inputs(sources.size());
+    Arrays outputs(results.size());
+    for (std::size_t i = 0; i < sources[0].size(); ++i) {
+        std::ranges::transform(sources, inputs.begin(),
+                               [&](const Arrays& source) { return source[i]; });
+        call.runBody(0, inputs, outputs);
+        for (std::size_t k = 0; k < made.size(); ++k) {
+            made[k].push_back(outputs[k]);
+        }
+    }
+    for (std::size_t k = 0; k < made.size(); ++k) {
+        pack(made[k], results[k].dtype, call.device, call.results.subspan(2 * k));
+    }
+}
+
+Value* mapping(OnnxNode& node) {
+    std::vector<Value*> inputs;
+    std::vector<Form> forms;
+    std::vector<bool> areSequences;
+    while (inputs.size() < node.inputCount()) {
+        const Form form = node.formOf(inputs.emplace_back(node.any(inputs.size())));
+        forms.push_back({form.dtype});
+        areSequences.push_back(form.kind != Form::Kind::Tensor);
+    }
+    const Body body = node.body("body", forms);
+    sequenceIn(node);
+    std::vector<Form> results = body.outputs;
+    if (results.size() != node.outputs().size() ||
+        std::ranges::any_of(results, [](Form form) { return form.kind != Form::Kind::Tensor; })) {
+        fail("its graph must give a tensor for each output");
+    }
+    std::ranges::for_each(results, [](Form& form) { form.kind = Form::Kind::Sequence; });
+    const auto run = [areSequences, results](const RoutineCall& call) {
+        mapSequences(call, areSequences, results);
+    };
+    node.outputs() = node.addRoutine({run, {body.program}}, inputs, results);
+    return node.outputs()[0];
+}
+
+Value* makeOptional(OnnxNode& node) {
+    if (node.any(0) == nullptr) {
+        return addSequence(node, {}, {node.dtype("type"), Form::Kind::Optional}, allInputs);
+    }
+    if (node.formOf(node.any(0)).kind != Form::Kind::Tensor) {
+        fail<Unsupported>("an input that is no tensor");
+    }
+    return addSequence(node, {node.in(0)}, {node.in(0)->dtype, Form::Kind::Optional}, allInputs);
+}
+
+bool isOptional(const OnnxNode& node) {
+    return node.any(0) != nullptr && node.formOf(node.any(0)).kind == Form::Kind::Optional;
+}
+
+Value* hasElement(OnnxNode& node) {
+    return isOptional(node) ? node.cast(countOf(node, node.any(0)), DType::Bool)
+                            : node.scalar(node.any(0) != nullptr, DType::Bool);
+}
+
+Value* element(OnnxNode& node) {
+    return isOptional(node)
+               ? node.addRoutine(tensorAt, {node.any(0), node.scalar(0)}, node.any(0)->dtype)
+               : node.any(0);
+}
+
+constexpr Operator::Range several{1, Operator::many};
+
+constexpr auto operators = std::to_array<Operator>({
+    {"SequenceEmpty", emptySequence, {0, 0}, "dtype"},
+    {"SequenceConstruct", construct, several},
+    {"SequenceInsert", insert, {2, 3}},
+    {"SequenceErase", eraseOne, {1, 2}},
+    {"SequenceAt", at, {2, 2}},
+    {"SequenceLength", length},
+    {"ConcatFromSequence", concatenation, {}, "axis new_axis"},
+    {"SplitToSequence", splitting, {1, 2}, "axis keepdims"},
+    {"SequenceMap", mapping, several, "body", several},
+    {"Optional", makeOptional, {0, 1}, "type"},
+    {"OptionalHasElement", hasElement, {0, 1}},
+    {"OptionalGetElement", element},
+});
+
+}  // namespace
+
+std::span<const Operator> table() {
+    return operators;
+}
+
+}  // namespace nd::detail::sequence_operators
