@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import skimage
 import timm
@@ -83,6 +84,8 @@ def export(root: Path, what: Export, dynamo: bool) -> None:
         dynamo=dynamo,
         dynamic_axes=None if dynamo else what.axes,
         dynamic_shapes=(shapes,) if dynamo else None,
+        # The optimizer of onnxscript 0.5 gives this model's convolutions each other's biases.
+        optimize=what.name != "resnet50",
         verbose=False,
     )
     sizes: dict[str, Arrays] = {
@@ -90,6 +93,11 @@ def export(root: Path, what: Export, dynamo: bool) -> None:
         for label, inputs in what.sizes.items()
     }
     write_case(folder, sizes, timed=not dynamo)
+    results = what.module(*example.values())
+    expected = (results if isinstance(results, Tensor) else results[0]).numpy()
+    exported = onnx.numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/output_0.pb"))
+    if abs(exported - expected).max() > 1e-3 * abs(expected).max():
+        raise RuntimeError(f"{folder.name} does not compute what it was exported from")
 
 
 def tokens(name: str, count: int, length: int) -> Tensors:

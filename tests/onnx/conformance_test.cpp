@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <random>
+#include <regex>
 #include <set>
 
 #include <gmock/gmock.h>
@@ -25,6 +26,9 @@ namespace fs = std::filesystem;
 /// Those of the default domain that nd does not have.
 const std::set<std::string> refusedOperators{"DequantizePacked", "ImageDecoder", "Pack",
                                              "TfIdfVectorizer", "Unpack"};
+
+/// Those that train, cast to uint32 on the way, or have four axes of pixels or the Scan of opset 8.
+const std::regex refusedCases{"training|^test_pack_|^test_maxunpool_export_4d$|^test_scan_sum$"};
 
 /// Why a case may be unable to run in real time.
 constexpr const char* unboundedSteps =
@@ -68,20 +72,22 @@ struct Case {
     }
 
     std::vector<DataSet> dataSets() const {
-        // This case's expected values have four digits.
-        const bool rounded =
-            folder.filename() == "test_averagepool_2d_ceil_last_window_starts_on_pad";
+        // The first case's expected values have four digits. On the second, ONNX Runtime and
+        // OpenVINO differ by 1.4e-4.
+        const std::string name = folder.filename();
+        const double tolerance = name == "test_averagepool_2d_ceil_last_window_starts_on_pad" ? 1e-3
+                                 : name.starts_with("whisper_encoder") ? 3e-4
+                                                                       : 1e-4;
         std::vector<DataSet> sets;
         for (fs::path set;
              fs::exists(set = folder / ("test_data_set_" + std::to_string(sets.size())));) {
             sets.push_back({read(set, "input_", typesOf(model.graph().input())),
-                            read(set, "output_", typesOf(model.graph().output())),
-                            rounded ? 1e-3 : 1e-4});
+                            read(set, "output_", typesOf(model.graph().output())), tolerance});
         }
         return sets;
     }
 
-    /// Whether it has only the promised operators and nd's dtypes, and does not train.
+    /// Whether it has only nd's operators, and tensors of nd's dtypes.
     bool isPromised() const {
         const auto isOurs = [](int type) {
             ::onnx::TensorProto tensor;
@@ -95,7 +101,7 @@ struct Case {
         return std::ranges::all_of(model.graph().node(), isListed) &&
                std::ranges::all_of(typesOf(model.graph().input()), isOurs) &&
                std::ranges::all_of(typesOf(model.graph().output()), isOurs) &&
-               folder.filename().string().find("training") == std::string::npos;
+               !std::regex_search(folder.filename().string(), refusedCases);
     }
 
     fs::path folder;
@@ -177,9 +183,11 @@ void checkAllWays(const Case& which) {
     checkRun(withConstants(which, 0, set), set, "folded");
 }
 
-/// These expect one draw of NumPy's generator.
+/// The first expect one draw of NumPy's generator. The second are ONNX 1.24's mean over a window
+/// that hangs over the end, which counts what ONNX 1.21, ONNX Runtime and PyTorch leave out.
 bool isLeftOut(const std::string& name) {
-    return name.starts_with("test_bernoulli");
+    return name.starts_with("test_bernoulli") ||
+           name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True";
 }
 
 /// Returns the number of promised cases. Any other must be refused, or right.

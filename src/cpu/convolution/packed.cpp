@@ -147,6 +147,9 @@ std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) {
     if (shape.isDepthwise()) {
         return shape.window.taps() * shape.groups * bytesOf(DType::Float32);
     }
+    if (winograd_line::suits(shape, packing)) {
+        return winograd_line::packedBytes(shape);
+    }
     return winograd::suits(shape, packing) ? winograd::packedBytes(shape, packing)
                                            : shape.groups * matrixOf(shape, packing).bytes();
 }
@@ -161,6 +164,8 @@ void packWeights(const ConvolutionShape& shape, WeightPacking packing, const Pla
         }
     } else if (winograd::suits(shape, packing)) {
         winograd::pack(shape, packing, weights.values, packed);
+    } else if (winograd_line::suits(shape, packing)) {
+        winograd_line::pack(shape, weights.values, packed);
     } else {
         packDirectly(shape, packing, weights, packed);
     }
@@ -174,6 +179,8 @@ void convolvePacked(const PackedCall& call, Scratch& scratch) {
         convolveDepthwise(call);
     } else if (winograd::suits(call.shape, call.packing)) {
         winograd::convolvePacked(call, scratch);
+    } else if (winograd_line::suits(call.shape, call.packing)) {
+        winograd_line::convolvePacked(call, scratch);
     } else {
         convolveDirectly(call, scratch);
     }

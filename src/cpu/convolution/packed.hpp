@@ -20,6 +20,12 @@ void finishPacked(const PackedCall& call, Interval pixels, Interval channels);
 /// For one input and one output to each group. The packed weights are (taps, groups).
 void convolveDepthwise(const PackedCall& call);
 
+/// Computes one row of outputs, counted through all images, up to the bias.
+using DepthwiseRow = void (*)(const PackedCall& call, std::int64_t row);
+
+/// Null unless the window is a usual one, and the rows and channels fill a tile.
+DepthwiseRow findDepthwiseRow(const ConvolutionShape& shape);
+
 /// Winograd's F(2 x 2, 3 x 3), as in Lavin and Gray (2016): a tile of 4 pixels takes 16 products
 /// where it would take 36. Larger tiles save more, but mix into an output some inputs from outside
 /// its window, which cancel only up to rounding, and not at all if they are NaN.
@@ -32,4 +38,14 @@ void pack(const ConvolutionShape& shape, WeightPacking packing, const float* wei
 void convolvePacked(const PackedCall& call, Scratch& scratch);
 
 }  // namespace winograd
+
+/// The same for a window along the last axis alone, of any size and dilation, in float32.
+namespace winograd_line {
+
+bool suits(const ConvolutionShape& shape, WeightPacking packing);
+std::int64_t packedBytes(const ConvolutionShape& shape);
+void pack(const ConvolutionShape& shape, const float* weights, std::byte* packed);
+void convolvePacked(const PackedCall& call, Scratch& scratch);
+
+}  // namespace winograd_line
 }  // namespace nd::detail::cpu

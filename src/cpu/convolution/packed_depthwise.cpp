@@ -96,6 +96,19 @@ void convolveDepthwise(const PackedCall& call) {
     const std::int64_t channels = call.shape.groups;
     const std::int64_t block = partsOf(elementsIn<float>(32 << 10), channels);  // stays in cache
     const std::int64_t grain = partsOf(memoryGrain, channels * call.shape.window.taps());
+    const std::int64_t width = call.shape.window.axes[2].out;
+    // A row that is far longer than the cache, as of audio, is better cut up.
+    if (const DepthwiseRow convolveRow =
+            width <= 16 * block ? findDepthwiseRow(call.shape) : nullptr) {
+        parallelFor(call.images * call.shape.window.axes[1].out, partsOf(grain, width),
+                    [&](std::int64_t begin, std::int64_t end) {
+                        for (std::int64_t row = begin; row < end; ++row) {
+                            convolveRow(call, row);
+                            finishPacked(call, {row * width, (row + 1) * width}, {0, channels});
+                        }
+                    });
+        return;
+    }
     parallelFor(call.images * call.shape.window.outPixels(), grain,
                 [&](std::int64_t begin, std::int64_t end) {
                     for (; begin < end; begin += block) {

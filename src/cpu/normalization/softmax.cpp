@@ -1,6 +1,9 @@
 // Softmax in three passes over a lane: its maximum, the sum of e^(x - maximum), and the result. A
 // lane with NaN or +infinity, or only -infinity, has a NaN among those differences, and so a sum of
 // NaN, whatever the maximum makes of it.
+//
+// The logarithm keeps the maximum's own term of 1 out of the sum, so that a loss near 0 has its
+// digits.
 
 #include <algorithm>
 #include <array>
@@ -51,11 +54,12 @@ public:
 
         V total = hn::Zero(d);
         V excess = hn::Zero(d);
+        V ties = hn::Zero(d);
         for (std::int64_t begin = 0; begin < whole; begin += termsPerSum * width) {
             const std::int64_t end = std::min(whole, begin + termsPerSum * width);
             V sum = hn::Zero(d);
             for (std::int64_t i = begin; i < end; i += width) {
-                const V term = Math<T>::exp(hn::Sub(hn::LoadU(d, in + i), maximum));
+                const V term = termOf(hn::LoadU(d, in + i), maximum, ties);
                 sum = hn::Add(sum, term);
                 if constexpr (!isLog) {
                     hn::StoreU(term, d, out + i);
@@ -66,13 +70,15 @@ public:
         V last = hn::Zero(d);
         if (rest > 0) {
             const V x = loadFirstOr(maximum, d, in + whole, rest);
-            const V term = Math<T>::exp(hn::Sub(x, maximum));
+            V lastTies = hn::Zero(d);
+            const V term = termOf(x, maximum, lastTies);
             const auto isInside = hn::FirstN(d, static_cast<std::size_t>(rest));
             total = hn::Add(total, hn::IfThenElseZero(isInside, term));
+            ties = hn::Add(ties, hn::IfThenElseZero(isInside, lastTies));
             last = isLog ? x : term;
         }
 
-        const V norm = normOf(hn::SumOfLanes(d, total));
+        const V norm = normOf(hn::SumOfLanes(d, total), hn::SumOfLanes(d, ties));
         const T* kept = isLog ? in : out;
         for (std::int64_t i = 0; i < whole; i += width) {
             hn::StoreU(finish(hn::LoadU(d, kept + i), maximum, norm), d, out + i);
@@ -88,9 +94,10 @@ public:
         HWY_ALIGN Strip sums;
         HWY_ALIGN Strip totals;
         HWY_ALIGN Strip excesses;
+        HWY_ALIGN Strip ties;
         for (std::int64_t j = 0; j < count; j += width) {
             hn::Store(loadUpTo(d, in + j, count - j), d, &maxima[j]);
-            for (Strip* strip : {&sums, &totals, &excesses}) {
+            for (Strip* strip : {&sums, &totals, &excesses, &ties}) {
                 hn::Store(hn::Zero(d), d, &(*strip)[j]);
             }
         }
@@ -102,7 +109,7 @@ public:
         }
 
         for (std::int64_t i = 0; i < length; ++i) {
-            addTerms(in + i * stride, out + i * stride, count, maxima, sums);
+            addTerms(in + i * stride, out + i * stride, count, maxima, sums, ties);
             if ((i + 1) % termsPerSum == 0 || i + 1 == length) {
                 moveSums(count, sums, totals, excesses);
             }
@@ -110,7 +117,7 @@ public:
 
         Strip& norms = sums;
         for (std::int64_t j = 0; j < count; j += width) {
-            hn::Store(normOf(hn::Load(d, &totals[j])), d, &norms[j]);
+            hn::Store(normOf(hn::Load(d, &totals[j]), hn::Load(d, &ties[j])), d, &norms[j]);
         }
         const T* kept = isLog ? in : out;
         for (std::int64_t i = 0; i < length; ++i) {
@@ -157,8 +164,22 @@ private:
         total = next;
     }
 
-    static HWY_INLINE V normOf(V sum) {
-        return isLog ? Math<T>::log(sum) : hn::Div(hn::Set(d, 1), sum);
+    // `ties` becomes 1 at the first maximum that a vector's lane meets. Later ones go into the sum.
+    static HWY_INLINE V termOf(V x, V maximum, V& ties) {
+        const V distance = hn::Sub(x, maximum);
+        const V term = Math<T>::exp(distance);
+        if constexpr (isLog) {
+            const auto isTie = hn::Eq(distance, hn::Zero(d));
+            const V added = hn::IfThenElse(isTie, ties, term);
+            ties = hn::IfThenElse(isTie, term, ties);
+            return added;
+        }
+        return term;
+    }
+
+    static HWY_INLINE V normOf(V sum, V ties) {
+        return isLog ? Math<T>::log1p(hn::Add(sum, hn::Sub(ties, hn::Set(d, 1))))
+                     : hn::Div(hn::Set(d, 1), sum);
     }
 
     // `kept` is the term and `norm` 1 / sum, or for Log they are x and log(sum).
@@ -184,10 +205,13 @@ private:
     }
 
     static HWY_INLINE void addTerms(const T* in, T* out, std::int64_t count, const Strip& maxima,
-                                    Strip& sums) {
+                                    Strip& sums, Strip& ties) {
         for (std::int64_t j = 0; j < count; j += widthOf(d)) {
-            const V term =
-                Math<T>::exp(hn::Sub(loadUpTo(d, in + j, count - j), hn::Load(d, &maxima[j])));
+            V met = hn::Load(d, &ties[j]);
+            const V term = termOf(loadUpTo(d, in + j, count - j), hn::Load(d, &maxima[j]), met);
+            if constexpr (isLog) {
+                hn::Store(met, d, &ties[j]);
+            }
             hn::Store(hn::Add(hn::Load(d, &sums[j]), term), d, &sums[j]);
             if constexpr (!isLog) {
                 storeUpTo(term, d, out + j, count - j);
@@ -215,14 +239,15 @@ private:
             maximum = hn::Max(maximum, hn::Load(d, data + i));
         }
         V sum = hn::Zero(d);
+        V ties = hn::Zero(d);
         for (std::int64_t i = 0; i < end; i += shortRowsAtOnce) {
-            const V term = Math<T>::exp(hn::Sub(hn::Load(d, data + i), maximum));
+            const V term = termOf(hn::Load(d, data + i), maximum, ties);
             sum = hn::Add(sum, term);
             if constexpr (!isLog) {
                 hn::Store(term, d, data + i);
             }
         }
-        const V norm = normOf(sum);
+        const V norm = normOf(sum, ties);
         for (std::int64_t i = 0; i < end; i += shortRowsAtOnce) {
             hn::Store(finish(hn::Load(d, data + i), maximum, norm), d, data + i);
         }

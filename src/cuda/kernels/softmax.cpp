@@ -29,13 +29,19 @@ void softmaxAs(const KernelStream& stream, SoftmaxKind kind, Lanes lanes, const 
                     }
                 },
                 larger);
-            const T sum = row.fold(T{0}, [&](T& total, const Item& x) {
-                ND_UNROLL
-                for (const T value : x.items) {
-                    total += std::exp(value - top);
-                }
-            });
-            const T last = kind == SoftmaxKind::Log ? std::log(sum) : 1 / sum;
+            // The logarithm counts the maxima apart, so that a loss near 0 has its digits.
+            const bool isLog = kind == SoftmaxKind::Log;
+            const auto sumOf = [&](bool ofMaxima) {
+                return row.fold(T{0}, [&](T& total, const Item& x) {
+                    ND_UNROLL
+                    for (const T value : x.items) {
+                        const bool isApart = isLog && value - top == 0;
+                        total += isApart != ofMaxima ? 0 : isApart ? 1 : std::exp(value - top);
+                    }
+                });
+            };
+            const T sum = sumOf(false);
+            const T last = isLog ? std::log1p(sum + (sumOf(true) - 1)) : 1 / sum;
             row.forEach([&](std::int64_t i, const Item& x) {
                 items.write(out, start, i, packOf<width>([&](int k) {
                                 const T below = x.items[k] - top;

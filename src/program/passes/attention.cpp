@@ -35,6 +35,22 @@ const Node* scaledProduct(const Value* scores, double& scale) {
     return nullptr;
 }
 
+/// An operand of a product without any constant factor, which goes into `scale`. PyTorch's
+/// exporters scale both the queries and the keys, and the latter would copy a whole cache.
+Value* unscaled(Value* operand, double& scale) {
+    const Node* const product = producerOf(operand, MapOp::Multiply);
+    for (std::size_t i = 0; product != nullptr && i < 2; ++i) {
+        const NDArray& factor = product->inputs[i]->constant;
+        const double number = factor.size() == 1 && factor.ndim() <= 1 ? factor.item<double>() : 0;
+        if (number >= 0x1p-16 &&
+            number <= 1) {  // so that neither order leaves the range much sooner
+            scale *= number;
+            return product->inputs[1 - i];
+        }
+    }
+    return operand;
+}
+
 /// The node that is `where(isNaN(weights), 0, weights)`, if nothing else reads the weights.
 const Node* nanGuardOf(const Value* weights) {
     for (const auto& [reader, input] : weights->readers) {
@@ -77,8 +93,9 @@ void fuseAround(const Node& softmax) {
         }
     }
     if (product != nullptr) {
-        Draft::replace(*last, "Attention",
-                       {product->inputs[0], product->inputs[1], last->inputs[1], mask}, attention);
+        Value* const queries = unscaled(product->inputs[0], attention.scale);
+        Value* const keys = unscaled(product->inputs[1], attention.scale);
+        Draft::replace(*last, "Attention", {queries, keys, last->inputs[1], mask}, attention);
     }
 }
 

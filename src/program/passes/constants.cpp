@@ -161,7 +161,10 @@ bool doesNothing(const Node& node) {
         const NDArray& condition = node.inputs[1]->constant;
         return condition.size() == 1 && condition.item<double>() != 0;
     }
-    return node.as<prim::Cast>() != nullptr && node.inputs[0]->dtype == node.output()->dtype;
+    const auto* const concat = node.as<prim::Concat>();
+    const bool joinsOne = concat != nullptr && !concat->stacks && node.inputs.size() == 1;
+    return (joinsOne || node.as<prim::Cast>() != nullptr) &&
+           node.inputs[0]->dtype == node.output()->dtype;
 }
 
 }  // namespace
