@@ -2,7 +2,7 @@
 
 usage: runtimes.py ND ROUNDS FILTER FOLDER...
 
-Each FOLDER/NAME/*.npz is a row, whose model is the model.onnx beside it. Every measurement has a
+Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Every measurement has a
 process of its own. For nd, memory and start-up are those of the whole process. For a peer they
 count from after its imports, and OpenVINO is told the shapes beforehand.
 """
@@ -121,7 +121,7 @@ def compare(program: str, file: Path, threads: int, rounds: int) -> list[Measure
 
 
 def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> None:
-    files = [file for folder in folders for file in sorted(Path(folder).glob("*/*.npz"))]
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.npz"))]
     print("| Case | nd, ms | Over ONNX Runtime | Over OpenVINO | Peak MiB | First result, ms |")
     print("|---|---|---|---|---|---|")
     ratios = []
@@ -134,7 +134,7 @@ def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> Non
         print(f"| {file.stem} | {' | '.join(cells)} |", flush=True)
         ratios.append([min(peer.run_ms for peer in peers) / nd.run_ms for nd, *peers in both])
     means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
-    print("\nOver the faster peer, the geometric mean is", " / ".join(f"{m:.2f}" for m in means))
+    print("\nGeometric mean over the faster peer:", " / ".join(f"{m:.2f}" for m in means))
 
 
 if __name__ == "__main__":

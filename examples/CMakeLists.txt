@@ -30,6 +30,10 @@ nd_add_example(own_task nd::train)
 nd_add_example(run_model nd::onnx ARGUMENTS ${ND_ONNX_TEST_DATA}/node/test_relu/model.onnx)
 nd_add_example(workspace_test GTest::gtest_main)
 
+# scripts/test-peers compares its tokens with ONNX Runtime's.
+add_executable(generate generate.cpp)
+target_link_libraries(generate PRIVATE nd::onnx)
+
 # It needs a pretrained model, so scripts/test-fine-tuning runs it.
 add_executable(fine_tune fine_tune.cpp)
 target_link_libraries(fine_tune PRIVATE nd::onnx nd::train)

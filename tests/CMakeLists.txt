@@ -96,7 +96,7 @@ nd_build_tests(device nd_test_clean_slate nd::routing ${CMAKE_DL_LIBS})
 nd_test_on_gpus(device nd_test_device *)
 nd_test_on_gpus(compile nd_test_compile *)
 nd_test_on_gpus(ops  nd_test_ops Table/*)
-nd_test_on_gpus(onnx nd_test_onnx Conformance.PassesEach*:Conformance.Gives*:Optimization.*:Narrow.*:Export.Recovers*:Gradients.*:Trainable.*:OnGpu.*:RealGpu.*)
+nd_test_on_gpus(onnx nd_test_onnx Conformance.PassesEach*:Conformance.Gives*:Optimization.*:Narrow.*:Export.Recovers*:Gradients.*:ControlFlow.*:RandomOperators.*:Trainable.*:OnGpu.*:RealGpu.*)
 nd_test_on_gpus(tool nd_test_tool *OnAGpu)
 
 # Open MPI is not built for the sanitizers, which report its leaks.

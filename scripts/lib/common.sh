@@ -77,26 +77,44 @@ install_lint_tools() {
 
 onnx_folder=$PWD/build/onnx-environment
 
+# Adds packages from PyPI to a conda environment.
+pip_install() {
+  local folder=$1
+  shift
+  "$folder/bin/python" -m pip install --quiet --root-user-action=ignore "$@" >&2
+}
+
 install_onnx() {
-  conda_environment "$onnx_folder" python=3.12 onnx=1.21 'onnxruntime=1.24.*=*cpu*' tensorboard
+  conda_environment "$onnx_folder" python=3.12 pip
+  pip_install "$onnx_folder" 'onnx==1.24.*' 'onnxruntime==1.32.*' tensorboard
+}
+
+# Without its dependency that reports its use to its maker.
+install_openvino() {
+  install_onnx
+  pip_install "$onnx_folder" --no-deps openvino
 }
 
 peers_folder=$PWD/build/peers
 models_folder=$PWD/build/models
+hub_folder=$PWD/build/hub
 export PYTHONPATH=$PWD/tests/peers PYTHONDONTWRITEBYTECODE=1
 
 install_peers() {
   conda_environment "$peers_folder" python=3.12 pytorch-cpu 'onnxruntime=*=*cpu*' \
-    'onnxruntime-cpp=*=*cpu*' onnx onnxscript timm tokenizers
+    'onnxruntime-cpp=*=*cpu*' onnx onnxscript timm tokenizers transformers scikit-image
 }
 
-# Exports models from PyTorch and fetches pretrained ones, unless that is done.
-export_models() {
-  [[ ! $models_folder -nt bench/export_models.py || ! $models_folder -nt bench/networks.py ]] ||
-    return 0
+# Fills a folder with a script from bench, unless that is done.
+export_to() {
+  local folder=$1 script=$2
+  [[ ! $folder -nt $script || ! $folder -nt bench/networks.py ]] || return 0
   install_peers
-  say "Exporting models to $models_folder"
-  rm -rf "$models_folder" "$models_folder.new"
-  "$peers_folder/bin/python" -W ignore bench/export_models.py "$models_folder.new" >&2
-  mv "$models_folder.new" "$models_folder"
+  say "Exporting models to $folder"
+  rm -rf "$folder" "$folder.new"
+  "$peers_folder/bin/python" -W ignore "$script" "$folder.new" >&2
+  mv "$folder.new" "$folder"
 }
+
+export_models() { export_to "$models_folder" bench/export_models.py; }
+export_hub_models() { export_to "$hub_folder" bench/export_hub_models.py; }

@@ -142,7 +142,8 @@ constexpr auto functions = std::to_array<MapFunction>({
                       {usesA | usesY, [](T t) { return chain(withinUnit(t), t.a); }},
                       {usesY, [](T t) { return withinUnit(t); }}}}},
     {ScaledTanh, 3},
-    {Threshold, 3},
+    {Threshold, 3, {{{usesA | usesB, [](T t) { return where(t.a > t.b, t.g, 0); }}, {},
+                    {usesA | usesB, [](T t) { return where(t.a > t.b, 0, t.g); }}}}},
 });
 // clang-format on
 

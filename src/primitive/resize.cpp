@@ -160,11 +160,17 @@ private:
         return mayLeaveInput() && (source < 0 || source > last());
     }
 
+    /// A scale is a float32, so 11 / 1.1 is 10 only at that precision, and a tie is one only then.
+    double unscaled(double position) const {
+        const double exact = position * stretch_.from / stretch_.to;
+        return picks() && stretch_.from == 1 && exact < 0x1p16 ? static_cast<float>(exact) : exact;
+    }
+
     /// Where an output lies among the inputs.
     double sourceOf(std::int64_t output) const {
         const auto& [in, out, from, to, begin, end] = stretch_;
         const auto x = static_cast<double>(output);
-        const double centred = (x + 0.5) * from / to;
+        const double centred = unscaled(x + 0.5);
         const double along = out == 1 ? 0 : x * last() / static_cast<double>(out - 1);
         switch (resize_.grid) {
             case Resize::Grid::HalfPixel:
@@ -177,7 +183,7 @@ private:
             case Resize::Grid::AlignCorners:
                 return along;
             case Resize::Grid::Asymmetric:
-                return x * from / to;
+                return unscaled(x);
             case Resize::Grid::Crop:
                 return begin * last() + (end - begin) * (out == 1 ? last() / 2 : along);
             default:

@@ -183,11 +183,24 @@ void checkAllWays(const Case& which) {
     checkRun(withConstants(which, 0, set), set, "folded");
 }
 
-/// The first expect one draw of NumPy's generator. The second are ONNX 1.24's mean over a window
-/// that hangs over the end, which counts what ONNX 1.21, ONNX Runtime and PyTorch leave out.
-bool isLeftOut(const std::string& name) {
-    return name.starts_with("test_bernoulli") ||
-           name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True";
+/// Where CMake found ONNX's cases, unless the tests were carried to another machine.
+fs::path testData() {
+    const char* const folder = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
+    return folder != nullptr ? folder : ND_ONNX_TEST_DATA;
+}
+
+bool isLeftOut(const fs::path& folder) {
+    // These expect one draw of NumPy's generator, and a mean that counts what hangs over the end of
+    // the input, which ONNX 1.21, ONNX Runtime and PyTorch leave out.
+    static const std::regex disputed{
+        "^test_bernoulli|^test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_"
+        "True"};
+    // ONNX has corrected these since the version that Debian has.
+    static const std::regex corrected{
+        "^test_maxunpool_export_with_output_shape|^test_resize_downsample_scales_.*_align_corners"};
+    const std::string name = folder.filename();
+    return std::regex_search(name, disputed) ||
+           (folder.parent_path() == testData() / "node" && std::regex_search(name, corrected));
 }
 
 /// Returns the number of promised cases. Any other must be refused, or right.
@@ -195,7 +208,7 @@ int checkFolder(const fs::path& root, bool keepsPromise = true) {
     int promised = 0;
     for (const fs::path& folder : std::set<fs::path>{fs::directory_iterator{root}, {}}) {
         SCOPED_TRACE(folder.filename().string());
-        if (isLeftOut(folder.filename())) {
+        if (isLeftOut(folder)) {
             continue;
         }
         const Case which{folder};
@@ -210,14 +223,8 @@ int checkFolder(const fs::path& root, bool keepsPromise = true) {
     return promised;
 }
 
-/// Where CMake found ONNX's cases, unless the tests were carried to another machine.
-fs::path testData() {
-    const char* const folder = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
-    return folder != nullptr ? folder : ND_ONNX_TEST_DATA;
-}
-
 TEST(Conformance, PassesEachNodeCaseOfItsOperatorsAndDtypes) {
-    EXPECT_GE(checkFolder(testData() / "node"), 611);
+    EXPECT_GE(checkFolder(testData() / "node"), 847);
 }
 
 /// The case's model with inputs of any shape. With `squeezes` they first lose their axes of length

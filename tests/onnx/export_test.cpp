@@ -1,5 +1,6 @@
 // Saving layers, graphs and loaded models, and what the file then says of them.
 
+#include <regex>
 #include <set>
 
 #include "export_fixture.hpp"
@@ -221,6 +222,12 @@ TEST_F(Export, RecoversThePackedWeightsOfALoadedModel) {
     std::string y = m.node("Conv", {x, weights({16, 16, 3, 3}), weights({16})}, {padded});
     y = m.node("LeakyRelu", {m.node("Add", {y, x})}, {{"alpha", 0.3f}});
     y = m.node("Conv", {y, weights({16, 1, 3, 3})}, {padded, {"group", 16}});
+    y = m.node("Resize", {y, "", m.constant(array({1.0f, 1.0f, 2.0f, 0.75f}))},
+               {{"mode", "linear"}});
+    y = m.node("Resize", {y, "", "", m.node("Shape", {x})});
+    y = m.node("Conv",
+               {m.node("Conv", {y, weights({64, 16, 1, 5})}, {{"pads", Integers{0, 2, 0, 2}}}),
+                weights({16, 64, 1, 1})});
     y = m.node("Conv", {y, weights({6, 8, 3, 2})},
                {{"group", 2}, {"dilations", Integers{3, 1}}, {"strides", Integers{1, 2}}});
     y = m.node("ConvTranspose", {y, weights({6, 3, 2, 3}), weights({3})},
@@ -275,6 +282,10 @@ Arrays readAll(const fs::path& set, const std::string& stem) {
 TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
     const char* const given = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
     const fs::path data = given != nullptr ? given : ND_ONNX_TEST_DATA;
+    const std::regex unsaved{
+        "^test_(bernoulli|compress|det|dft|if|loop|nonmax|nonzero|range.*expanded|resize.*for_nn|"
+        "roialign|scan|"
+        "stft|unique)"};
     int count = 0;
     for (const fs::path& path : std::set<fs::path>{fs::directory_iterator{data / "node"}, {}}) {
         std::optional<Graph> graph;
@@ -291,6 +302,10 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
             EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "Conv in float64");
             continue;
         }
+        if (std::regex_search(path.filename().string(), unsaved)) {
+            EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "runs but cannot save");
+            continue;
+        }
         const auto isBFloat16 = [](X x) { return x.dtype() == DType::BFloat16; };
         check(path.filename(), *graph, {set},
               std::ranges::any_of(set.inputs, isBFloat16) ||
@@ -299,7 +314,7 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
                   : Readers::Both);
         ++count;
     }
-    EXPECT_GE(count, 570);
+    EXPECT_GE(count, 760);
 }
 
 }  // namespace

@@ -84,6 +84,22 @@ bool checkSlopes(const Graph& graph, std::vector<NDArray> inputs) {
     return hasSlope;
 }
 
+/// For a node whose other inputs decide a shape, and so have no slope.
+void fixAllButTheFirst(::onnx::ModelProto& model, const fs::path& folder) {
+    ::onnx::GraphProto& graph = *model.mutable_graph();
+    for (int i = graph.input_size() - 1; i > 0; --i) {
+        ::onnx::TensorProto& tensor = *graph.add_node()->add_attribute()->mutable_t();
+        EXPECT_TRUE(tensor.ParseFromString(
+            test::readFile(folder / "test_data_set_0" / ("input_" + std::to_string(i) + ".pb"))));
+        ::onnx::NodeProto& node = *graph.mutable_node()->rbegin();
+        node.set_op_type("Constant");
+        node.add_output(graph.input(i).name());
+        node.mutable_attribute(0)->set_name("value");
+        node.mutable_attribute(0)->set_type(::onnx::AttributeProto::TENSOR);
+        graph.mutable_input()->RemoveLast();
+    }
+}
+
 /// Turns one of ONNX's cases into float64, and returns its inputs. Noise takes them off any kink.
 std::vector<NDArray> widen(::onnx::ModelProto& model, const fs::path& folder) {
     Generator random{1};
@@ -113,7 +129,10 @@ TEST(Gradients, AreRightForTheNodeCasesOfEachDifferentiableOperator) {
         Split Slice Pad Gather GatherElements GatherND ScatterElements ScatterND ReduceSum
         ReduceMean ReduceMax ReduceMin ReduceProd ReduceL2 CumSum TopK MatMul Gemm Conv ConvTranspose
         MaxPool AveragePool GlobalAveragePool GlobalMaxPool BatchNormalization LayerNormalization
-        InstanceNormalization LSTM GRU Tan Atan Sinh Cosh )"};
+        InstanceNormalization LSTM GRU Tan Atan Sinh Cosh Asinh Celu Shrink ThresholdedRelu Resize Einsum
+        ReduceL1 ReduceLogSum ReduceLogSumExp ReduceSumSquare LRN MeanVarianceNormalization DepthToSpace
+        SpaceToDepth GridSample Compress ReverseSequence MaxUnpool NegativeLogLikelihoodLoss
+        SoftmaxCrossEntropyLoss )"};
     const std::set<std::string> operators{std::istream_iterator<std::string>{list}, {}};
     const char* const moved = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
     const fs::path root = fs::path{moved != nullptr ? moved : ND_ONNX_TEST_DATA} / "node";
@@ -133,6 +152,9 @@ TEST(Gradients, AreRightForTheNodeCasesOfEachDifferentiableOperator) {
             test::parse(model);
         } catch (const Error&) {
             continue;  // nd lacks its dtypes
+        }
+        if (type == "Resize") {
+            fixAllButTheFirst(model, folder);
         }
         const std::vector<NDArray> inputs = widen(model, folder);
         EXPECT_NO_THROW(if (checkSlopes(loadForTraining(model), inputs)) { sloped.insert(type); });

@@ -17,8 +17,8 @@ using ::testing::HasSubstr;
 
 TEST(OnnxLoader, ListsAllThatIsUnsupportedInOneMessage) {
     OnnxModel m;
-    std::string y = m.node("Resize", {m.node("Einsum", {m.input("x", {2})})});
-    y = m.node("Relu", {m.node("Einsum", {y})}, {{"colour", 1}});
+    std::string y = m.node("StringSplit", {m.node("ImageDecoder", {m.input("x", {2})})});
+    y = m.node("Relu", {m.node("ImageDecoder", {y})}, {{"colour", 1}});
     y = m.node("Pad", {m.node("Cast", {y}, {{"to", 8}})}, {{"mode", "mirror"}});
     m.output(m.node("Relu", {y}));
     m.proto.mutable_graph()->mutable_node()->rbegin()->set_domain("com.example");
@@ -27,8 +27,8 @@ TEST(OnnxLoader, ListsAllThatIsUnsupportedInOneMessage) {
     EXPECT_EQ(
         test::messageOf([&] { return m.load(); }),
         "onnx::parse: the model needs what nd does not support: Cast with to = 8, a dtype that nd "
-        "lacks; Pad with mode = \"mirror\"; Relu with the attribute colour; operator Einsum; "
-        "operator Resize; operator com.example.Relu; the dtype UINT64");
+        "lacks; Pad with mode = \"mirror\"; Relu with the attribute colour; operator ImageDecoder; "
+        "operator StringSplit; operator com.example.Relu; the dtype UINT64");
 }
 
 /// A part of [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]], which is split along its last axis.
@@ -60,7 +60,7 @@ TEST(OnnxLoader, TakesThePartsOfASplitToASequence) {
     }
     OnnxModel m;
     m.output(m.node("SplitToSequence", {m.input("x", {2})}));
-    EXPECT_ERROR(m.load(), Error, "operator SplitToSequence");
+    EXPECT_ERROR(m.load(), Error, "which is no tensor");
 }
 
 TEST(OnnxLoader, RefusesAnOpsetThatItDoesNotKnow) {

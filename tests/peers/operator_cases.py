@@ -1,4 +1,4 @@
-"""Makes cases for the forms of operators that ONNX's test data of opset 17 lacks.
+"""Makes cases for forms of operators that ONNX's own cases lack.
 
 usage: operator_cases.py FOLDER
 """
@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper
 
 from cases import write_data_sets
 
 random = np.random.default_rng(1)
 numbers = itertools.count()
+onnxruntime.set_default_logger_severity(3)
 
 
 def floats(*shape, dtype=np.float32):
@@ -26,26 +28,33 @@ def ints(*values):
 
 
 def case(op, opset, inputs, outputs=1, by_reference=False, **attributes):
-    """by_reference is for forms in which ONNX Runtime 1.24 departs from ONNX's reference."""
-    given = {f"x{i}": np.asarray(value) for i, value in enumerate(inputs)}
-    results = [f"y{i}" for i in range(outputs)]
+    """None leaves an input out, and `outputs` may list the positions of those that are wanted.
+
+    by_reference is for forms in which ONNX Runtime departs from ONNX's reference.
+    """
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+    given = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
+    wanted = range(outputs) if isinstance(outputs, int) else outputs
+    results = [f"y{i}" if i in wanted else "" for i in range(max(wanted) + 1)]
     graph = helper.make_graph(
-        [helper.make_node(op, list(given), results, **attributes)],
+        [helper.make_node(op, names, results, **attributes)],
         op,
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in given.items()
         ],
-        [helper.make_empty_tensor_value_info(name) for name in results],
+        [helper.make_empty_tensor_value_info(name) for name in results if name],
     )
     opsets = [helper.make_opsetid("", opset)]
     if "domain" in attributes:
         opsets.append(helper.make_opsetid(attributes["domain"], 1))
-        graph.output[0].type.tensor_type.elem_type = TensorProto.FLOAT
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     folder = Path(sys.argv[1]) / f"{op}_{opset}_{next(numbers)}"
     folder.mkdir(parents=True)
-    onnx.save(onnx.shape_inference.infer_shapes(model), folder / "model.onnx")
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    for port, found in zip(model.graph.output, session.get_outputs(), strict=True):
+        port.type.tensor_type.elem_type = TensorProto.DataType.Value(found.type[7:-1].upper())
+    onnx.save(model, folder / "model.onnx")
     write_data_sets(folder, [given], by_reference)
 
 
@@ -131,7 +140,7 @@ def windows():
             pooling = common | {"kernel_shape": size, "ceil_mode": ceil}
             case("MaxPool", 22, [x], 2, storage_order=ceil, **pooling)
             case("AveragePool", 19, [x], **pooling)
-            case("AveragePool", 22, [x], by_reference=True, count_include_pad=1, **pooling)
+            case("AveragePool", 22, [x], count_include_pad=1, **pooling)
     case("Conv", 22, [floats(1, 2, 0), floats(2, 2, 3), floats(2)], pads=[2, 2])
     case("Conv", 22, [floats(1, 16, 9, 6), floats(32, 16, 3, 3)], pads=[0, 1, 2, 1])
 
@@ -198,6 +207,98 @@ def quantized():
             case("MatMulNBits", 21, inputs + zeros, **sizes)
 
 
+def resizing():
+    x = floats(2, 3, 7, 9)
+    grids = (
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+    )
+    for mode, grid in itertools.product(("nearest", "linear", "cubic"), grids):
+        form = {"mode": mode, "coordinate_transformation_mode": grid}
+        case("Resize", 19, [x, None, np.array([1, 1, 2.3, 0.6], np.float32)], **form)
+        case("Resize", 19, [x, None, None, ints(2, 3, 4, 20)], **form)
+    case("Resize", 19, [floats(1, 2, 10), None, np.array([1, 1, 0.7], np.float32)], mode="linear")
+    case(
+        "Resize",
+        19,
+        [random.integers(0, 256, (1, 5, 4, 3), np.uint8), None, None, ints(1, 10, 12, 3)],
+    )
+    for mode, padding, corners in itertools.product(
+        ("linear", "nearest", "cubic"), ("zeros", "border", "reflection"), (0, 1)
+    ):
+        form = {"mode": mode, "padding_mode": padding, "align_corners": corners}
+        case("GridSample", 20, [x, 1.5 * floats(2, 4, 5, 2)], **form)
+
+
+def equations():
+    lengths = {"a": 2, "b": 3, "c": 4, "d": 5, "A": 6}
+    for equation in (
+        "ab,bc,cd->da",
+        "abc,adc->bda",
+        "aA,Ab",
+        "aab,bc->ca",
+        "abab->",
+        "a,b->ab",
+        "ab,ab->",
+        ",a->a",
+        "abc,cd->a",
+    ):
+        terms = equation.split("->")[0].split(",")
+        case("Einsum", 12, [floats(*map(lengths.get, term)) for term in terms], equation=equation)
+    case("Einsum", 12, [floats(2, 1, 3, 4), floats(1, 5, 4, 6)], equation="...ab,...bc")
+    case("Einsum", 12, [floats(3, 2, 5, 4), floats(4, 6)], equation="a...b,bc->c...a")
+
+
+def detection():
+    x = floats(2, 3, 12, 15)
+    corners = np.sort(random.uniform(-3, 30, (6, 2, 2)), axis=1).reshape(6, 4).astype(np.float32)
+    images = random.integers(0, 2, 6)
+    for opset, mode, ratio in itertools.product((10, 16), ("avg", "max"), (0, 2)):
+        form = {"mode": mode, "sampling_ratio": ratio, "output_height": 3, "output_width": 2}
+        case("RoiAlign", opset, [x, corners, images], spatial_scale=0.5, **form)
+    regions = np.column_stack([images, corners]).astype(np.float32)
+    case("MaxRoiPool", 21, [x, regions], pooled_shape=[3, 2], spatial_scale=0.5)
+    for centred in 0, 1:
+        limits = [ints(7), np.float32([0.2]), np.float32([-0.5])]
+        case(
+            "NonMaxSuppression",
+            11,
+            [abs(floats(2, 40, 4)), floats(2, 3, 40), *limits],
+            center_point_box=centred,
+        )
+    case("NonZero", 13, [random.integers(0, 2, (3, 1, 4))])
+    case("NonZero", 13, [np.zeros((3, 2), np.float32)])
+    case("Unique", 11, [random.integers(0, 2, (2, 9, 1))], 4, axis=1, sorted=0)
+
+
+def signals():
+    for length in 1, 8, 12, 31:
+        case("DFT", 20, [floats(2, length, 3, 2), None, np.int64(1)], inverse=length % 2)
+        case("DFT", 17, [floats(2, 10, 1), np.int64(length)], onesided=1)
+    case("STFT", 17, [floats(2, 100, 1), np.int64(7), floats(20)])
+    case("Det", 22, [floats(3, 5, 5)])
+    for direction in "forward", "bidirectional":
+        d = 1 + (direction != "forward")
+        inputs = [floats(5, 3, 2), floats(d, 9, 2), floats(d, 9, 9) / 3, floats(d, 18)]
+        inputs += [np.array([5, 2, 2], np.int32), floats(d, 3, 9)]
+        case(
+            "RNN",
+            14,
+            inputs,
+            2,
+            direction=direction,
+            hidden_size=9,
+            activations=["Relu"] * d,
+            clip=2.0,
+        )
+
+
 if __name__ == "__main__":
-    for family in elementwise, reductions, movement, normalization, windows, recurrent, quantized:
+    for family in (
+        *(elementwise, reductions, movement, normalization, windows, recurrent, quantized),
+        *(resizing, equations, detection, signals),
+    ):
         family()

@@ -122,6 +122,20 @@ std::string OnnxModel::nextOutput(const std::string& name) {
     return name;
 }
 
+OnnxModel OnnxModel::body() {
+    constexpr int mostValues = 1000;
+    OnnxModel inner;
+    inner.values_ = std::exchange(values_, values_ + mostValues);
+    return inner;
+}
+
+void OnnxModel::attach(const std::string& attribute, const OnnxModel& body) {
+    AttributeProto& added = *proto.mutable_graph()->mutable_node()->rbegin()->add_attribute();
+    added.set_name(attribute);
+    added.set_type(AttributeProto::GRAPH);
+    *added.mutable_g() = body.proto.graph();
+}
+
 OnnxModel& OnnxModel::output(const std::string& name) {
     proto.mutable_graph()->add_output()->set_name(name);
     return *this;

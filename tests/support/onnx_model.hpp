@@ -38,6 +38,12 @@ public:
     /// Gives the last node one more output.
     std::string nextOutput(const std::string& name);
 
+    /// An empty graph whose names differ from this one's, for `attach`.
+    OnnxModel body();
+
+    /// Gives the last node a graph as an attribute.
+    void attach(const std::string& attribute, const OnnxModel& body);
+
     OnnxModel& output(const std::string& name);
 
     Graph load() const { return parse(proto); }

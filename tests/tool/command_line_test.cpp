@@ -100,6 +100,39 @@ TEST_F(RunCommand, PrintsEscapesInAModelsNamesAsText) {
     EXPECT_THAT(run("run m.onnx --input a=a.npy").out, HasSubstr(R"(\x1b]0;y\x07: float32)"));
 }
 
+TEST_F(RunCommand, TakesInputsFromAnArchiveOrMakesThemFromShapes) {
+    saveAll(folder / "both.npz", {{"a", array({5.0f, 7.0f})}, {"b", array({1.0f, 2.0f})}});
+    EXPECT_EQ(run("run m.onnx --input both.npz --output y.npz").err, "");
+    EXPECT_THAT(loadAll(folder / "y.npz").at("v0").toVector<float>(), ::testing::ElementsAre(4, 5));
+    EXPECT_EQ(run("run m.onnx --shape a=900 --shape b=900 --output y.npz").err, "");
+    EXPECT_NEAR(var(loadAll(folder / "y.npz").at("v0")).item<double>(), 2, 0.5);
+    expectFailure(run("run m.onnx --input both.npz --shape a=2"), 2, "is given twice");
+    expectFailure(run("run m.onnx --shape a=2x"), 2, "is not a shape");
+    expectFailure(run("run m.onnx --shape c=2"), 1, R"(no input "c")");
+}
+
+TEST_F(RunCommand, ProfilesEachStep) {
+    const std::string call = "run m.onnx --input a=a.npy --shape b=2 --repeat 3 --profile";
+    EXPECT_THAT(run(call).out, ::testing::ContainsRegex("Sub +\\(2,\\) +v0.*Sub +1 100.0%"));
+    const auto steps = nlohmann::json::parse(run(call + " --json").out).at("steps");
+    ASSERT_EQ(steps.size(), 1);
+    EXPECT_EQ(steps[0].at("op"), "Sub");
+    EXPECT_GT(steps[0].at("us").get<double>(), 0);
+    expectFailure(run(call + " --realtime"), 2, "cannot go with --realtime");
+}
+
+TEST_F(RunCommand, InfoListsAModelsPortsAndWhatItLacks) {
+    EXPECT_THAT(run("info m.onnx").out, HasSubstr("input        b: float32 (n)\n"));
+    test::OnnxModel m;
+    m.output(m.node("StringSplit", {m.input("x\xff", {3, "n", ""}, DType::Int64)}));
+    test::writeFile(folder / "m.onnx", m.proto.SerializeAsString());
+    EXPECT_THAT(run("info m.onnx").out, HasSubstr("unsupported  operator StringSplit\n"));
+    const auto info = nlohmann::json::parse(run("info m.onnx --json").out);
+    EXPECT_EQ(info.at("inputs").at(0).at("shape").dump(), R"([3,"n",null])");
+    EXPECT_EQ(info.at("operators").at("StringSplit"), 1);
+    expectFailure(run("info a.npy"), 1, "it is no ONNX model");
+}
+
 TEST_F(RunCommand, NamesWhatIsWrong) {
     expectFailure(run("run"), 2, "model");
     expectFailure(run("run m.onnx --input a.npy"), 2, "is not NAME=FILE.npy");

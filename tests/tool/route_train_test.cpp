@@ -35,6 +35,18 @@ protected:
     }
 };
 
+TEST_F(RouteTrain, RoundsToItsPrecisionAndResumesInIt) {
+    const auto weightsAfter = [&](const std::string& out, const std::string& flags) {
+        EXPECT_EQ(tiny("--batch-size 8 --out " + out + ' ' + flags).status, 0);
+        return test::readFile(folder / out / "model.safetensors");
+    };
+    const std::string narrow = weightsAfter("narrow", "--steps 4 --precision bf16");
+    EXPECT_NE(narrow, weightsAfter("wide", "--steps 4"));
+    weightsAfter("parts", "--steps 2 --precision bf16");
+    EXPECT_EQ(run("route train --resume parts --steps 4 --threads 1").status, 0);
+    EXPECT_EQ(test::readFile(folder / "parts" / "model.safetensors"), narrow);
+}
+
 TEST_F(RouteTrain, KeepsARunThatResumesAndCanBeTested) {
     const test::Outcome whole =
         tiny("--batch-size 8 --epochs 2 --out whole --memory-report m.html");

@@ -96,7 +96,7 @@ Value write(const prim::PackedProduct& product, const Site& in);
 Value write(const prim::PackedTranspose& transpose, const Site& in);
 
 inline Value write(const prim::None& /*routine*/, const Site& /*in*/) {
-    throw Inexpressible{"a step whose work depends on elements"};
+    throw Inexpressible{"an operator that nd runs but cannot save"};
 }
 
 }  // namespace nd::detail::exporter

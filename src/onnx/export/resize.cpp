@@ -6,7 +6,7 @@ namespace nd::detail::exporter {
 Value write(const prim::Resize& resize, const Site& in) {
     using prim::Resize;
     if (resize.grid == Resize::Grid::TensorFlowHalfPixel) {
-        throw Inexpressible{"tf_half_pixel_for_nn, which later opsets lack"};
+        throw Inexpressible{"tf_half_pixel_for_nn, which nd runs but cannot save"};
     }
     const auto named = [](const auto& names, auto choice) {
         return std::string{names.at(static_cast<std::size_t>(choice))};

@@ -114,6 +114,26 @@ protected:
             list.push_back(
                 {between(1, 3), between(1, 4), between(1, i % 2 == 0 ? 2 : 20), anyWindow()});
         }
+        for (const std::int64_t size : {3, 5, 7}) {  // depthwise, along rows
+            for (const std::int64_t stride : {1, 2}) {
+                const WindowAxis down{
+                    between(1, 9), 0, between(1, 5), between(1, 2), between(1, 2), between(0, 6),
+                    between(0, 3)};
+                const WindowAxis across{between(19, 36), 0, size, stride, 1, between(0, 9),
+                                        between(0, 9)};
+                list.push_back({between(16, 37), 1, 1, fitted({{{{}, down, across}}})});
+            }
+        }
+        for (std::int64_t size = 3; size <= 8; ++size) {  // Winograd's, along a line
+            const WindowAxis across{size == 4 ? 420 : between(1, 50),
+                                    0,
+                                    size,
+                                    1,
+                                    size == 3 ? 9 : between(1, 5),
+                                    between(0, 9),
+                                    between(0, 9)};
+            list.push_back({1, 32, 16 * between(2, 3), fitted({{{{}, {size % 2 + 1}, across}}})});
+        }
         return list;
     }
 
@@ -202,6 +222,28 @@ TEST_F(Windows, ConvolutionsFollowTheDefinitionOnEachTargetAndTeam) {
             checkPlanar(shape, images, reference);
             checkPacked(shape, images, reference, bias);
         });
+    }
+}
+
+TEST_F(Windows, ANanAlongALineReachesOnlyTheOutputsWhoseWindowsHoldIt) {
+    for (std::int64_t size = 3; size <= 7; ++size) {
+        const ConvolutionShape shape{1, 32, 32, fitted({{{{}, {}, {40, 0, size, 1, 2}}}})};
+        HeapScratch room;
+        auto* const packed = takeElements<std::byte>(room, cpu::packedBytes(shape, {}));
+        cpu::packWeights(shape, {}, {noise(size * 32 * 32).data()}, packed);
+        for (std::int64_t place = 16; place < 20; ++place) {
+            Floats in = noise(std::int64_t{40} * 32);
+            in[place * 32] = std::nanf("");
+            Floats out(shape.window.outPixels() * 32);
+            HeapScratch scratch;
+            cpu::convolvePacked(
+                {1, shape, in.data(), packed, Floats(32).data(), nullptr, {}, out.data()}, scratch);
+            for (std::int64_t x = 0; x < shape.window.outPixels(); ++x) {
+                EXPECT_EQ(std::isnan(out[x * 32]),
+                          x <= place && place - x < 2 * size && (place - x) % 2 == 0)
+                    << "size " << size << ", input " << place << ", output " << x;
+            }
+        }
     }
 }
 

@@ -149,5 +149,17 @@ TEST_P(Softmax, TouchesNothingForAnEmptyShape) {
 INSTANTIATE_TEST_SUITE_P(Floats, Softmax, testing::Values(DType::Float32, DType::Float64),
                          testing::PrintToStringParamName());
 
+TEST(Softmax, TheLogarithmOfAnAlmostCertainEntryKeepsItsDigits) {
+    for (const Lanes lanes : {Lanes{1, 3, 1}, Lanes{9, 3, 1}, Lanes{1, 70, 1}, Lanes{1, 70, 5}}) {
+        TestArray in{Role::Input, DType::Float32, {lanes.outer, lanes.length, lanes.inner}};
+        for (std::int64_t i = 0; i < in.size(); ++i) {
+            in.set(i, i / lanes.inner % lanes.length == 0 ? 30 : 0);
+        }
+        const auto expected = static_cast<double>(1 - lanes.length) * std::exp(-30.0);
+        EXPECT_NEAR(static_cast<double>(run(SoftmaxKind::Log, in).values()[0]), expected,
+                    -1e-5 * expected);
+    }
+}
+
 }  // namespace
 }  // namespace nd::test
