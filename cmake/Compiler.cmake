@@ -43,6 +43,10 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 if(ND_SANITIZE)
   add_compile_options(-fsanitize=${ND_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ND_SANITIZE})
+  if(ND_SANITIZE MATCHES undefined)
+    # These take a third of the time to compile. The layers that handle raw bytes get the last back.
+    add_compile_options(-fno-sanitize=vptr,null,alignment)
+  endif()
 else()
   # For code that takes longer to build than to run. Under a sanitizer, even this doubles that time.
   set(ND_LIGHT_OPTIMIZATION -O1)

@@ -41,6 +41,12 @@ if(ND_SANITIZE)
   endforeach()
 endif()
 
+if(ND_SANITIZE MATCHES undefined)
+  foreach(layer cpu workspace io)
+    target_compile_options(nd_${layer} PRIVATE -fsanitize=alignment -fno-sanitize-recover=alignment)
+  endforeach()
+endif()
+
 target_compile_definitions(nd_backend PRIVATE
   ND_VERSION="${PROJECT_VERSION}" ND_HAS_CUDA_PLUGIN=$<BOOL:${ND_BUILDS_CUDA}>)
 # Contraction would let a loop's body and its tail round differently.

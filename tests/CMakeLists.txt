@@ -3,10 +3,6 @@ find_package(rapidcheck CONFIG REQUIRED)
 nd_find_library(random123 HEADER Random123/philox.h)
 
 add_compile_options(${ND_LIGHT_OPTIMIZATION})
-if(ND_SANITIZE MATCHES undefined)
-  # In the tests' own code, these take a third of the time to compile.
-  add_compile_options(-fno-sanitize=vptr,null,alignment)
-endif()
 
 add_library(nd_test_support OBJECT support/heap_probe.cpp)
 target_include_directories(nd_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

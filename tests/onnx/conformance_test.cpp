@@ -76,7 +76,7 @@ struct Case {
         // OpenVINO differ by 1.4e-4.
         const std::string name = folder.filename();
         const double tolerance = name == "test_averagepool_2d_ceil_last_window_starts_on_pad" ? 1e-3
-                                 : name.starts_with("whisper_encoder") ? 3e-4
+                                 : name.starts_with("whisper_encoder")                        ? 3e-4
                                                                        : 1e-4;
         std::vector<DataSet> sets;
         for (fs::path set;

@@ -74,8 +74,9 @@ def loops():
         "scan_backward",
         """g (float[3] start, float[3, t] a, float[t, 3] b) => (float[3] last, float[3, t] all) {
             last, all = Scan(start, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
-                scan_input_directions = [1, 0], scan_output_axes = [1], scan_output_directions = [1],
-                body = turn (float[3] s, float[3] p, float[3] q) => (float[3] next, float[3] shown) {
+                scan_input_directions = [1, 0], scan_output_axes = [1],
+                scan_output_directions = [1], body = turn (float[3] s, float[3] p, float[3] q)
+                        => (float[3] next, float[3] shown) {
                     m = Mul(s, p)
                     next = Add(m, q)
                     shown = Sub(next, start)
@@ -88,7 +89,8 @@ def loops():
 def sequences():
     model(
         "sequence_in_loop",
-        """g (float[n, 4] x, int64 count) => (float[m, 4] joined, int64 length, float[k, 4] second) {
+        """g (float[n, 4] x, int64 count)
+                => (float[m, 4] joined, int64 length, float[k, 4] second) {
             none = SequenceEmpty()
             zero = Constant<value = int64 {0}>()
             all = Loop(count, , none) <body = turn (int64 i, bool c, seq(float[]) before)
@@ -101,7 +103,8 @@ def sequences():
                 after = SequenceInsert(before, rest, zero)
             }>
             fewer = SequenceErase(all)
-            mapped = SequenceMap(fewer, x) <body = each (float[] part, float[] whole) => (float[] r) {
+            mapped = SequenceMap(fewer, x) <body = each (float[] part, float[] whole)
+                    => (float[] r) {
                 top = ReduceMax(whole)
                 r = Mul(part, top)
             }>
