@@ -23,6 +23,25 @@ struct Stretch {
     double begin = 0;  ///< of the region, as parts of the input
     double end = 1;
 
+    // These two return whether the axis can take it.
+
+    bool sizeTo(std::int64_t size) {
+        from = static_cast<double>(std::max<std::int64_t>(in, 1));
+        to = static_cast<double>(size);
+        out = size;
+        return size == 0 || (size > 0 && in > 0);
+    }
+
+    /// As float32, 0.7 times 10 is 7, which is what the scale was meant to give.
+    bool scaleBy(double scale) {
+        to = scale;
+        const double exact = static_cast<double>(in) * scale;
+        const bool fits = scale >= 0 && exact < 0x1p62;
+        out = !fits ? 0
+                    : static_cast<std::int64_t>(exact < 0x1p23 ? static_cast<float>(exact) : exact);
+        return fits;
+    }
+
     bool isIdentity() const { return in == out && from == to && begin == 0 && end == 1; }
 };
 
@@ -83,22 +102,11 @@ Stretches stretchesOf(const Resize& resize, const Context& context) {
         Stretch& each = all[context.axis(axes[i], shape.size())];
         each.begin = region.empty() ? 0 : region[i];
         each.end = region.empty() ? 1 : region[axes.size() + i];
-        each.to = sizes.empty() ? scales[i] : static_cast<double>(sizes[i]);
-        each.from = sizes.empty() ? 1 : static_cast<double>(std::max<std::int64_t>(each.in, 1));
-        if (!context.require(each.to >= 0 && each.to < 0x1p40 &&
-                                 (each.in > 0 || sizes.empty() || each.to == 0) &&
-                                 std::isfinite(each.end - each.begin),
-                             "an axis of length {} cannot take the scale or size {}", each.in,
-                             each.to)) {
+        if (!(sizes.empty() ? each.scaleBy(scales[i]) : each.sizeTo(sizes[i])) ||
+            !std::isfinite(each.end - each.begin)) {
+            context.fail("an axis of length {} cannot take the scale or size {}", each.in, each.to);
             return all;
         }
-        // As float32, 0.7 times 10 is 7, which is what the scale was meant to give.
-        const float scaled = static_cast<float>(each.in) * static_cast<float>(each.to);
-        const double exact = static_cast<double>(each.in) * each.to;
-        each.out =
-            !sizes.empty()
-                ? sizes[i]
-                : static_cast<std::int64_t>(scaled < 0x1p23f ? scaled : std::min(exact, 0x1p62));
     }
     if (!sizes.empty() && resize.aspect != Resize::Aspect::Free) {
         keepAspect(resize.aspect, set, all);

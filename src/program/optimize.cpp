@@ -58,9 +58,9 @@ Program runPasses(Draft&& draft, Device device, Precision precision, bool isBody
         lowerPrecision(draft, precision);
     }
     takeBeforeWidening(draft);
+    fuseProducts(draft, device);
     optimizeBodies(
         draft, [&](Draft&& body) { return runPasses(std::move(body), device, precision, true); });
-    fuseProducts(draft, device);
     if (isPlainHost) {
         takeFromPackedWeights(draft);
     }

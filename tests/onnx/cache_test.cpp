@@ -52,6 +52,14 @@ TEST(Caches, GrowWithFewCopiesAndFewPlans) {
     EXPECT_LT(graph.workspace().stats().systemAllocations, 30);  // a plan for each step takes 2000
 }
 
+TEST(Caches, CausalAttentionToALongPromptMakesNoMask) {
+    test::OnnxModel m{23};
+    const std::string x = m.input("x", {1, 1, "n", 4});
+    const Graph graph = m.output(m.node("Attention", {x, x, x}, {{"is_causal", 1}})).load();
+    EXPECT_TRUE(test::isClose(graph.feedForward(ones({1, 1, 1024, 4})), ones({1, 1, 1024, 4})));
+    EXPECT_LT(graph.workspace().stats().peakLiveBytes, 1024 * 1024 / 4);
+}
+
 TEST(Caches, GrowInPlaceByNameToo) {
     const Graph graph = decoder();
     std::map<std::string, NDArray> inputs{{"steps", ones({1, 2, 1, 4})},

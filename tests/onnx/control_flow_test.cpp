@@ -54,7 +54,23 @@ TEST(ControlFlow, ALoopRunsInTheMemoryOfOneTurn) {
         expected = tanh(matmul(expected, weights));
     }
     EXPECT_TRUE(test::isClose(y, expected, 1e-3));
-    EXPECT_LT(graph.workspace().stats().peakLiveBytes, 8 * 8 * 128 * sizeof(float));
+    EXPECT_LT(graph.workspace().stats().peakLiveBytes, sizeof(float) * 8 * 8 * 128);
+}
+
+TEST(ControlFlow, ALoopThatCollectsASliceDoesNotKeepWhatItIsCutFrom) {
+    OnnxModel m;
+    OnnxModel body = m.body();
+    body.input("turn", {}, DType::Int64);
+    body.output(body.input("goes_on", {}, DType::Bool));
+    const std::string next = body.node("Neg", {body.input("h", {})});
+    body.output(next).output(
+        body.node("Slice", {next, body.constant(array({0})), body.constant(array({1}))}));
+    m.node("Loop", {m.input("turns", {}, DType::Int64), "", m.input("x", {"n"})});
+    m.output(m.nextOutput("firsts")).attach("body", body);
+    const Graph graph = m.load();
+    const NDArray firsts = afterTurns(graph, 101, ones({10000}));
+    EXPECT_VALUES(slice(firsts, {99, 101}, 0), 1, -1);
+    EXPECT_LT(graph.workspace().stats().peakLiveBytes, sizeof(float) * 10000 * 4);
 }
 
 TEST(ControlFlow, AFailureInABodyNamesBothNodesAndLeavesTheModelUsable) {

@@ -55,7 +55,8 @@ TEST(LargeWeights, AreHeldOnceAsATableAndAsALayerOfTwoBranches) {
         const std::string rows = body.node(function, {body.node("Gather", {stored, "ids"})});
         const std::string columns =
             body.node("Transpose", {stored}, {{"perm", OnnxModel::Integers{1, 0}}});
-        m.attach(branch, body.output(body.node("MatMul", {rows, columns})));
+        m.attach(branch, body.output(body.node("Mul", {body.node("MatMul", {rows, columns}),
+                                                       body.constant(full({}, 0.5f))})));
     }
     const std::size_t before = heldBytes();
     const Graph graph = m.load();
@@ -67,7 +68,7 @@ TEST(LargeWeights, AreHeldOnceAsATableAndAsALayerOfTwoBranches) {
         return y;
     };
     const NDArray ids = array({{0, 4098, 17}, {-1, -4099, 2048}});
-    const NDArray expected = matmul(take(table, ids, 0), transpose(table));
+    const NDArray expected = matmul(take(table, ids, 0), transpose(table)) / 2;
     EXPECT_TRUE(isClose(run(ids, false), expected));
     EXPECT_TRUE(isClose(run(ids, true), -expected));
     EXPECT_ERROR(run(array({{4099}}), true), Error, "index 4099 is out of range");

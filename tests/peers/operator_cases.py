@@ -248,6 +248,8 @@ def equations():
     ):
         terms = equation.split("->")[0].split(",")
         case("Einsum", 12, [floats(*map(lengths.get, term)) for term in terms], equation=equation)
+    case("Einsum", 12, [floats(2, 1), floats(3, 4)], equation="ab,bc->ac")
+    case("Einsum", 12, [*floats(2, *[2] * 7)], equation="abcdefg,gfedcba->abcdefg")
     case("Einsum", 12, [floats(2, 1, 3, 4), floats(1, 5, 4, 6)], equation="...ab,...bc")
     case("Einsum", 12, [floats(3, 2, 5, 4), floats(4, 6)], equation="a...b,bc->c...a")
 
@@ -259,6 +261,7 @@ def detection():
     for opset, mode, ratio in itertools.product((10, 16), ("avg", "max"), (0, 2)):
         form = {"mode": mode, "sampling_ratio": ratio, "output_height": 3, "output_width": 2}
         case("RoiAlign", opset, [x, corners, images], spatial_scale=0.5, **form)
+    case("RoiAlign", 16, [x, corners * 4, images], output_height=2, output_width=2)
     regions = np.column_stack([images, corners]).astype(np.float32)
     case("MaxRoiPool", 21, [x, regions], pooled_shape=[3, 2], spatial_scale=0.5)
     for centred in 0, 1:
@@ -272,6 +275,14 @@ def detection():
     case("NonZero", 13, [random.integers(0, 2, (3, 1, 4))])
     case("NonZero", 13, [np.zeros((3, 2), np.float32)])
     case("Unique", 11, [random.integers(0, 2, (2, 9, 1))], 4, axis=1, sorted=0)
+
+
+def attention():
+    for keys, past in (3, 0), (8, 0), (5, 4):
+        inputs = [floats(2, 4, 5, 8), *floats(2, 2, 2, keys, 8)]
+        for mask in None, random.random((5, keys + past)) < 0.8:
+            cache = [*floats(2, 2, 2, past, 8)] if past else []
+            case("Attention", 23, [*inputs, mask, *cache], 3 if past else 1, True, is_causal=1)
 
 
 def signals():
@@ -299,6 +310,6 @@ def signals():
 if __name__ == "__main__":
     for family in (
         *(elementwise, reductions, movement, normalization, windows, recurrent, quantized),
-        *(resizing, equations, detection, signals),
+        *(resizing, equations, detection, attention, signals),
     ):
         family()

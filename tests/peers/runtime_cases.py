@@ -66,6 +66,7 @@ def attention():
     uneven = [x, floats(16, 24) / 4, floats(24), None, None, floats(1, 2, 5, 5)]
     own("Attention", uneven, num_heads=2, qkv_hidden_sizes=[4, 4, 16])
     own("MultiHeadAttention", [x, *floats(2, 2, 4, 7, 4)], num_heads=4)
+    own("MultiHeadAttention", [x, *floats(2, 2, 3, 16)], num_heads=4, unidirectional=1)
     cached = [*floats(3, 2, 5, 16), None, None, floats(2, 4, 5, 8), *floats(2, 2, 4, 3, 4)]
     own("MultiHeadAttention", cached, 3, num_heads=4, unidirectional=1)
 

@@ -15,25 +15,22 @@ Expression joinedHeads(const Expression& x, const Expression& like);
 /// The past, if there is one, and then the new steps.
 Expression appended(const Expression& past, const Expression& steps);
 
-/// How queries attend to keys.
+/// How queries attend to keys. Each expression may be null.
 struct Attending {
-    explicit Attending(const OnnxNode& node) : bias(node, nullptr) {}
+    explicit Attending(const OnnxNode& node) : seen(node, nullptr), bias(seen), causalStart(seen) {}
 
-    Expression bias;  ///< null, or added to the scores; it has their dtype
-    float scale = 0;  ///< 0 for one over the root of the depth
-    float cap = 0;    ///< unless it is 0, scores become `cap * tanh(scores / cap)` before the bias
+    Expression seen;         ///< false for the keys that a query ignores
+    Expression bias;         ///< added to the scores, whose dtype it has
+    Expression causalStart;  ///< one number: query i sees no key after this plus i
+    float scale = 0;         ///< 0 for one over the root of the depth
+    float cap = 0;  ///< unless it is 0, scores become `cap * tanh(scores / cap)` before the bias
 
     void add(const Expression& term) { bias = bias != nullptr ? bias + term : term; }
-
-    /// Adds `penalty` where the flags are false.
-    void hideUnless(const Expression& flags, DType dtype, double penalty = -infinity) {
-        add(flags.select(0, valueOf(flags.node(), penalty, dtype)));
-    }
+    void hideUnless(const Expression& flags) { seen = seen != nullptr ? seen & flags : flags; }
 };
 
-/// (batch or 1, 1, queries, keys): how far each key lies before each query, of which the first is
-/// at `start` among the keys.
-Expression distancesOf(const Expression& queries, const Expression& keys, const Expression& start);
+/// (batch or 1, 1, queries, 1): where the queries are among the keys, if the first is at `start`.
+Expression placesOf(const Expression& queries, const Expression& start);
 
 struct Attended {
     Expression mixed;

@@ -90,6 +90,7 @@ public:
         }
         lowerInOrder(graph.nodes);
         std::vector<Value*> outputs;
+        outputs.reserve(graph.outputs.size());
         for (const InputSpec& output : graph.outputs) {
             outputs.push_back(find(output.name, "the model's list of outputs"));
         }

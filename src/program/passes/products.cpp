@@ -228,7 +228,8 @@ private:
     bool scaleBy(const NDArray& factors) {
         constexpr std::size_t mostCopies = 4;
         const NDArray scale = scale_.defined() ? scale_ * factors : factors;
-        if (exact_ || first_.inputs[1]->readers.size() > mostCopies ||
+        if (exact_ || (weights_.hasOtherUses() && convolution_ == nullptr) ||
+            first_.inputs[1]->readers.size() > mostCopies ||
             !all((abs(scale) < 0x1p40) & ((abs(scale) > 0x1p-40) | (factors == 0))).item<bool>()) {
             return false;
         }
@@ -306,8 +307,11 @@ private:
             }
             return rows;
         };
-        // Columns lie apart in the file, and a read should fetch a page.
-        const std::int64_t fewest = !inPieces ? INT64_MAX : weights_.isSwapped() ? 1024 : 1;
+        // Columns lie apart in the file, so a read should fetch a page, if the piece stays within 8
+        // MiB.
+        const std::int64_t columns =
+            std::min<std::int64_t>((2 << 20) / product_.shape.depth(), 1024);
+        const std::int64_t fewest = !inPieces ? INT64_MAX : weights_.isSwapped() ? columns : 1;
         return packFloats({get, fewest}, product_.shape, exact_.value_or(packingFor(precision())),
                           device_);
     }

@@ -85,7 +85,11 @@ std::optional<Weights> Weights::of(const Value* value) {
     } else {
         weights.stored_ =
             (approach.halves() != nullptr ? approach.halves() : approach.wide)->constant;
-        weights.unread_ = approach.wide->unread;
+        const Value& root = *approach.wide;
+        weights.hasOtherUses_ =
+            root.unread != nullptr && (root.unread.use_count() > 1 || root.readers.size() > 1 ||
+                                       !root.unread->packed.empty());
+        weights.unread_ = root.unread;
     }
     const Shape stored = weights.shape_ =
         weights.unread_ != nullptr ? weights.unread_->shape : weights.stored_.shape();

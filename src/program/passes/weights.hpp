@@ -26,6 +26,10 @@ public:
     /// Null unless they are still in the file.
     UnreadConstant* unread() const noexcept { return unread_.get(); }
 
+    /// Whether they are unread, and have another use, with which they could share their packed
+    /// form.
+    bool hasOtherUses() const noexcept { return hasOtherUses_; }
+
     NDArray floats() const;
 
     /// Those of some outputs.
@@ -55,6 +59,7 @@ private:
     NDArray scales_;  // undefined unless levels are stored
     NDArray zeros_;
     Shape shape_;
+    bool hasOtherUses_ = false;
     bool isSwapped_ = false;
     bool hasBlocks_ = false;  // whether (rows, blocks, depth of a block) stands for a matrix
 };

@@ -28,9 +28,12 @@ Expression headsIn(const OnnxNode& node, std::size_t number, const char* attribu
                                            : x.transposed({0, 1, 2, 3});
 }
 
+Expression lengthOfPast(const Expression& past, std::int64_t axis) {
+    return past != nullptr ? past.length(axis) : valueOf(past.node(), 0);
+}
+
 Value* attention(OnnxNode& node) {
     const DType dtype = node.like(1)->dtype;
-    const DType wide = computeType(dtype);
     const Expression queries = headsIn(node, 0, "q_num_heads");
     const Expression past = inputLike(node, 4);
     const Expression keys = appended(past, headsIn(node, 1, "kv_num_heads"));
@@ -42,23 +45,26 @@ Value* attention(OnnxNode& node) {
     how.scale = node.number("scale", 0);
     how.cap = std::max(node.number("softcap", 0), 0.0f);
     if (const Expression mask = input(node, 3); mask != nullptr) {
-        mask.dtype() == DType::Bool ? how.hideUnless(mask, wide) : how.add(mask.as(wide));
-        how.bias = how.bias.padded(
-            -1, 0, (keys.length(2) - mask.length(-1)).map(MapOp::Maximum, {0}), -infinity);
+        const Expression missing = (keys.length(2) - mask.length(-1)).map(MapOp::Maximum, {0});
+        mask.dtype() == DType::Bool
+            ? how.hideUnless(mask.padded(-1, 0, missing, false))
+            : how.add(mask.as(computeType(dtype)).padded(-1, 0, missing, -infinity));
     }
-    Expression start = past != nullptr ? past.length(2) : valueOf(node, 0);
-    if (const Expression lengths = input(node, 6, Kinds::Integers); lengths != nullptr) {
-        how.hideUnless(rangeTo(node, keys.length(2)) < lengths.reshaped({-1, 1, 1, 1}), wide);
-        start = lengths.as(DType::Int64) - queries.length(2);
+    const Expression steps = rangeTo(node, keys.length(2));
+    const Expression lengths = input(node, 6, Kinds::Integers);
+    const Expression start =
+        lengths != nullptr ? lengths.as(DType::Int64) - queries.length(2) : lengthOfPast(past, 2);
+    const std::int64_t ahead = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
+    if (lengths != nullptr) {
+        how.hideUnless(steps < lengths.reshaped({-1, 1, 1, 1}));
     }
-    const Expression distances = distancesOf(queries, keys, start);
-    if (const std::int64_t ahead =
-            node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
-        ahead >= 0) {
-        how.hideUnless(-ahead <= distances, wide);
+    if (ahead == 0 && lengths == nullptr) {
+        how.causalStart = start;
+    } else if (ahead >= 0) {
+        how.hideUnless(steps - ahead <= placesOf(queries, start));
     }
     if (const std::int64_t behind = node.integer("left_window_size", -1); behind >= 0) {
-        how.hideUnless(distances <= behind, wide);
+        how.hideUnless(placesOf(queries, start) - behind <= steps);
     }
     const Attended result = attend(queries, keys, values.as(dtype), how);
     const std::int64_t stage = node.integer("qk_matmul_output_mode", 0);
@@ -108,26 +114,28 @@ Value* runtimeRotaryEmbedding(OnnxNode& node) {
 
 /// What ONNX Runtime's Attention and MultiHeadAttention do with their heads.
 Value* attendAsRuntime(const OnnxNode& node, const std::array<Expression, 3>& parts,
-                       const Expression& mask, const Expression& bias) {
+                       const Expression& mask, const Expression& start) {
     const auto& [queries, keys, values] = parts;
     const DType wide = computeType(queries.dtype());
     Attending how{node};
     how.scale = node.number("scale", 0);
-    if (mask !=
-        nullptr) {  // the lengths of the rows, or flags for (batch, keys) or (batch, queries, keys)
+    // It has the lengths of the rows, or flags for (batch, keys) or (batch, queries, keys).
+    if (mask != nullptr) {
         const Expression hasLengths = equals(mask.rank(), 1);
         const Expression rows =
             mask.requiring(equals(mask.length(0), queries.length(0)) & (mask.rank() < 4),
                            "this form of the mask is not supported")
                 .reshaped({mask.length(0), 1, -1, hasLengths.select(1, mask.length(-1))});
-        how.hideUnless(hasLengths.select(rangeTo(node, keys.length(2)) < rows, 0 < rows), wide,
-                       node.number("mask_filter_value", -10000));
+        how.add(hasLengths.select(rangeTo(node, keys.length(2)) < rows, 0 < rows)
+                    .select(0, valueOf(node, node.number("mask_filter_value", -10000), wide)));
     }
-    if (bias != nullptr) {
-        how.add(bias.widened());
+    if (node.in(5) != nullptr) {
+        how.add(inputLike(node, 5).widened());
     }
     if (node.flag("unidirectional")) {
-        how.hideUnless(0 <= distancesOf(queries, keys, keys.length(2) - queries.length(2)), wide);
+        // ONNX Runtime would show keys beyond the queries to the last query alone.
+        how.causalStart = start.requiring(keys.length(2) <= start + queries.length(2),
+                                          "unidirectional needs no more keys than queries");
     }
     return joinedHeads(attend(queries, keys, values, how).mixed, input(node, 0))
         .as(node.in(0)->dtype);
@@ -150,7 +158,8 @@ Value* runtimeAttention(OnnxNode& node) {
     };
     const std::array parts{part(0), part(1), part(2)};
     node.setOutput(1, parts[1].through(prim::Concat{0, all.dtype(), true}, {parts[2]}));
-    return attendAsRuntime(node, parts, input(node, 3, Kinds::Integers), inputLike(node, 5));
+    return attendAsRuntime(node, parts, input(node, 3, Kinds::Integers),
+                           lengthOfPast(input(node, 4), 3));
 }
 
 // Keys and values that come by heads have had their bias.
@@ -171,7 +180,8 @@ Value* multiHeadAttention(OnnxNode& node) {
     const std::array parts{part(0), part(1), part(2)};
     node.setOutput(1, parts[1]);
     node.setOutput(2, parts[2]);
-    return attendAsRuntime(node, parts, input(node, 4, Kinds::Integers), inputLike(node, 5));
+    return attendAsRuntime(node, parts, input(node, 4, Kinds::Integers),
+                           lengthOfPast(input(node, 6), 2));
 }
 
 Value* groupQueryAttention(OnnxNode& node) {
@@ -191,7 +201,7 @@ Value* groupQueryAttention(OnnxNode& node) {
                    : byHeads(x, heads + 2 * groups).sliced(1, first, first + count);
     };
     const Expression past = inputLike(node, 3);
-    const Expression start = past != nullptr ? past.length(2) : valueOf(node, 0);
+    const Expression start = lengthOfPast(past, 2);
     const Expression positions = node.in(9) != nullptr
                                      ? input(node, 9, Kinds::Integers)
                                      : (start + rangeTo(node, x.length(1))).unsqueezed({0});
@@ -212,15 +222,15 @@ Value* groupQueryAttention(OnnxNode& node) {
             .requiring(equals(numberIn(node, 6, DType::Int64), keys.length(2)) &
                            (equals(start, 0) | equals(lengths, keys.length(2))),
                        "the past must hold just the earlier steps, and as many for each row");
-    const DType wide = computeType(x.dtype());
-    const Expression distances = distancesOf(queries, keys, start);
-    const std::int64_t window = node.integer("local_window_size", -1);
+    const Expression steps = rangeTo(node, keys.length(2));
     Attending how{node};
     how.scale = node.number("scale", 0);
     how.cap = node.number("softcap", 0);
-    how.hideUnless((0 <= distances) & (distances < (window > 0 ? window : INT64_MAX)) &
-                       (rangeTo(node, keys.length(2)) < lengths.reshaped({-1, 1, 1, 1})),
-                   wide);
+    how.causalStart = start;
+    how.hideUnless(steps < lengths.reshaped({-1, 1, 1, 1}));
+    if (const std::int64_t window = node.integer("local_window_size", -1); window >= 0) {
+        how.hideUnless(placesOf(queries, start) - window < steps);
+    }
     if (node.in(10) != nullptr) {
         how.add(inputLike(node, 10).widened());
     }

@@ -107,7 +107,8 @@ public:
         const std::span own = outputs.last(call_.results.size());
         std::ranges::move(own.first(carried().size()), carried().begin());
         for (std::size_t i = 0; i < slices_.size(); ++i) {
-            slices_[i].push_back(std::move(own[carried().size() + i]));
+            // A view would keep all of the array that it is a part of.
+            slices_[i].push_back(std::exchange(own[carried().size() + i], {}).dup());
         }
         return first;
     }

@@ -162,18 +162,23 @@ Labelled contracted(const Labelled& a, const Labelled& b, const std::string& nee
         those(a.labels, [&](char label) { return b.has(label) && !isNeeded(label); });
     const std::string rows = those(a.labels, [&](char label) { return !b.has(label); });
     const std::string columns = those(b.labels, [&](char label) { return !a.has(label); });
-    const auto matrices = [&](const Labelled& x, const std::string& down,
-                              const std::string& across) {
-        const auto size = [&](const std::string& labels) {
-            return x.lengthsOf(labels).reduced(ReduceOp::Prod, std::nullopt);
-        };
-        return x.inOrder(batch + down + across)
-            .reshaped({x.lengthsOf(batch), size(down), size(across)});
+    if (summed.empty() && rows.empty() && columns.empty()) {
+        return {a.x * b.inOrder(a.labels), a.labels};
+    }
+    const Expression terms =
+        valueOf(a.x.node(), 0).expanded({a.lengthsOf(summed)}).expanded({b.lengthsOf(summed)});
+    const auto matrices = [&](const Labelled& x, const std::string& own) {
+        return x.inOrder(batch + own + summed)
+            .expanded({terms.shape()})
+            .reshaped({x.lengthsOf(batch), x.lengthsOf(own).reduced(ReduceOp::Prod, std::nullopt),
+                       terms.size()});
     };
-    const Expression left = matrices(a, rows, summed)
-                                .requiring(equals(a.lengthsOf(summed), b.lengthsOf(summed)),
-                                           "axes of one label differ in length");
-    const Expression product = productOf(left, matrices(b, summed, columns));
+    Axes swapped;
+    for (std::size_t axis = 0; axis < batch.size() + 2; ++axis) {
+        swapped.append(axis < batch.size() ? axis : 2 * batch.size() + 1 - axis);
+    }
+    const Expression product =
+        productOf(matrices(a, rows), matrices(b, columns).transposed(swapped));
     return {product.reshaped({product.shape(0, -2), a.lengthsOf(rows), b.lengthsOf(columns)}),
             batch + rows + columns};
 }
@@ -188,6 +193,7 @@ Value* einsum(OnnxNode& node) {
         fail("\"{}\" does not have {} operands", *equation, node.inputCount());
     }
     std::vector<Labelled> operands;
+    operands.reserve(node.inputCount());
     for (std::size_t i = 0; i < node.inputCount(); ++i) {
         operands.push_back({inputLike(node, i).widened(), terms[i]});
     }

@@ -35,11 +35,14 @@ Value* fusedMatMul(OnnxNode& node) {
 // The bias goes first, so that the product before it can take in both sums.
 Value* skipNorm(OnnxNode& node) {
     const bool isCentred = node.is("com.microsoft.SkipLayerNormalization");
-    const Expression sum = plus(input(node, 0, Kinds::Floats), inputLike(node, isCentred ? 4 : 3)) +
-                           inputLike(node, 1);
-    node.setOutput(3, sum);
+    const DType dtype = node.in(0)->dtype;
+    const Expression sum =
+        plus(wideInput(node, 0), inputLike(node, isCentred ? 4 : 3)) + inputLike(node, 1);
+    node.setOutput(3, sum.as(dtype));
     const float epsilon = node.number("epsilon", 1e-12f);
-    return isCentred ? sum.through(prim::LayerNorm{-1, epsilon}, {node.like(2), node.like(3)})
+    return isCentred ? sum.through(prim::LayerNorm{-1, epsilon},
+                                   {inputLike(node, 2).widened(), inputLike(node, 3).widened()})
+                           .as(dtype)
                      : rmsNormOf(sum, -1, epsilon, inputLike(node, 2));
 }
 

@@ -32,7 +32,7 @@ std::array<Recurrence::Activations, 2> activationsOf(const OnnxNode& node, std::
     const auto* const names = node.find<std::vector<std::string>>("activations");
     const std::size_t each = node.is("LSTM") ? 3 : node.is("GRU") ? 2 : 1;
     if (names != nullptr && names->size() != each * directions &&
-        !(node.is("RNN") && names->size() == 2)) {
+        (each != 1 || names->size() != 2)) {
         fail<Unsupported>("{} activations", names->size());
     }
     const auto reader = [&](const char* attribute) {

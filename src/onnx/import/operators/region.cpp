@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include <nd/assembly.hpp>
@@ -102,6 +103,7 @@ NDArray poolRegions(const RoutineCall& call, std::int64_t rowLength,
     }
     const std::vector<float> numbers = regions.toVector<float>();
     std::vector<NDArray> pooled;
+    pooled.reserve(static_cast<std::size_t>(regions.shape()[0]));
     for (std::int64_t i = 0; i < regions.shape()[0]; ++i) {
         pooled.push_back(pool(i, numbers.data() + i * rowLength));
     }
@@ -116,69 +118,95 @@ void checkCoordinate(float value) {
     }
 }
 
-/// Along one axis of a region: the two pixels round each sample of each bin, and their weights.
+/// Along one axis of a region: the pixels round the samples of each bin, and their weights.
+///
+/// A pixel comes once in a bin, with the mean of its weights. For a maximum it comes twice, with
+/// the least and the greatest of them. So there are no more than the image has, however large the
+/// region.
 struct Samples {
-    Samples(float start, float extent, std::int64_t bins, std::int64_t ratio, std::int64_t length) {
+    Samples(float start, float extent, std::int64_t bins, std::int64_t ratio, std::int64_t length,
+            bool isForMax) {
         checkCoordinate(start);
         checkCoordinate(extent);
         const float bin = extent / static_cast<float>(bins);
         const std::int64_t wanted = ratio > 0 ? ratio : static_cast<std::int64_t>(std::ceil(bin));
-        each = std::max<std::int64_t>(wanted, 1);
+        const auto count = static_cast<float>(std::max<std::int64_t>(wanted, 1));
         const auto last = static_cast<float>(length - 1);
-        for (std::int64_t i = 0; i < bins * each; ++i) {
-            const float at =
-                start + (static_cast<float>(i) + 0.5f) * bin / static_cast<float>(each);
-            const float counts = wanted > 0 && at >= -1 && at <= last + 1 ? 1 : 0;
-            const float inside = std::clamp(at, 0.0f, last);
-            const auto low = std::min(static_cast<std::int64_t>(inside), length - 1);
-            const float part = inside - static_cast<float>(low);
-            pixels.insert(pixels.end(), {low, std::min(low + 1, length - 1)});
-            weights.insert(weights.end(), {counts * (1 - part), counts * part});
+        std::vector<std::map<std::int64_t, std::vector<float>>> all(static_cast<std::size_t>(bins));
+        float index = 0;
+        for (auto& own : all) {
+            for (std::int64_t i = 0; i < std::max<std::int64_t>(wanted, 1); ++i) {
+                const float at = start + (index++ + 0.5f) * bin / count;
+                const float counts = wanted > 0 && at >= -1 && at <= last + 1 ? 1 : 0;
+                const float inside = std::clamp(at, 0.0f, last);
+                const auto low = std::min(static_cast<std::int64_t>(inside), length - 1);
+                const float part = inside - static_cast<float>(low);
+                own[low].push_back(counts * (1 - part));
+                own[std::min(low + 1, length - 1)].push_back(counts * part);
+            }
+            each = std::max(each, std::ssize(own) * (isForMax ? 2 : 1));
+        }
+        for (const auto& own : all) {
+            const std::size_t end = pixels.size() + static_cast<std::size_t>(each);
+            for (const auto& [pixel, given] : own) {
+                const auto [least, greatest] = std::ranges::minmax(given);
+                weights.insert(weights.end(), isForMax ? 1 : 0, least);
+                weights.push_back(isForMax ? greatest
+                                           : std::reduce(given.begin(), given.end()) / count);
+                pixels.resize(weights.size(), pixel);
+            }
+            weights.resize(end, isForMax ? float{weights.back()} : 0);
+            pixels.resize(end, own.rbegin()->first);
         }
     }
 
-    std::int64_t each;
+    std::int64_t each = 0;  ///< the entries of a bin
     std::vector<std::int64_t> pixels;
     std::vector<float> weights;
 };
 
 Value* roiAlign(OnnxNode& node) {
     const std::array bins{node.count("output_height", 1), node.count("output_width", 1)};
+    if (const std::int64_t most = std::max({bins[0], bins[1], node.integer("sampling_ratio", 0)});
+        most > 1024) {
+        fail<Unsupported>("{} bins or samples along an axis, where the limit is 1024", most);
+    }
     const bool isCentred =
         node.opset() >= 16 &&
         node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
-    const auto compute =
-        [bins, isCentred, scale = node.number("spatial_scale", 1),
-         ratio = node.integer("sampling_ratio", 0) > 0 ? node.count("sampling_ratio") : 0,
-         takesMax = node.choice("mode", {"avg", "max"}) == 1](const RoutineCall& call) {
-            const NDArray x =
-                asContiguous(astype(call.inputs[0], computeType(call.inputs[0].dtype())));
-            const std::vector<std::int64_t> images = call.inputs[2].toVector<std::int64_t>();
-            if (std::ssize(images) * 4 != call.inputs[1].size()) {
-                fail("it needs the number of an image for each region");
-            }
-            return poolRegions(call, 4, bins, [&](std::int64_t number, const float* corners) {
-                const auto along = [&](std::size_t axis) {
-                    const float start = corners[1 - axis] * scale - (isCentred ? 0.5f : 0);
-                    const float extent = (corners[3 - axis] - corners[1 - axis]) * scale;
-                    return Samples{start, isCentred ? extent : std::max(extent, 1.0f), bins[axis],
-                                   ratio, x.shape()[2 + axis]};
-                };
-                const Samples down = along(0);
-                const Samples across = along(1);
-                const NDArray places =
-                    expandDims(array(down.pixels, call.device), 1) * x.shape()[3] +
-                    array(across.pixels, call.device);
-                const NDArray planes =
-                    reshape(x[images.begin()[number]], {x.shape()[1], x.shape()[2] * x.shape()[3]});
-                const NDArray terms =
-                    reshape(take(planes, places, 1) * outer(array(down.weights, call.device),
-                                                            array(across.weights, call.device)),
-                            {x.shape()[1], bins[0], 2 * down.each, bins[1], 2 * across.each});
-                return takesMax ? max(max(terms, 2), 3)
-                                : sum(sum(terms, 2), 3) / (down.each * across.each);
-            });
-        };
+    const auto compute = [bins, isCentred, scale = node.number("spatial_scale", 1),
+                          ratio = node.integer("sampling_ratio", 0),
+                          takesMax =
+                              node.choice("mode", {"avg", "max"}) == 1](const RoutineCall& call) {
+        const NDArray x = asContiguous(astype(call.inputs[0], computeType(call.inputs[0].dtype())));
+        const std::vector<std::int64_t> images = call.inputs[2].toVector<std::int64_t>();
+        if (std::ssize(images) * 4 != call.inputs[1].size()) {
+            fail("it needs the number of an image for each region");
+        }
+        return poolRegions(call, 4, bins, [&](std::int64_t number, const float* corners) {
+            const auto along = [&](std::size_t axis) {
+                const float start = corners[1 - axis] * scale - (isCentred ? 0.5f : 0);
+                const float extent = (corners[3 - axis] - corners[1 - axis]) * scale;
+                return Samples{start,
+                               isCentred ? extent : std::max(extent, 1.0f),
+                               bins[axis],
+                               ratio,
+                               x.shape()[2 + axis],
+                               takesMax};
+            };
+            const Samples down = along(0);
+            const Samples across = along(1);
+            const NDArray places = expandDims(array(down.pixels, call.device), 1) * x.shape()[3] +
+                                   array(across.pixels, call.device);
+            const NDArray planes =
+                reshape(x[images.begin()[number]], {x.shape()[1], x.shape()[2] * x.shape()[3]});
+            const NDArray terms =
+                reshape(take(planes, places, 1) * outer(array(down.weights, call.device),
+                                                        array(across.weights, call.device)),
+                        {x.shape()[1], bins[0], down.each, bins[1], across.each});
+            return takesMax ? max(max(terms, 2), 3) : sum(sum(terms, 2), 3);
+        });
+    };
     return node.addRoutine(compute,
                            {node.in(0, Kinds::Floats), node.like(1), node.in(2, Kinds::Integers)},
                            node.in(0)->dtype);

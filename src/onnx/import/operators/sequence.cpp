@@ -4,6 +4,7 @@
 
 #include <nd/assembly.hpp>
 #include <nd/creation.hpp>
+#include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
 #include "onnx/import/operators.hpp"
@@ -13,40 +14,69 @@ namespace {
 
 using Arrays = std::vector<NDArray>;
 
-/// A row of the table of shapes has the rank, and then the lengths.
-constexpr std::int64_t rowLength = maxRank + 1;
+/// The parts of a sequence. A row of the table has a tensor's size, its rank, and then its lengths.
+struct Sequence {
+    static constexpr std::int64_t rowLength = maxRank + 2;
 
-/// Views of the tensors in the sequence whose parts are the inputs from `first` on.
-Arrays unpacked(const RoutineCall& call, std::size_t first = 0) {
-    const std::vector<std::int64_t> table = call.inputs[first + 1].toVector<std::int64_t>();
-    Arrays tensors;
-    std::int64_t start = 0;
-    for (auto row = table.begin(); row != table.end(); row += rowLength) {
-        const Shape shape = std::vector(row + 1, row + 1 + *row);
-        const std::int64_t stop = start + elementCount(shape);
-        tensors.push_back(
-            reshape(call.inputs[first][Slice{std::exchange(start, stop), stop}], shape));
+    /// From the inputs from `first` on.
+    static Sequence in(const RoutineCall& call, std::size_t first = 0) {
+        return {call.inputs[first], call.inputs[first + 1]};
     }
-    return tensors;
-}
 
-void pack(const Arrays& tensors, DType dtype, Device device, std::span<NDArray> parts) {
-    Arrays vectors{zeros({0}, dtype, device)};
-    std::vector<std::int64_t> table;
-    for (const NDArray& x : tensors) {
-        vectors.push_back(ravel(x));
-        table.push_back(std::ssize(x.shape()));
-        table.insert(table.end(), x.shape().begin(), x.shape().end());
-        table.resize(table.size() + maxRank - x.ndim());
+    static Sequence of(ArrayList tensors, DType dtype, Device device) {
+        Arrays vectors{zeros({0}, dtype, device)};
+        std::vector<std::int64_t> rows;
+        for (const NDArray& x : tensors) {
+            vectors.push_back(ravel(x));
+            rows.insert(rows.end(), {x.size(), std::ssize(x.shape())});
+            rows.insert(rows.end(), x.shape().begin(), x.shape().end());
+            rows.resize(rows.size() + maxRank - x.ndim());
+        }
+        return {concatenate(vectors), array(rows, {tensors.size(), rowLength}, device)};
     }
-    parts[0] = concatenate(vectors);
-    parts[1] = array(table, {tensors.size(), rowLength}, device);
-}
+
+    std::int64_t size() const { return table.shape()[0]; }
+
+    /// Where the elements of the tensor at this position start.
+    std::int64_t startOf(std::int64_t position) const {
+        return sum(slice(table[Slice{0, position}], {0, 1}, 1)).item<std::int64_t>();
+    }
+
+    NDArray at(std::int64_t position, std::int64_t start) const {
+        const std::vector<std::int64_t> row = table[position].toVector<std::int64_t>();
+        return reshape(elements[Slice{start, start + row[0]}],
+                       std::vector(row.begin() + 2, row.begin() + 2 + row[1]));
+    }
+
+    Arrays tensors() const {
+        Arrays all;
+        for (std::int64_t start = 0; std::ssize(all) < size(); start += all.back().size()) {
+            all.push_back(at(std::ssize(all), start));
+        }
+        return all;
+    }
+
+    /// With these in place of the tensors from `first` up to `stop`.
+    Sequence spliced(std::int64_t first, std::int64_t stop, ArrayList others) const {
+        const Sequence middle = of(others, elements.dtype(), elements.device());
+        return {concatenate({elements[Slice{0, startOf(first)}], middle.elements,
+                             elements[Slice{startOf(stop), elements.size()}]}),
+                concatenate({table[Slice{0, first}], middle.table, table[Slice{stop, size()}]})};
+    }
+
+    void deliver(std::span<NDArray> results) const {
+        results[0] = elements;
+        results[1] = table;
+    }
+
+    NDArray elements;
+    NDArray table;
+};
 
 Value* addSequence(const OnnxNode& node, const std::vector<Value*>& inputs, Form form,
                    std::function<Arrays(const RoutineCall&)> make) {
     const auto run = [form, tensors = std::move(make)](const RoutineCall& call) {
-        pack(tensors(call), form.dtype, call.device, call.results);
+        Sequence::of(tensors(call), form.dtype, call.device).deliver(call.results);
     };
     return node.addRoutine(Routine{run}, inputs, std::vector{form})[0];
 }
@@ -58,11 +88,12 @@ Value* sequenceIn(const OnnxNode& node) {
     return node.any(0);
 }
 
-/// The last input, if it is given. It may count from the end, and be at most `highest`.
-std::ptrdiff_t positionIn(const RoutineCall& call, const Arrays& tensors, std::int64_t highest) {
+/// The last input, or by default the highest position. It may count from the end.
+std::int64_t positionIn(const RoutineCall& call, bool mayBeTheEnd) {
+    const std::int64_t count = Sequence::in(call).size();
+    const std::int64_t highest = mayBeTheEnd ? count : count - 1;
     const NDArray& given = call.inputs.back();
     const std::int64_t position = given.defined() ? given.item<std::int64_t>() : highest;
-    const std::int64_t count = std::ssize(tensors);
     if (position < -count || position > highest) {
         fail("position {} is out of range for a sequence of {}", position, count);
     }
@@ -91,30 +122,28 @@ Value* insert(OnnxNode& node) {
     if (node.in(1)->dtype != sequence->dtype) {
         fail("the sequence has {}, but the tensor is {}", sequence->dtype, node.in(1)->dtype);
     }
-    return addSequence(node, {sequence, node.in(1), node.in(2, Kinds::Integers)},
-                       node.formOf(sequence), [](const RoutineCall& call) {
-                           Arrays tensors = unpacked(call);
-                           tensors.insert(
-                               tensors.begin() + positionIn(call, tensors, std::ssize(tensors)),
-                               call.inputs[2]);
-                           return tensors;
-                       });
+    const auto run = [](const RoutineCall& call) {
+        const std::int64_t position = positionIn(call, true);
+        Sequence::in(call).spliced(position, position, {call.inputs[2]}).deliver(call.results);
+    };
+    return node.addRoutine(Routine{run}, {sequence, node.in(1), node.in(2, Kinds::Integers)},
+                           std::vector{node.formOf(sequence)})[0];
 }
 
 Value* eraseOne(OnnxNode& node) {
     Value* const sequence = sequenceIn(node);
-    return addSequence(
-        node, {sequence, node.in(1, Kinds::Integers)}, node.formOf(sequence),
-        [](const RoutineCall& call) {
-            Arrays tensors = unpacked(call);
-            tensors.erase(tensors.begin() + positionIn(call, tensors, std::ssize(tensors) - 1));
-            return tensors;
-        });
+    const auto run = [](const RoutineCall& call) {
+        const std::int64_t position = positionIn(call, false);
+        Sequence::in(call).spliced(position, position + 1, {}).deliver(call.results);
+    };
+    return node.addRoutine(Routine{run}, {sequence, node.in(1, Kinds::Integers)},
+                           std::vector{node.formOf(sequence)})[0];
 }
 
 NDArray tensorAt(const RoutineCall& call) {
-    const Arrays tensors = unpacked(call);
-    return tensors.begin()[positionIn(call, tensors, std::ssize(tensors) - 1)];
+    const Sequence sequence = Sequence::in(call);
+    const std::int64_t position = positionIn(call, false);
+    return sequence.at(position, sequence.startOf(position));
 }
 
 Value* at(OnnxNode& node) {
@@ -135,7 +164,8 @@ Value* length(OnnxNode& node) {
 Value* concatenation(OnnxNode& node) {
     const auto compute = [axis = node.integer("axis"),
                           stacks = node.flag("new_axis")](const RoutineCall& call) {
-        return stacks ? stack(unpacked(call), axis) : concatenate(unpacked(call), axis);
+        return stacks ? stack(Sequence::in(call).tensors(), axis)
+                      : concatenate(Sequence::in(call).tensors(), axis);
     };
     return node.addRoutine(compute, {sequenceIn(node)}, node.any(0)->dtype);
 }
@@ -183,7 +213,7 @@ void mapSequences(const RoutineCall& call, const std::vector<bool>& areSequences
     std::vector<Arrays> sources;
     std::size_t part = 0;
     for (const bool isSequence : areSequences) {
-        sources.push_back(isSequence ? unpacked(call, part)
+        sources.push_back(isSequence ? Sequence::in(call, part).tensors()
                                      : Arrays(sources[0].size(), call.inputs[part]));
         part += isSequence ? 2 : 1;
         if (sources.back().size() != sources[0].size()) {
@@ -203,7 +233,7 @@ void mapSequences(const RoutineCall& call, const std::vector<bool>& areSequences
         }
     }
     for (std::size_t k = 0; k < made.size(); ++k) {
-        pack(made[k], results[k].dtype, call.device, call.results.subspan(2 * k));
+        Sequence::of(made[k], results[k].dtype, call.device).deliver(call.results.subspan(2 * k));
     }
 }
 

@@ -32,7 +32,7 @@ struct Transform {
         const NDArray result = empty(shape, DType::Float64);
         const std::vector<double> values = signals.toVector<double>();
         const double* from = values.data();
-        double* to = result.data<double>();
+        auto* to = result.data<double>();
         const double sign = isInverse ? -1 : 1;
         const double factor = isInverse ? 1 / static_cast<double>(length) : 1;
         Fourier fourier{static_cast<std::size_t>(length)};
