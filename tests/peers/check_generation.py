@@ -65,7 +65,7 @@ def check(program, folder, inputs, scratch, count=80):
         inputs = inputs | {f"past_{i}": x for i, x in enumerate(cache)}
         inputs["input_ids"] = np.array([expected[-1:]])
     assert [int(token) for token in printed.split()] == expected, (folder, printed, expected)
-    print(f"{folder.name}: the same {count} tokens, of which {len(set(expected))} differ")
+    print(f"{folder.name}: the same {count} tokens, {len(set(expected))} of them distinct")
 
 
 def main(program, folders):
