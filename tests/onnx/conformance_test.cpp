@@ -72,12 +72,14 @@ struct Case {
     }
 
     std::vector<DataSet> dataSets() const {
-        // The first case's expected values have four digits. On the second, ONNX Runtime and
-        // OpenVINO differ by 1.4e-4.
         const std::string name = folder.filename();
+        // ONNX Runtime differs by 1.4e-4 from OpenVINO on the first, and from itself without
+        // optimizations on the second.
+        const bool isSensitive = name.starts_with("whisper_encoder") || name == "piper";
+        // The pool's expected values have four digits.
         const double tolerance = name == "test_averagepool_2d_ceil_last_window_starts_on_pad" ? 1e-3
-                                 : name.starts_with("whisper_encoder")                        ? 3e-4
-                                                                       : 1e-4;
+                                 : isSensitive                                                ? 3e-4
+                                               : 1e-4;
         std::vector<DataSet> sets;
         for (fs::path set;
              fs::exists(set = folder / ("test_data_set_" + std::to_string(sets.size())));) {
