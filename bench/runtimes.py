@@ -133,8 +133,9 @@ def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> Non
         cells += [", ".join(f"{m.first_ms:.0f}" for m in both[1])]
         print(f"| {file.stem} | {' | '.join(cells)} |", flush=True)
         ratios.append([min(peer.run_ms for peer in peers) / nd.run_ms for nd, *peers in both])
-    means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
-    print("\nGeometric mean over the faster peer:", " / ".join(f"{m:.2f}" for m in means))
+    if ratios:
+        means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
+        print("\nGeometric mean over the faster peer:", " / ".join(f"{m:.2f}" for m in means))
 
 
 if __name__ == "__main__":
