@@ -5,6 +5,7 @@
 // between, such as what an encoder has made of a source, come from a file.
 
 #include <iostream>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -42,10 +43,11 @@ int main(int argc, char** argv) try {
     const std::vector<nd::onnx::Port> ports = nd::onnx::describe(arguments[0]).inputs;
     std::vector<nd::NDArray> outputs(model.outputNames().size());
     const std::ptrdiff_t firstCache = std::ssize(ports) + 1 - std::ssize(outputs);
+    const auto others =
+        firstCache > 1 ? nd::loadAll(arguments[2]) : std::map<std::string, nd::NDArray>{};
     std::vector<nd::NDArray> inputs{nd::array(prompt, {1, prompt.size()})};
     for (const nd::onnx::Port& port : std::span{ports}.subspan(1)) {
-        inputs.push_back(std::ssize(inputs) < firstCache ? nd::loadAll(arguments[2]).at(port.name)
-                                                         : emptyCache(port));
+        inputs.push_back(std::ssize(inputs) < firstCache ? others.at(port.name) : emptyCache(port));
     }
 
     for (int left = std::stoi(arguments[1]); left > 0; --left) {

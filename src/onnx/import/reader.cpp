@@ -142,7 +142,7 @@ private:
 
     void addConstant(GraphSpec& graph, const TensorRecord& tensor, bool mayDefer) {
         const std::string& name = tensor.proto.name();
-        if (graph.constants.contains(name) || graph.unread.contains(name)) {
+        if (isConstant(graph, name)) {
             fail("it has two initializers named \"{}\"", name);
         }
         if (auto unread = mayDefer ? tensors_.defer(tensor) : nullptr) {

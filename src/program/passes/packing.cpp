@@ -28,12 +28,15 @@ bool fits(float largest, WeightFormat format) {
                                            : largest < 0x1p125f;
 }
 
+bool isDenseOnHost(const ConvolutionShape& shape, Device device) {
+    return device == Device::cpu() && shape.groups == 1 && shape.window.taps() == 1;
+}
+
 /// How many outputs to pack at a time. Only the host's dense layers can be cut.
 std::int64_t pieceFor(const FloatRows& rows, const ConvolutionShape& shape, Device device) {
     constexpr std::int64_t fittingCache = 1 << 16;
     const std::int64_t all = shape.groups * shape.outputs;
-    if (device != Device::cpu() || shape.groups != 1 || shape.window.taps() != 1 ||
-        rows.fewest >= all) {
+    if (!isDenseOnHost(shape, device) || rows.fewest >= all) {
         return all;
     }
     const std::int64_t width = hostPanelWidth();
@@ -88,8 +91,7 @@ PackedWeights packFloats(const FloatRows& rows, const ConvolutionShape& shape, W
     std::byte* to = hostData("load", bytes, Access::Write);
     for (std::int64_t first = 0; first < all; first += piece) {
         NDArray some = from(first);
-        const bool hasOutputsLast = device == Device::cpu() && shape.groups == 1 &&
-                                    shape.window.taps() == 1 && transpose(some).isContiguous();
+        const bool hasOutputsLast = isDenseOnHost(shape, device) && transpose(some).isContiguous();
         some = hasOutputsLast ? some : asContiguous(some);
         ConvolutionShape part = shape;
         part.outputs = some.shape()[0] / shape.groups;
