@@ -45,6 +45,9 @@ target_link_libraries(nd_bench_ops PRIVATE nd_bench_timing nd::train)
 nd_add_benchmark(models models.cpp models_nd.cpp)
 target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
 
+nd_add_benchmark(runtime runtime.cpp)
+target_link_libraries(nd_bench_runtime PRIVATE nd::onnx)
+
 nd_add_benchmark(service service.cpp)
 target_link_libraries(nd_bench_service PRIVATE nd::onnx Threads::Threads)
 

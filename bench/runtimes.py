@@ -1,43 +1,39 @@
 """Times `nd run` beside ONNX Runtime and OpenVINO, in float32, and compares memory and start-up.
 
-usage: runtimes.py ND ROUNDS FILTER FOLDER...
+usage: runtimes.py ND_BENCH_RUNTIME ROUNDS FILTER FOLDER...
 
-Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Every measurement has a
-process of its own. For nd, memory and start-up are those of the whole process. For a peer they
-count from after its imports, and OpenVINO is told the shapes beforehand.
+Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Each engine has a process
+of its own, and they take short turns. For nd, memory and start-up are those of the whole process.
+For a peer they count from after its imports, and OpenVINO is told the shapes beforehand.
 """
 
-import json
-import os
 import re
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from workers import answer_with, resident_mib, started
 
 PEERS = "onnxruntime", "openvino"
-SECONDS = 0.7  # of runs in one measurement
+TURN_MS = 100
+TURNS_PER_ROUND = 3
 
 
 @dataclass
 class Measurement:
-    run_ms: float
     first_ms: float  # from the start to the first result
     peak_mib: float
+    turns_ms: list[float] = field(default_factory=list)  # the median run of each turn
 
-
-def resident_mib(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def runs_for(run_ms: float) -> int:
-    return min(max(round(1000 * SECONDS / run_ms), 3), 500)
+    def speed_over(self, peer: "Measurement") -> float:
+        pairs = zip(self.turns_ms, peer.turns_ms, strict=True)
+        return statistics.median(theirs / own for own, theirs in pairs)
 
 
 def loader(peer: str) -> Callable[[Path, dict[str, Any], int], Callable[[], object]]:
@@ -74,7 +70,8 @@ def loader(peer: str) -> Callable[[Path, dict[str, Any], int], Callable[[], obje
     return load_request
 
 
-def measure_here(peer: str, file: Path, threads: int) -> Measurement:
+def work_for(peer: str, file: Path, threads: int) -> None:
+    """As bench/runtime.cpp. Asked for no runs, it gives its start-up and the MiB before that."""
     load = loader(peer)
     inputs = dict(np.load(file))
     Path("/proc/self/clear_refs").write_text("5")
@@ -82,42 +79,36 @@ def measure_here(peer: str, file: Path, threads: int) -> Measurement:
     run = load(file.parent / "model.onnx", inputs, threads)
     run()
     first_ms = 1000 * (time.perf_counter() - start)
-    times: list[float] = []
-    while not times or len(times) < runs_for(min(times)):
+
+    def timed() -> float:
         start = time.perf_counter()
         run()
-        times.append(1000 * (time.perf_counter() - start))
-    return Measurement(statistics.median(times), first_ms, resident_mib("VmHWM") - before)
+        return 1000 * (time.perf_counter() - start)
 
-
-def measure_peer(peer: str, file: Path, threads: int) -> Measurement:
-    words = [sys.executable, __file__, "--peer", peer, str(file), str(threads)]
-    return Measurement(**json.loads(subprocess.check_output(words)))
-
-
-def measure_nd(program: str, file: Path, threads: int) -> Measurement:
-    words = [program, "run", str(file.parent / "model.onnx"), "--input", str(file), "--json"]
-    words += ["--threads", str(threads)]
-    start = time.perf_counter()
-    once = json.loads(subprocess.check_output(words))
-    first_ms = 1000 * (time.perf_counter() - start)
-    words += ["--repeat", str(runs_for(once["run_us"] / 1000) + 2)]
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        assert process.stdout is not None
-        run_ms = json.load(process.stdout)["run_us"] / 1000
-        return Measurement(run_ms, first_ms, os.wait4(process.pid, 0)[2].ru_maxrss / 1024)
+    answer_with(lambda runs: [timed() for _ in range(runs)] or [first_ms, before])
 
 
 def compare(program: str, file: Path, threads: int, rounds: int) -> list[Measurement]:
-    """Of nd and each peer: the best of the rounds, in which they take turns."""
-    turns = [
-        [measure_nd(program, file, threads), *(measure_peer(p, file, threads) for p in PEERS)]
-        for _ in range(rounds)
-    ]
-    return [
-        Measurement(*map(min, zip(*(asdict(one).values() for one in own), strict=True)))
-        for own in zip(*turns, strict=True)
-    ]
+    """Of nd, and then of each peer."""
+    with ExitStack() as stack:
+        start = time.perf_counter()
+        words = [program, str(file.parent / "model.onnx"), str(file), str(threads)]
+        workers = [stack.enter_context(started(words))]
+        workers[0].ask(1)
+        results = [Measurement(1000 * (time.perf_counter() - start), 0)]
+        runs = min(max(round(TURN_MS / min(workers[0].ask(2))), 1), 500)
+        for peer in PEERS:
+            words = [sys.executable, __file__, "--peer", peer, str(file), str(threads)]
+            workers.append(stack.enter_context(started(words)))
+            first_ms, before = workers[-1].ask(0)
+            results.append(Measurement(first_ms, -before))
+            workers[-1].ask(2)
+        for _ in range(rounds * TURNS_PER_ROUND):
+            for worker, result in zip(workers, results, strict=True):
+                result.turns_ms.append(statistics.median(worker.ask(runs)))
+        for worker, result in zip(workers, results, strict=True):
+            result.peak_mib += worker.peak_mib()
+    return results
 
 
 def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> None:
@@ -127,12 +118,12 @@ def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> Non
     ratios = []
     for file in (file for file in files if re.search(pattern, file.stem)):
         both = [compare(program, file, threads, rounds) for threads in (1, 2)]
-        cells = [" / ".join(f"{nd.run_ms:.4g}" for nd, *_ in both)]
-        cells += [" / ".join(f"{m[i].run_ms / m[0].run_ms:.2f}" for m in both) for i in (1, 2)]
+        cells = [" / ".join(f"{statistics.median(nd.turns_ms):.4g}" for nd, *_ in both)]
+        cells += [" / ".join(f"{m[0].speed_over(m[i]):.2f}" for m in both) for i in (1, 2)]
         cells += [", ".join(f"{m.peak_mib:.0f}" for m in both[1])]
         cells += [", ".join(f"{m.first_ms:.0f}" for m in both[1])]
         print(f"| {file.stem} | {' | '.join(cells)} |", flush=True)
-        ratios.append([min(peer.run_ms for peer in peers) / nd.run_ms for nd, *peers in both])
+        ratios.append([min(map(nd.speed_over, peers)) for nd, *peers in both])
     if ratios:
         means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
         print("\nGeometric mean over the faster peer:", " / ".join(f"{m:.2f}" for m in means))
@@ -140,6 +131,6 @@ def main(program: str, rounds: int, pattern: str, folders: Sequence[str]) -> Non
 
 if __name__ == "__main__":
     if sys.argv[1] == "--peer":
-        print(json.dumps(asdict(measure_here(sys.argv[2], Path(sys.argv[3]), int(sys.argv[4])))))
+        work_for(sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))
     else:
         main(sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4:])

@@ -1,13 +1,17 @@
 // Serves requests of many shapes to a text encoder from two threads. bench/service.py runs it.
 //
-//   nd_bench_service MODEL.onnx SHAPES.npy
+//   nd_bench_service MODEL.onnx
 //
-// It prints the milliseconds of each request, of which a row of SHAPES has the batch and the
-// length.
+// Each line of input has the batch and the length of some requests. The answer is a line with the
+// milliseconds of each.
 
 #include <atomic>
+#include <barrier>
 #include <chrono>
 #include <iostream>
+#include <iterator>
+#include <sstream>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -15,14 +19,14 @@
 #include <nd/onnx.hpp>
 
 int main(int argc, char** argv) try {
-    if (argc != 3) {
-        std::cerr << "usage: " << argv[0] << " MODEL.onnx SHAPES.npy\n";
+    if (argc != 2) {
+        std::cerr << "usage: " << argv[0] << " MODEL.onnx\n";
         return 2;
     }
     nd::setNumThreads(1);
     const nd::Graph model = nd::onnx::load(argv[1]);
-    const std::vector<std::int64_t> shapes = nd::load(argv[2]).toVector<std::int64_t>();
-    std::vector<double> times(shapes.size() / 2);
+    std::vector<std::int64_t> shapes;
+    std::vector<double> times;
     std::atomic<std::size_t> next = 0;
     const auto serve = [&] {
         for (std::size_t i = next++; i < times.size(); i = next++) {
@@ -37,12 +41,30 @@ int main(int argc, char** argv) try {
                     .count();
         }
     };
-    {
-        const std::jthread other{serve};
+    // The threads last, as a service's do, and so keep their workspaces.
+    std::barrier together{2};
+    const auto takeTurn = [&] {
+        together.arrive_and_wait();
+        const bool hasWork = !times.empty();
         serve();
-    }
-    for (const double time : times) {
-        std::cout << time << '\n';
+        together.arrive_and_wait();
+        return hasWork;
+    };
+    const std::jthread other{[&] {
+        while (takeTurn()) {
+        }
+    }};
+    for (bool goesOn = true; goesOn; std::cout << '\n' << std::flush) {
+        std::string line;
+        std::getline(std::cin, line);
+        std::istringstream words{line};
+        shapes.assign(std::istream_iterator<std::int64_t>{words}, {});
+        times.resize(shapes.size() / 2);
+        next = 0;
+        goesOn = takeTurn();
+        for (const double time : times) {
+            std::cout << time << ' ';
+        }
     }
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -2,23 +2,23 @@
 
 usage: service.py ND_BENCH_SERVICE MODEL.onnx ROUNDS
 
-Requests have 5 to 256 tokens and batches of 1 to 8, both uniformly. Each gets one thread.
+Requests have 5 to 256 tokens and batches of 1 to 8, both uniformly. Each gets one thread. The engines
+take turns at a few requests.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from workers import answer_with, started
 
-REQUESTS = 150
+REQUESTS_PER_ROUND = 100
+REQUESTS_PER_TURN = 10
 
 
-def serve_with_runtime(model: str, shapes: str) -> None:
+def serve_with_runtime(model: str) -> None:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -32,33 +32,26 @@ def serve_with_runtime(model: str, shapes: str) -> None:
         return 1000 * (time.perf_counter() - start)
 
     with ThreadPoolExecutor(2) as threads:
-        print(*threads.map(serve, np.load(shapes)))
-
-
-def measure(words: Sequence[str]) -> tuple[float, float, float]:
-    """The mean and the 99th percentile in milliseconds, and the peak of resident MiB."""
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        assert process.stdout is not None
-        times = [float(word) for word in process.stdout.read().split()]
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    return float(np.mean(times)), float(np.percentile(times, 99)), peak
+        answer_with(lambda *sizes: list(threads.map(serve, np.reshape(sizes, (-1, 2)))))
 
 
 def main(program: str, model: str, rounds: int) -> None:
-    engines = {"nd": [program], "ONNX Runtime": [sys.executable, __file__, "--peer"]}
-    with tempfile.NamedTemporaryFile(suffix=".npy") as shapes:
-        np.save(shapes.name, np.random.default_rng(1).integers((1, 5), (9, 257), (REQUESTS, 2)))
-        turns = [
-            [measure([*words, model, shapes.name]) for words in engines.values()]
-            for _ in range(rounds)
-        ]
-    print("| Engine | Mean, ms | 99th percentile, ms | Peak MiB |\n|---|---|---|---|")
-    for name, best in zip(engines, np.min(turns, axis=0), strict=True):
-        print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in best)} |")
+    turns = rounds * REQUESTS_PER_ROUND // REQUESTS_PER_TURN
+    shapes = np.random.default_rng(1).integers((1, 5), (9, 257), (turns, REQUESTS_PER_TURN, 2))
+    with (
+        started([program, model]) as own,
+        started([sys.executable, __file__, "--peer", model]) as peer,
+    ):
+        engines = {"nd": own, "ONNX Runtime": peer}
+        times = np.array([[one.ask(*turn.flat) for one in engines.values()] for turn in shapes])
+        print("| Engine | Mean, ms | 99th percentile, ms | Peak MiB |\n|---|---|---|---|")
+        for i, (name, worker) in enumerate(engines.items()):
+            figures = times[:, i].mean(), np.percentile(times[:, i], 99), worker.peak_mib()
+            print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |")
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "--peer":
-        serve_with_runtime(*sys.argv[2:4])
+        serve_with_runtime(sys.argv[2])
     else:
         main(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -1,0 +1,42 @@
+// Runs a model when it is told to, as a worker of bench/runtimes.py.
+//
+//   nd_bench_runtime MODEL.onnx INPUTS.npz THREADS
+//
+// Each line of input is a number of runs. The answer is a line with the milliseconds of each.
+
+#include <chrono>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include <nd/nd.hpp>
+#include <nd/onnx.hpp>
+
+int main(int argc, char** argv) try {
+    if (argc != 4) {
+        std::cerr << "usage: " << argv[0] << " MODEL.onnx INPUTS.npz THREADS\n";
+        return 2;
+    }
+    nd::setNumThreads(std::stoi(argv[3]));
+    const nd::Graph model = nd::onnx::load(argv[1]);
+    const auto arrays = nd::loadAll(argv[2]);
+    std::vector<nd::NDArray> inputs;
+    for (const std::string& name : model.inputNames()) {
+        inputs.push_back(arrays.at(name));
+    }
+    std::vector<nd::NDArray> outputs(model.outputNames().size());
+    for (int runs = 0; std::cin >> runs; std::cout << '\n' << std::flush) {
+        std::vector<std::chrono::duration<double, std::milli>> times;
+        for (int i = 0; i < runs; ++i) {
+            const auto start = std::chrono::steady_clock::now();
+            model.feedForward(inputs, outputs);
+            times.emplace_back(std::chrono::steady_clock::now() - start);
+        }
+        for (const auto time : times) {
+            std::cout << time.count() << ' ';
+        }
+    }
+} catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+}

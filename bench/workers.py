@@ -1,0 +1,49 @@
+"""Processes that take turns, so that a busy machine slows all of them alike."""
+
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def resident_mib(field: str, process: int | str = "self") -> float:
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+
+
+class Worker:
+    """Answers a line of numbers with another. In between it is stopped, or its threads would spin."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+
+    def ask(self, *numbers: int) -> list[float]:
+        assert self.process.stdout is not None
+        self.process.send_signal(signal.SIGCONT)
+        print(*numbers, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            raise subprocess.CalledProcessError(self.process.wait(), self.process.args)
+        self.process.send_signal(signal.SIGSTOP)
+        return [float(word) for word in answer.split()]
+
+    def peak_mib(self) -> float:
+        return resident_mib("VmHWM", self.process.pid)
+
+
+@contextmanager
+def started(words: Sequence[str]) -> Iterator[Worker]:
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            yield Worker(child)
+        finally:
+            child.kill()
+
+
+def answer_with(function: Callable[..., Sequence[float]]) -> None:
+    """The worker's side, for one that is written in Python."""
+    for line in sys.stdin:
+        print(*function(*map(int, line.split())), flush=True)
