@@ -15,6 +15,7 @@
 #include <nd/threads.hpp>
 
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 #include "cpu/matmul/matmul_library.hpp"
 #include "timing.hpp"
 

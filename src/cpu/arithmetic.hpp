@@ -27,6 +27,13 @@ constexpr Interval partOf(std::int64_t size, std::int64_t unit, std::int64_t ind
             std::min(units * (index + 1) / count * unit, size)};
 }
 
+/// The same of any interval, with the cuts counted from its start.
+constexpr Interval partOf(Interval whole, std::int64_t unit, std::int64_t index,
+                          std::int64_t count) {
+    const Interval part = partOf(whole.size(), unit, index, count);
+    return {whole.begin + part.begin, whole.begin + part.end};
+}
+
 /// The number of elements of type `T` in `bytes`.
 template <class T>
 constexpr std::int64_t elementsIn(std::int64_t bytes) noexcept {

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 #include "cpu/narrow/instructions.hpp"
 
 namespace nd::detail {

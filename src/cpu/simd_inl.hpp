@@ -38,6 +38,17 @@ HWY_INLINE V minimumOf(V a, V b) {
                        : hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
 }
 
+// The same in one step, for a bound that is not NaN. Zeros of either sign are equal.
+template <class V>
+HWY_INLINE V notBelow(V x, V low) {
+    return isX86Target ? hn::Max(low, x) : maximumOf(x, low);
+}
+
+template <class V>
+HWY_INLINE V notAbove(V x, V high) {
+    return isX86Target ? hn::Min(high, x) : minimumOf(x, high);
+}
+
 /// `MapOp::ChainProduct`
 template <class D>
 HWY_INLINE hn::Vec<D> chainProductOf(D d, hn::Vec<D> a, hn::Vec<D> b) {

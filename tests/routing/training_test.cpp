@@ -112,7 +112,7 @@ TEST_F(RoutingRuns, ToursGetShorter) {
         newModel(1), training,
         {.batchSize = 32, .optimizer = {.learningRate = 0.01, .maxGradientNorm = 1}, .threads = 1});
     const double before = trainer.validate().at("cost");
-    trainer.run(40);
+    trainer.run(160);  // after which 14 seeds gave 0.75 to 0.86
     EXPECT_LT(trainer.validate().at("cost"), 0.9 * before);
 }
 

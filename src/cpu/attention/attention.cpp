@@ -141,13 +141,16 @@ void attendAs(const AttentionCall& call, Scratch& scratch) {
     // All the rows of a head add to the same gradients, so one thread takes them, in order.
     const std::int64_t blocks = call.isBackward() ? 1 : partsOf(call.rows, attentionTileRows);
     const std::int64_t each = std::max(roomForTiles(call), roomForRows(call));
-    const Team team{std::min(heads * blocks, threadsForProducts(heads, call.rows, call.length,
-                                                                call.depth + call.columns))};
+    const std::int64_t repaid =
+        threadsForProducts(heads, call.rows, call.length, call.depth + call.columns);
+    const Team team{std::min(heads * blocks, repaid)};
+    const std::int64_t piece =
+        partsOf(heads * blocks, team.size() * piecesForProducts(repaid, team.size()));
     T* const room = takeElements<T>(scratch, team.size() * each);
     if (room == nullptr) {
         return;
     }
-    team.share(heads * blocks, [&](std::int64_t begin, std::int64_t end, int member) {
+    team.balance(heads * blocks, piece, [&](std::int64_t begin, std::int64_t end, int member) {
         for (std::int64_t i = begin; i < end; ++i) {
             const Head<T> head = headAt<T>(call, i / blocks);
             if (i + 1 < end && repaysPrefetching(head)) {

@@ -87,7 +87,7 @@ public:
                 const V after = hn::Max(before, largestIn(keys.size(), i));
                 const V shift = shiftFor(after);
                 const V kept = Exponential<T>::weight(hn::Sub(before, shift));
-                const V added = weigh(keys.size(), i, shift, hn::Set(d, T{1}));
+                const V added = weigh(keys.size(), i, shift);
                 hn::Store(after, d, largest + i);
                 hn::Store(hn::MulAdd(hn::Load(d, totals + i), kept, added), d, totals + i);
                 if (keys.begin > 0 && !hn::AllTrue(d, hn::Eq(before, after))) {
@@ -130,11 +130,14 @@ public:
             matmul(spare_, keys.size(), head_.values.from(keys.begin, 0), call_.columns, gradient,
                    false);
             for (std::int64_t i = 0; i < width_; i += widthOf(d)) {
-                weigh(keys.size(), i, hn::Load(d, perQuery[0] + i), hn::Load(d, perQuery[1] + i));
+                weigh(keys.size(), i, hn::Load(d, perQuery[0] + i));
+                const V factor = hn::Load(d, perQuery[1] + i);
                 const V mean = hn::Load(d, perQuery[2] + i);
                 for (std::int64_t j = 0; j < keys.size(); ++j) {
                     const V above = hn::Mul(hn::Sub(hn::Load(d, spare_[j] + i), mean), scale);
-                    hn::Store(hn::Mul(above, hn::Load(d, scores_[j] + i)), d, spare_[j] + i);
+                    const V weight = hn::Mul(hn::Load(d, scores_[j] + i), factor);
+                    hn::Store(weight, d, scores_[j] + i);
+                    hn::Store(hn::Mul(above, weight), d, spare_[j] + i);
                 }
             }
             addToKeys(head_.ofValues, keys, scores_, head_.gradient, call_.columns);
@@ -252,15 +255,29 @@ private:
         return hn::IfThenZeroElse(hn::Eq(largest, hn::Set(d, lowest)), largest);
     }
 
-    /// Replaces each score with `factor * exp(score - shift)`, and returns their sum.
-    HWY_INLINE V weigh(std::int64_t count, std::int64_t lane, V shift, V factor) const {
+    /// Replaces each score with `exp(score - shift)`, and returns their sum.
+    HWY_INLINE V weigh(std::int64_t count, std::int64_t lane, V shift) const {
         V total = hn::Zero(d);
-        const OutputRows<T> scores = scores_;
-        for (std::int64_t j = 0; j < count; ++j) {
-            const V weight = hn::Mul(
-                Exponential<T>::weight(hn::Sub(hn::Load(d, scores[j] + lane), shift)), factor);
-            hn::Store(weight, d, scores[j] + lane);
-            total = hn::Add(total, weight);
+        const OutputRows<T> scores{scores_.data + lane, width_};
+        std::int64_t j = 0;
+        for (; j + 3 <= count; j += 3) {
+            total = hn::Add(total, weighAbreast<3>({scores[j], scores.stride}, shift));
+        }
+        for (; j < count; ++j) {
+            total = hn::Add(total, weighAbreast<1>({scores[j], scores.stride}, shift));
+        }
+        return total;
+    }
+
+    template <std::size_t N>
+    static HWY_INLINE V weighAbreast(OutputRows<T> scores, V shift) {
+        const auto weights = Exponential<T>::weights(inLockstep<N>(
+            [&](std::size_t j) HWY_ATTR { return hn::Sub(hn::Load(d, scores[j]), shift); }));
+        V total = weights[0];
+        HWY_UNROLL(3)
+        for (std::size_t j = 0; j < N; ++j) {
+            hn::Store(weights[j], d, scores[j]);
+            total = j > 0 ? hn::Add(total, weights[j]) : total;
         }
         return total;
     }

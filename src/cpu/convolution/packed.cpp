@@ -6,7 +6,6 @@
 #include <boost/align/aligned_allocator.hpp>
 
 #include "cpu/convolution/window.hpp"
-#include "cpu/elementwise/row_map.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/threads/team.hpp"
 
@@ -50,6 +49,9 @@ void packDirectly(const ConvolutionShape& shape, WeightPacking packing, const Pl
     }
 }
 
+/// The unit of a piece of work: whole panels on every target, and whole tiles for one row.
+constexpr std::int64_t fewestOutputs = 128;
+
 /// A thread's scratch.
 struct BlockRoom {
     float* patches = nullptr;  ///< null if the input can be read in place
@@ -62,6 +64,7 @@ void convolveBlock(const PackedCall& call, Interval pixels, Interval outputs, Bl
     const std::int64_t depth = shape.depth();
     const std::int64_t channels = shape.groups * shape.outputs;
     const PackedMatrix matrix = matrixOf(shape, call.packing);
+    const std::optional<Clamp> clamp = clampOf(call);
     for (std::int64_t group = 0; group < shape.groups; ++group) {
         Matrix<float> rows{room.patches, depth, 1};
         if (room.patches != nullptr) {
@@ -71,16 +74,22 @@ void convolveBlock(const PackedCall& call, Interval pixels, Interval outputs, Bl
                 Matrix<float>{call.in, shape.groups * depth, 1}.from(pixels.begin, group * depth);
         }
         const std::int64_t first = group * shape.outputs + outputs.begin;
+        const std::int64_t place = pixels.begin * channels + first;
         matrix.multiply({.rows = pixels.size(),
                          .columns = outputs.size(),
                          .depth = depth,
                          .a = rows,
-                         .out = call.out + pixels.begin * channels + first,
+                         .out = call.out + place,
                          .outStride = channels,
                          .bias = call.bias + first},
                         call.packed + (group == 0 ? 0 : group * matrix.bytes()), outputs.begin,
-                        room.work, call.grid);
-        finishPacked(call, pixels, {first, first + outputs.size()});
+                        room.work, call.grid,
+                        {call.residual != nullptr ? call.residual + place : nullptr, clamp});
+        if (call.packing.format != WeightFormat::Float32) {
+            finishPacked(call, pixels, {first, first + outputs.size()});
+        } else if (!clamp) {
+            activatePacked(call, pixels, {first, first + outputs.size()});
+        }
     }
 }
 
@@ -96,7 +105,8 @@ void convolveDirectly(const PackedCall& call, Scratch& scratch) {
         elementsIn<float>(hasFewWeights ? 20 << 10 : 128 << 10) / (depth + shape.outputs);
     const std::int64_t block =
         std::min(pixels, std::max(fitting / gemmTileRows * gemmTileRows, fewestRows));
-    const Team team{threadsForProducts(shape.groups, pixels, shape.outputs, depth)};
+    const std::int64_t repaid = threadsForProducts(shape.groups, pixels, shape.outputs, depth);
+    const Team team{repaid};
     const std::int64_t workBytes = matrixOf(shape, call.packing).workBytes(block);
     const std::int64_t patchBytes = isPointwise(shape.window) ? 0 : partsOf(block * depth, 16) * 64;
     const std::int64_t each = workBytes + patchBytes;
@@ -115,33 +125,28 @@ void convolveDirectly(const PackedCall& call, Scratch& scratch) {
         return;
     }
     const Grid grid{pixels, gemmTileRows, shape.outputs, gemmPanelWidth(), team.size()};
-    team.run([&](int member) {
-        const auto [rows, outputs] = grid.cell(member);
-        const std::int64_t blocks = outputs.size() > 0 ? partsOf(rows.size(), block) : 0;
-        for (std::int64_t i = 0; i < blocks; ++i) {
-            const Interval part = partOf(rows.size(), gemmTileRows, i, blocks);
-            convolveBlock(call, {rows.begin + part.begin, rows.begin + part.end}, outputs,
-                          roomOf(member));
+    // A cell is cut into blocks, and if that gives too few pieces, a block into groups of outputs.
+    // Those would each have to gather or narrow the block's rows again.
+    const std::int64_t blocks = partsOf(grid.mostRows(), block);
+    const bool readsInPlace = each == 0;
+    const std::int64_t across =
+        readsInPlace ? std::clamp<std::int64_t>(piecesForProducts(repaid, team.size()) / blocks, 1,
+                                                partsOf(grid.mostColumns(), fewestOutputs))
+                     : 1;
+    const std::int64_t pieces = blocks * across;
+    team.balance(team.size() * pieces, 1, [&](std::int64_t begin, std::int64_t end, int member) {
+        for (std::int64_t i = begin; i < end; ++i) {
+            const Grid::Cell cell = grid.cell(static_cast<int>(i / pieces));
+            const Interval rows = partOf(cell.rows, gemmTileRows, i % pieces / across, blocks);
+            const Interval outputs = partOf(cell.columns, fewestOutputs, i % across, across);
+            if (rows.size() > 0 && outputs.size() > 0) {
+                convolveBlock(call, rows, outputs, roomOf(member));
+            }
         }
     });
 }
 
 }  // namespace
-
-void finishPacked(const PackedCall& call, Interval pixels, Interval channels) {
-    const std::int64_t stride = call.shape.groups * call.shape.outputs;
-    const BlockSize size = channels.size() == stride ? BlockSize{1, pixels.size() * stride}
-                                                     : BlockSize{pixels.size(), channels.size()};
-    const Plane out = RowsOf<float>{call.out, stride}.from(pixels.begin, channels.begin);
-    if (call.residual != nullptr) {
-        RowMap<float>{MapOp::Add}(
-            size, out, out,
-            RowsOf<const float>{call.residual, stride}.from(pixels.begin, channels.begin));
-    }
-    if (call.activation) {
-        RowMap<float>{*call.activation}(size, out, out);
-    }
-}
 
 std::int64_t packedBytes(const ConvolutionShape& shape, WeightPacking packing) {
     if (shape.isDepthwise()) {

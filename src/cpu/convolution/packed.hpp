@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backend/network_calls.hpp"
 #include "cpu/arithmetic.hpp"
@@ -17,10 +18,16 @@ void gatherPatches(const PackedCall& call, std::int64_t group, Interval pixels, 
 /// Adds the residual to a rectangle of the output, and applies the activation.
 void finishPacked(const PackedCall& call, Interval pixels, Interval channels);
 
+/// Applies the activation alone.
+void activatePacked(const PackedCall& call, Interval pixels, Interval channels);
+
+/// The activation, if it only bounds the results. Kernels do that in their registers.
+std::optional<Clamp> clampOf(const PackedCall& call);
+
 /// For one input and one output to each group. The packed weights are (taps, groups).
 void convolveDepthwise(const PackedCall& call);
 
-/// Computes one row of outputs, counted through all images, up to the bias.
+/// Computes one row of outputs, counted through all images.
 using DepthwiseRow = void (*)(const PackedCall& call, std::int64_t row);
 
 /// Null unless the window is a usual one, and the rows and channels fill a tile.

@@ -104,7 +104,6 @@ void convolveDepthwise(const PackedCall& call) {
                     [&](std::int64_t begin, std::int64_t end) {
                         for (std::int64_t row = begin; row < end; ++row) {
                             convolveRow(call, row);
-                            finishPacked(call, {row * width, (row + 1) * width}, {0, channels});
                         }
                     });
         return;

@@ -35,8 +35,23 @@ struct Tile {
     std::int64_t rowStep;
     std::int64_t channels;
     const float* bias;
+    std::optional<Clamp> clamp;
     float* out;
 };
+
+/// Fetches a share of the inputs that only the tile below needs. The tiles' own order, a vector
+/// from each of many pixels, is one that no CPU foresees.
+template <std::int64_t Stride>
+HWY_INLINE void prefetchBelow(const Tile& tile, std::int64_t channel) {
+    constexpr std::int64_t line = elementsIn<float>(64);
+    constexpr std::int64_t lines = partsOf(tilePixels * Stride * lanes, line);
+    const std::int64_t first = tile.first * tile.channels + channel * tilePixels * Stride;
+    HWY_UNROLL(28)
+    for (std::int64_t i = 0; i < Stride * lines; ++i) {
+        __builtin_prefetch(
+            tile.in + (tile.rows + i / lines) * tile.rowStep + first + i % lines * line, 0, 2);
+    }
+}
 
 template <std::int64_t Size, std::int64_t Stride, bool MeetsPadding>
 HWY_NOINLINE void convolveTile(const Tile& given) {
@@ -44,6 +59,7 @@ HWY_NOINLINE void convolveTile(const Tile& given) {
     const std::int64_t channels = tile.channels;
     for (std::int64_t next = 0; next < channels; next += lanes) {
         const std::int64_t c = std::min(next, channels - lanes);  // the last may overlap
+        prefetchBelow<Stride>(tile, next);
         std::array<V, tilePixels> sums;
         HWY_UNROLL(7)
         for (V& sum : sums) {
@@ -75,6 +91,14 @@ HWY_NOINLINE void convolveTile(const Tile& given) {
                 }
             }
         }
+        if (tile.clamp) {
+            const V low = hn::Set(d, tile.clamp->low);
+            const V high = hn::Set(d, tile.clamp->high);
+            HWY_UNROLL(7)
+            for (V& sum : sums) {
+                sum = notAbove(notBelow(sum, low), high);
+            }
+        }
         float* out = tile.out + c;
         HWY_UNROLL(7)
         for (const V& sum : sums) {
@@ -98,7 +122,8 @@ void convolveRow(const PackedCall& call, std::int64_t row) {
               .rows = taps.size(),
               .rowStep = down.dilation * across.in * channels,
               .channels = channels,
-              .bias = call.bias};
+              .bias = call.bias,
+              .clamp = call.residual == nullptr ? clampOf(call) : std::nullopt};
     for (std::int64_t next = 0; next < across.out; next += tilePixels) {
         const std::int64_t x = std::min(next, across.out - tilePixels);  // the last may overlap
         tile.first = x * Stride - across.before;
@@ -106,6 +131,9 @@ void convolveRow(const PackedCall& call, std::int64_t row) {
         const bool meetsPadding =
             tile.first < 0 || tile.first + (tilePixels - 1) * Stride + Size > across.in;
         (meetsPadding ? convolveTile<Size, Stride, true> : convolveTile<Size, Stride, false>)(tile);
+    }
+    if (!tile.clamp) {
+        finishPacked(call, {row * across.out, (row + 1) * across.out}, {0, channels});
     }
 }
 

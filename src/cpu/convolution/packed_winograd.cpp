@@ -206,7 +206,7 @@ void convolveTiles(const PackedCall& call, Interval tiles, float* scratch, RowsO
     });
     const PackedMatrix matrix = matrixOf(shape, call.packing);
     const std::int64_t bytes = matrix.bytes();
-    team.share(points, [&](std::int64_t begin, std::int64_t end, int member) {
+    team.balance(points, 1, [&](std::int64_t begin, std::int64_t end, int member) {
         for (std::int64_t point = begin; point < end; ++point) {
             matrix.multiply({.rows = tiles.size(),
                              .columns = shape.outputs,
@@ -295,15 +295,15 @@ void convolvePacked(const PackedCall& call, Scratch& scratch) {
     const auto inBlocks = [&](Interval all, int member, const Team& helpers) {
         const std::int64_t blocks = partsOf(all.size(), mostTiles);
         for (std::int64_t i = 0; i < blocks; ++i) {
-            const Interval part = partOf(all.size(), gemmTileRows, i, blocks);
-            convolveTiles(call, {all.begin + part.begin, all.begin + part.end},
-                          matrices + member * room, work.from(member), helpers);
+            convolveTiles(call, partOf(all, gemmTileRows, i, blocks), matrices + member * room,
+                          work.from(member), helpers);
         }
     };
     if (ownBlocks) {
-        team.share(tiles, [&](std::int64_t begin, std::int64_t end, int member) {
-            inBlocks({begin, end}, member, Team{1});
-        });
+        team.balance(tiles, evenPiece(partsOf(tiles, team.size()), mostTiles),
+                     [&](std::int64_t begin, std::int64_t end, int member) {
+                         inBlocks({begin, end}, member, Team{1});
+                     });
     } else {
         inBlocks({0, tiles}, 0, team);
     }

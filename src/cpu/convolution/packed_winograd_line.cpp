@@ -313,13 +313,14 @@ void convolvePacked(const PackedCall& call, Scratch& scratch) {
     if (matrices == nullptr) {
         return;
     }
-    team.share(pairs, [&](std::int64_t begin, std::int64_t end, int member) {
-        const std::int64_t blocks = partsOf(end - begin, most);
-        for (std::int64_t i = 0; i < blocks; ++i) {
-            const Interval part = partOf(end - begin, gemmTileRows, i, blocks);
-            convolveBlock(call, {begin + part.begin, begin + part.end}, matrices + member * room);
-        }
-    });
+    team.balance(pairs, evenPiece(partsOf(pairs, team.size()), most),
+                 [&](std::int64_t begin, std::int64_t end, int member) {
+                     const std::int64_t blocks = partsOf(end - begin, most);
+                     for (std::int64_t i = 0; i < blocks; ++i) {
+                         convolveBlock(call, partOf({begin, end}, gemmTileRows, i, blocks),
+                                       matrices + member * room);
+                     }
+                 });
 }
 
 }  // namespace nd::detail::cpu::winograd_line

@@ -6,10 +6,13 @@
 #define ND_CPU_EXP_INL_HPP
 #endif
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/simd_inl.hpp"
 
@@ -28,6 +31,25 @@ HWY_INLINE V polynomial(V x, T c0, T c1, Higher... higher) {
     } else {
         return hn::MulAdd(polynomial(x, higher...), hn::Mul(x, x), lowest);
     }
+}
+
+/// The same in the fewest steps, for a caller that has other work to do meanwhile.
+template <class V, class T, class... Higher>
+HWY_INLINE V horner(V x, T c0, Higher... higher) {
+    const hn::DFromV<V> d;
+    if constexpr (sizeof...(Higher) == 0) {
+        return hn::Set(d, c0);
+    } else {
+        return hn::MulAdd(horner(x, higher...), x, hn::Set(d, c0));
+    }
+}
+
+/// The results of a step for each of `N` positions. The CPU overlaps steps that are written
+/// side by side, but not whole chains as long as an exponential.
+template <std::size_t N, class Step>
+HWY_INLINE auto inLockstep(const Step& step) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>)
+               HWY_ATTR { return std::array{step(I)...}; }(std::make_index_sequence<N>{});
 }
 
 /// e^x as 2^n e^r, where n is the whole number nearest to x / ln 2 and so |r| <= ln 2 / 2.
@@ -71,12 +93,36 @@ public:
         return hn::Mul(hn::Mul(hn::Add(remainderExpm1(x, n), of(1)), factor), twoTo(n));
     }
 
-    /// e^x for NaN or x <= 0, as a weight beside one of 1: it is 0 below `-ordinaryLimit`.
-    static HWY_INLINE V weight(V x) {
-        const auto vanishes = hn::Lt(x, of(-ordinaryLimit));
-        return hn::IfThenZeroElse(vanishes,
-                                  ordinaryExpTimes(hn::IfThenZeroElse(vanishes, x), of(1)));
+    struct Parts {
+        V scale;  ///< 2^n
+        V r;
+    };
+
+    /// For NaN or |x| <= ordinaryLimit.
+    static HWY_INLINE Parts split(V x) {
+        const V n = biasedExponentOf(x);
+        return {twoTo(n), remainderOf(x, n)};
     }
+
+    /// e^r
+    static HWY_INLINE V ofRemainder(V r) {
+        return withFit([&](auto... q) HWY_ATTR { return horner(r, T{1}, T{1}, q...); });
+    }
+
+    /// e^x for NaN or x <= 0, as weights beside one of 1: 0 from about the least normal number
+    /// down.
+    template <std::size_t N>
+    static HWY_INLINE std::array<V, N> weights(const std::array<V, N>& x) {
+        // Here the exponent field of 2^n is 0, and so is 2^n.
+        const V least = of((std::numeric_limits<T>::min_exponent - 2) * std::numbers::ln2_v<T>);
+        const auto parts =
+            inLockstep<N>([&](std::size_t i) HWY_ATTR { return split(notBelow(x[i], least)); });
+        return inLockstep<N>([&](std::size_t i) HWY_ATTR {
+            return hn::Mul(ofRemainder(parts[i].r), parts[i].scale);
+        });
+    }
+
+    static HWY_INLINE V weight(V x) { return weights(std::array{x})[0]; }
 
     /// e^x - 1 for NaN or |x| <= ordinaryLimit. Either zero gives +0.
     static HWY_INLINE V ordinaryExpm1(V x) {
@@ -106,24 +152,33 @@ private:
         return hn::BitCast(d, hn::ShiftLeft<fractionBits>(hn::BitCast(bits, biased)));
     }
 
-    // e^r - 1 as r + r^2 q(r). The fits of q have relative errors of 1.4e-8 and 4e-17.
-    static HWY_INLINE V remainderExpm1(V x, V biased) {
+    static HWY_INLINE V remainderOf(V x, V biased) {
         // The leading part of ln 2 is short enough for its product with n to be exact.
         constexpr T unit = isFloat ? 0x1p-16 : 0x1p-32;
         constexpr T ln2High =
             unit * static_cast<T>(static_cast<std::int64_t>(std::numbers::ln2 / unit));
         constexpr auto ln2Low = static_cast<T>(isFloat ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33);
         const V n = hn::Sub(biased, of(bias));
-        const V r = hn::NegMulAdd(n, of(ln2Low), hn::NegMulAdd(n, of(ln2High), x));
-        V q;
+        return hn::NegMulAdd(n, of(ln2Low), hn::NegMulAdd(n, of(ln2High), x));
+    }
+
+    // e^r - 1 is r + r^2 q(r). This hands on the coefficients of q, whose fits have relative errors
+    // of 1.4e-8 and 4e-17.
+    template <class Evaluate>
+    static HWY_INLINE V withFit(const Evaluate& evaluate) {
         if constexpr (isFloat) {
-            q = polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f);
+            return evaluate(0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f);
         } else {
-            q = polynomial(r, 0.5000000000000001, 0.16666666666666669, 0.04166666666662404,
-                           0.008333333333330055, 0.0013888888917258783, 0.00019841269863090256,
-                           2.4801521225947272e-05, 2.7557268403647185e-06, 2.76201217359992e-07,
-                           2.5100412141868022e-08);
+            return evaluate(0.5000000000000001, 0.16666666666666669, 0.04166666666662404,
+                            0.008333333333330055, 0.0013888888917258783, 0.00019841269863090256,
+                            2.4801521225947272e-05, 2.7557268403647185e-06, 2.76201217359992e-07,
+                            2.5100412141868022e-08);
         }
+    }
+
+    static HWY_INLINE V remainderExpm1(V x, V biased) {
+        const V r = remainderOf(x, biased);
+        const V q = withFit([&](auto... all) HWY_ATTR { return polynomial(r, all...); });
         return hn::MulAdd(q, hn::Mul(r, r), r);
     }
 };

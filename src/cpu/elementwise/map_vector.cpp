@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/elementwise/map_vector.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/elementwise/activation_inl.hpp"
 #include "cpu/elementwise/arithmetic_inl.hpp"
 #include "cpu/elementwise/map_loop_inl.hpp"
 
@@ -26,7 +27,7 @@ template <class T, class A = Arithmetic<T>, class M = Math<T>>
 const MapKernel* kernelFor(MapOp op) {
     if constexpr (std::is_same_v<T, float>) {
         if (op == MapOp::Erf)  { return &costly<T, M::erf>; }
-        if (op == MapOp::Gelu) { return &costly<T, M::gelu>; }
+        if (op == MapOp::Gelu) { return &ActivationLoop<T, Gelu>::kernel; }
     }
     switch (op) {
         case MapOp::Reciprocal:  return &cheap<T, A::reciprocal>;
@@ -47,7 +48,7 @@ const MapKernel* kernelFor(MapOp op) {
         case MapOp::Cosh:        return &costly<T, M::cosh>;
         case MapOp::Tanh:        return &costly<T, M::tanh>;
         case MapOp::Sigmoid:     return &costly<T, M::sigmoid>;
-        case MapOp::Silu:        return &costly<T, M::silu>;
+        case MapOp::Silu:        return &ActivationLoop<T, Silu<T>>::kernel;
         case MapOp::Softplus:    return &costly<T, M::softplus>;
         case MapOp::Floor:       return &cheap<T, A::floor>;
         case MapOp::Ceil:        return &cheap<T, A::ceil>;

@@ -64,16 +64,6 @@ public:
         return hn::Div(hn::IfThenElse(isNegative(x), e, of(1)), hn::Add(e, of(1)));
     }
 
-    static HWY_INLINE V silu(V x) {
-        if (HWY_LIKELY(hn::AllTrue(d, isOrdinary(x)))) {  // the same bits from one exponential
-            const V e = Exp::ordinaryExpTimes(minusAbs(x), of(1));
-            return hn::Div(hn::IfThenElse(isNegative(x), hn::Mul(x, e), x), hn::Add(e, of(1)));
-        }
-        const V numerator = hn::IfThenElse(
-            isNegative(x), Exp::expTimes(minusAbs(x), atLeast(x, Limits::lowest())), x);
-        return hn::Div(numerator, hn::Add(Exp::exp(minusAbs(x)), of(1)));
-    }
-
     static HWY_INLINE V softplus(V x) {
         const V e = Exp::exp(minusAbs(x));
         const V excess = hn::Log1p(d, hn::IfThenZeroElse(hn::IsNaN(x), e));
@@ -97,21 +87,6 @@ public:
                                0.009046319f, -0.0011569681f);
         const V large = hn::Sub(of(1), Exp::ordinaryExpTimes(q, of(1)));
         return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, of(1)), hn::MulAdd(a, p, a), large), x);
-    }
-
-    /// Float only. The normal distribution's tail beyond a is e^(-a^2 / 2) p(a) / q(a), a minimax
-    /// fit with a relative error of 2.6e-8. Unlike 1 + erf, it keeps its digits for negative x.
-    static HWY_INLINE V gelu(V x) {
-        const V a = hn::Min(hn::Abs(x), of(15));  // from where on the tail is 0; x keeps a NaN
-        const V p = polynomial(a, 0.5f, 0.43857774f, 0.18343818f, 0.040699586f, 0.004125287f);
-        const V q =
-            polynomial(a, 1.0f, 1.6750404f, 1.2033609f, 0.47000396f, 0.10202506f, 0.010340444f);
-        const V square = hn::Mul(a, a);
-        // The exponential would magnify the rounding of the square up to 100 times.
-        const V correction = hn::NegMulAdd(roundingOfSquare(a, square), of(0.5), of(1));
-        const V factor = hn::IfThenElse(isNegative(x), hn::Neg(hn::Mul(a, correction)), correction);
-        const V tail = Exp::expTimes(hn::Mul(square, of(-0.5)), hn::Mul(hn::Div(p, q), factor));
-        return hn::IfThenElse(isNegative(x), tail, hn::Mul(x, hn::Sub(of(1), tail)));
     }
 
 private:
@@ -150,17 +125,6 @@ private:
     static HWY_INLINE V ordinaryCosh(V x) {
         const V e = Exp::ordinaryExpTimes(hn::Abs(x), of(1));
         return hn::MulAdd(e, of(0.5), hn::Div(of(0.5), e));
-    }
-
-    // a^2 - square, for a float a and its rounded square.
-    static HWY_INLINE V roundingOfSquare(V a, V square) {
-#if HWY_NATIVE_FMA
-        return hn::MulSub(a, a, square);
-#else
-        const hn::RebindToUnsigned<D> bits;
-        const V high = hn::And(a, hn::BitCast(d, hn::Set(bits, 0xfffff000U)));  // squares exactly
-        return hn::MulAdd(hn::Sub(a, high), hn::Add(a, high), hn::MulSub(high, high, square));
-#endif
     }
 
     // `vector` for the valid lanes and `scalar` for the others. `vector` never sees an invalid

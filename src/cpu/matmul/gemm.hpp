@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cpu/matmul/product.hpp"
@@ -49,36 +50,23 @@ void gemm(const Product<T>& whole) {
     gemm(chooseGemmMethod(whole), whole);
 }
 
-/// The columns in a panel of float32, on this CPU.
-std::int64_t gemmPanelWidth();
 std::int64_t gemmVectorBytes();
-
-/// The floats that weights take as `gemmOnPanels` reads them.
-class Panels {
-public:
-    Panels(std::int64_t depth, std::int64_t columns) : depth_(depth), columns_(columns) {}
-
-    std::int64_t size() const { return partsOf(columns_, width_) * width_ * depth_; }
-
-private:
-    std::int64_t depth_;
-    std::int64_t columns_;
-    std::int64_t width_ = gemmPanelWidth();
-};
-
-/// Writes a matrix as `Panels` has it. `panels` is aligned to 64.
-void packPanels(const Matrix<float>& b, std::int64_t depth, std::int64_t columns, float* panels);
-
-/// A product whose `b` is packed already, as (panels, depth, `gemmPanelWidth()`). It starts at
-/// `b.data`, and its last panel is padded to the full width.
-void gemmOnPanels(const Product<float>& product);
-
-/// The same for one panel, while it fetches the `bytes` at `next` into the cache.
-void gemmOnPanel(const Product<float>& strip, const void* next, std::int64_t bytes);
 
 /// The number of threads that so many products would repay.
 std::int64_t threadsForProducts(std::int64_t count, std::int64_t rows, std::int64_t columns,
                                 std::int64_t depth);
+
+/// The size of nearly equal pieces of whole tiles that cover so many rows. `most` is whole tiles.
+constexpr std::int64_t evenPiece(std::int64_t rows, std::int64_t most) {
+    return partsOf(rows, partsOf(rows, most) * gemmTileRows) * gemmTileRows;
+}
+
+/// The pieces into which each of so many threads should cut its share of products that would repay
+/// `repaid` threads, for `Team::balance`.
+constexpr std::int64_t piecesForProducts(std::int64_t repaid, int threads) {
+    constexpr std::int64_t sharesPerPiece = 4;  // about 12 us
+    return threads == 1 ? 1 : std::clamp<std::int64_t>(repaid / threads / sharesPerPiece, 1, 16);
+}
 
 /// Cuts an output into a cell for each thread, at multiples of the units. A cell may be empty.
 class Grid {
@@ -92,6 +80,12 @@ public:
          int cells);
 
     Cell cell(int index) const;
+    std::int64_t mostRows() const {
+        return std::min(rows_, partsOf(rows_, rowUnit_ * down_) * rowUnit_);
+    }
+    std::int64_t mostColumns() const {
+        return std::min(columns_, partsOf(columns_, columnUnit_ * across_) * columnUnit_);
+    }
 
 private:
     std::int64_t rows_;

@@ -111,42 +111,28 @@ HWY_INLINE void finishSums(const Product<float>& tile, const float* sums) {
     }
 }
 
-/// What a tile does on the side, with each term.
-enum class Errand : std::uint8_t {
-    None,
-    Copy,      ///< leaves a copy of its part of `b` for other tiles to use
-    Prefetch,  ///< brings a cache line of the next panel into the level-2 cache
-    PrefetchTwo,
-};
-
+/// Where a tile leaves a copy of its part of `b`, for other tiles to use.
 template <class T>
-struct NextPanel {
+struct PanelCopy {
     T* panel = nullptr;
-    /// For a copy, a column of `b` to prefetch, counted from the tile's first. Otherwise the step
-    /// through `panel`.
-    std::int64_t ahead = 0;
+    std::int64_t ahead = 0;  ///< a column of `b` to prefetch, counted from the tile's first
 };
 
-/// Adds term `k` to each of a tile's sums. Each panel's worth of `b` is `gap` after the last.
-template <Errand Side, std::size_t Rows, std::size_t Vectors, class T>
-HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t gap,
-                        NextPanel<T> next, std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
+/// Adds term `k` to each of a tile's sums.
+template <bool Copies, std::size_t Rows, std::size_t Vectors, class T>
+HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, PanelCopy<T> copy,
+                        std::array<std::array<Vector<T>, Vectors>, Rows>& sums) {
     const hn::ScalableTag<T> d;
     std::array<Vector<T>, Vectors> right;
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
-        right[v] = hn::LoadU(d, b.at(k, 0) + v / tileVectors * gap + v % tileVectors * lanesOf<T>);
-        if constexpr (Side == Errand::Copy) {
-            hn::Store(right[v], d, next.panel + k * panelWidth<T> + v * lanesOf<T>);
+        right[v] = hn::LoadU(d, b.at(k, 0) + v * lanesOf<T>);
+        if constexpr (Copies) {
+            hn::Store(right[v], d, copy.panel + k * panelWidth<T> + v * lanesOf<T>);
         }
     }
-    if constexpr (Side == Errand::Copy) {
-        hwy::Prefetch(b.at(k, 0) + next.ahead);
-    } else if constexpr (Side != Errand::None) {
-        __builtin_prefetch(next.panel + k * next.ahead, 0, 2);
-        if constexpr (Side == Errand::PrefetchTwo) {
-            __builtin_prefetch(next.panel + k * next.ahead + elementsIn<T>(64), 0, 2);
-        }
+    if constexpr (Copies) {
+        hwy::Prefetch(b.at(k, 0) + copy.ahead);
     }
     HWY_UNROLL(8)
     for (std::int64_t r = 0; r < std::int64_t{Rows}; ++r) {
@@ -160,9 +146,8 @@ HWY_INLINE void addTerm(Matrix<T> a, Matrix<T> b, std::int64_t k, std::int64_t g
 
 /// Computes a product that fits in registers. Each row of `b` must have `Vectors` whole vectors of
 /// adjacent elements, even if the output ends inside the last.
-template <std::int64_t Rows, std::int64_t Vectors, Errand Side, class T>
-HWY_INLINE void computeTile(const Product<T>& tile, NextPanel<T> next,
-                            std::int64_t gap = panelWidth<T>) {
+template <std::int64_t Rows, std::int64_t Vectors, bool Copies, class T>
+HWY_INLINE void computeTile(const Product<T>& tile, PanelCopy<T> copy) {
     const hn::ScalableTag<T> d;
     constexpr std::int64_t lanes = lanesOf<T>;
     std::array<std::array<Vector<T>, Vectors>, Rows> sums;
@@ -178,11 +163,11 @@ HWY_INLINE void computeTile(const Product<T>& tile, NextPanel<T> next,
     if constexpr (Rows == gemmTileRows && Vectors == tileVectors && lanes > 1) {
         HWY_UNROLL(4)
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Side>(a, b, k, gap, next, sums);
+            addTerm<Copies>(a, b, k, copy, sums);
         }
     } else {
         for (std::int64_t k = 0; k < depth; ++k) {
-            addTerm<Side>(a, b, k, gap, next, sums);
+            addTerm<Copies>(a, b, k, copy, sums);
         }
     }
 
@@ -201,13 +186,13 @@ HWY_INLINE void computeTile(const Product<T>& tile, NextPanel<T> next,
 
 template <std::int64_t Rows, std::int64_t Vectors, class T>
 void matmulTile(const Product<T>& tile) {
-    computeTile<Rows, Vectors, Errand::None>(tile, NextPanel<T>{});
+    computeTile<Rows, Vectors, false>(tile, PanelCopy<T>{});
 }
 
 /// Computes a full tile and packs its panel on the way, so that arithmetic hides the wait for `b`.
 template <class T>
-HWY_NOINLINE void matmulTileAndPack(const Product<T>& tile, NextPanel<T> next) {
-    computeTile<gemmTileRows, tileVectors, Errand::Copy>(tile, next);
+HWY_NOINLINE void matmulTileAndPack(const Product<T>& tile, PanelCopy<T> copy) {
+    computeTile<gemmTileRows, tileVectors, true>(tile, copy);
 }
 
 template <class T>

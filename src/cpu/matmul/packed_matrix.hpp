@@ -5,6 +5,7 @@
 
 #include "backend/network_calls.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 
 namespace nd::detail::cpu {
 
@@ -28,12 +29,14 @@ public:
     }
 
     /// Computes the product with the columns from `first` on, where a panel starts, in place of its
-    /// `b`. The rows of `a` are compact, and it does not accumulate.
+    /// `b`. The rows of `a` are compact, and it does not accumulate. Only float32 takes an
+    /// epilogue.
     void multiply(Product<float> product, const std::byte* matrix, std::int64_t first,
-                  std::byte* work, const InputGrid& grid = {}) const {
+                  std::byte* work, const InputGrid& grid = {},
+                  const Epilogue& epilogue = {}) const {
         if (packing_.format == WeightFormat::Float32) [[likely]] {
             product.b = {reinterpret_cast<const float*>(matrix) + first * depth_};
-            gemmOnPanels(product);
+            gemmOnPanels(product, epilogue);
         } else {
             multiplyNarrow(product, matrix + first / gemmPanelWidth() * panelBytes(), work, grid);
         }

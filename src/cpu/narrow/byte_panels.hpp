@@ -7,6 +7,7 @@
 
 #include "backend/network_calls.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 #include "cpu/narrow/instructions.hpp"
 
 // Products of 8-bit integers. A weight is an unsigned level, and an input a signed one. Without

@@ -7,6 +7,7 @@
 #include "cpu/copy/copy.hpp"
 #include "cpu/elementwise/row_map.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 #include "cpu/narrow/instructions.hpp"
 #include "cpu/narrow/pair_panels.hpp"
 #include "cpu/threads/team.hpp"
@@ -78,6 +79,16 @@ Matrix<float> converted(const FloatMatrix& x, BlockSize size, DType operands, fl
     }
     convertRows(x, size, operands, {room, size.columns});
     return {room, size.columns, 1};
+}
+
+/// As `gemmOnPanels`, for an `a` of any strides.
+void multiplyEachPanel(const Product<float>& product) {
+    const std::int64_t width = gemmPanelWidth();
+    for (std::int64_t j = 0; j < product.columns; j += width) {
+        Product<float> strip = product.withColumns({j, std::min(j + width, product.columns)});
+        strip.b = {product.b.data + j * product.depth, width, 1};
+        gemm(GemmMethod::InPlace, strip);
+    }
 }
 
 class BlockedProduct {
@@ -170,8 +181,10 @@ private:
                 gemmOnPairs(band, joinPairs(band.a, band.rows, band.depth, words),
                             reinterpret_cast<const std::byte*>(panels_),
                             4 * gemmPanelWidth() * partsOf(band.depth, 2));
-            } else {
+            } else if (band.a.columnStride == 1) {
                 gemmOnPanels(band);
+            } else {
+                multiplyEachPanel(band);
             }
         }
     }

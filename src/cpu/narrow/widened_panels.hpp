@@ -5,6 +5,7 @@
 
 #include "backend/network_calls.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 
 // Products of float32 inputs with weights of 16 or 4 bits, which are widened on the way.
 

@@ -5,6 +5,7 @@
 
 #include "backend/network_calls.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/matmul/gemm_panels.hpp"
 
 namespace nd::detail::cpu {
 

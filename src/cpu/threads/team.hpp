@@ -1,7 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdint>
+
+#include "cpu/arithmetic.hpp"
 
 namespace nd::detail::cpu {
 
@@ -48,17 +52,52 @@ public:
     template <class Body>
     void share(std::int64_t count, const Body& body) const {
         run([&](int member) {
-            const std::int64_t each = count / size_;
-            const std::int64_t extra = count % size_;
-            const std::int64_t begin = member * each + std::min<std::int64_t>(member, extra);
-            const std::int64_t end = begin + each + (member < extra ? 1 : 0);
-            if (begin < end) {
-                body(begin, end, member);
+            if (const Interval part = partFor(member, count); part.size() > 0) {
+                body(part.begin, part.end, member);
+            }
+        });
+    }
+
+    /// As `share`, but a member does its part in pieces of up to so many items, and then takes
+    /// pieces that its neighbours have not begun. So a slow core does not hold up the others.
+    /// Where the pieces are cut does not depend on who takes them.
+    template <class Body>
+    void balance(std::int64_t count, std::int64_t piece, const Body& body) const {
+        if (size_ == 1 || size_ > mostBalanced || piece * size_ >= count) {
+            share(count, body);
+            return;
+        }
+        struct alignas(64) Cursor {
+            std::int64_t next;
+        };
+        std::array<Cursor, mostBalanced> cursors;
+        for (int member = 0; member < size_; ++member) {
+            cursors.begin()[member].next = partFor(member, count).begin;
+        }
+        run([&](int member) {
+            for (int step = 0; step < std::min(size_, mostVisited); ++step) {
+                const int owner = (member + step) % size_;
+                const std::atomic_ref next{cursors.begin()[owner].next};
+                const std::int64_t end = partFor(owner, count).end;
+                const auto take = [&] { return next.fetch_add(piece, std::memory_order_relaxed); };
+                for (std::int64_t begin = take(); begin < end; begin = take()) {
+                    body(begin, std::min(begin + piece, end), member);
+                }
             }
         });
     }
 
 private:
+    static constexpr int mostBalanced = 64;  // whose cursors take 4 KB of the stack
+    static constexpr int mostVisited = 4;    // each is a miss in the cache
+
+    Interval partFor(int member, std::int64_t count) const {
+        const std::int64_t each = count / size_;
+        const std::int64_t extra = count % size_;
+        const std::int64_t begin = member * each + std::min<std::int64_t>(member, extra);
+        return {begin, begin + each + (member < extra ? 1 : 0)};
+    }
+
     void claim(std::int64_t wanted) noexcept;
     static void release() noexcept;
     void spread(void (*call)(const void*, int), const void* body) const;

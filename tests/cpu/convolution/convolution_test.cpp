@@ -50,9 +50,9 @@ Floats transposed(const Floats& x, std::int64_t rows, std::int64_t columns) {
 }
 
 ::testing::AssertionResult agrees(const Floats& actual, const Floats& expected,
-                                  float tolerance = 1e-5f) {
+                                  float tolerance = 1e-5f, float leastScale = 0) {
     const auto magnitude = [](float x) { return std::isfinite(x) ? std::abs(x) : 0; };
-    const float scale = magnitude(std::ranges::max(expected, {}, magnitude));
+    const float scale = std::max(magnitude(std::ranges::max(expected, {}, magnitude)), leastScale);
     for (std::size_t i = 0; i < expected.size(); ++i) {
         if (actual[i] != expected[i] && !(std::abs(actual[i] - expected[i]) <= tolerance * scale)) {
             return ::testing::AssertionFailure()
@@ -185,6 +185,20 @@ void checkPlanar(const ConvolutionShape& shape, std::int64_t images, const Refer
     }
 }
 
+struct Ending {
+    bool hasResidual;
+    Pointwise activation;
+    float (*reference)(float);
+};
+
+/// Kernels apply the last three in their registers.
+constexpr std::array<Ending, 4> endings{{
+    {true, {MapOp::LeakyRelu, 0.25f}, [](float x) { return x > 0 ? x : x / 4; }},
+    {true, {MapOp::Relu}, [](float x) { return std::max(x, 0.0f); }},
+    {false, {MapOp::Relu}, [](float x) { return std::max(x, 0.0f); }},
+    {false, {MapOp::Clip, -1, 6}, [](float x) { return std::clamp(x, -1.0f, 6.0f); }},
+}};
+
 void checkPacked(const ConvolutionShape& shape, std::int64_t images, const Reference& reference,
                  const Floats& bias, WeightPacking packing = {}, float tolerance = 3e-5f) {
     HeapScratch room;
@@ -192,18 +206,25 @@ void checkPacked(const ConvolutionShape& shape, std::int64_t images, const Refer
     cpu::packWeights(shape, packing, {reference.weights.data()}, packed);
     const Floats in =
         transposed(reference.in, shape.groups * shape.inputs, shape.window.inPixels());
-    Floats expected = transposed(reference.results[0], std::ssize(bias), shape.window.outPixels());
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-        const float sum = expected[i] + bias[i % bias.size()] + reference.out[i];
-        expected[i] = sum > 0 ? sum : sum / 4;
+    const Floats sums =
+        transposed(reference.results[0], std::ssize(bias), shape.window.outPixels());
+    const float scale = std::abs(std::ranges::max(sums, {}, [](float x) { return std::abs(x); }));
+    for (const Ending& ending : endings) {
+        Floats expected = sums;
+        for (std::size_t i = 0; i < sums.size(); ++i) {
+            expected[i] = ending.reference(sums[i] + bias[i % bias.size()] +
+                                           (ending.hasResidual ? reference.out[i] : 0));
+        }
+        Floats out(expected.size());
+        HeapScratch scratch;
+        cpu::convolvePacked({images, shape, in.data(), packed, bias.data(),
+                             ending.hasResidual ? reference.out.data() : nullptr, ending.activation,
+                             out.data(), packing},
+                            scratch);
+        EXPECT_TRUE(agrees(out, expected, tolerance, scale))
+            << "packed as " << static_cast<int>(packing.format) << ", ending "
+            << &ending - endings.data();
     }
-    Floats out(expected.size());
-    HeapScratch scratch;
-    cpu::convolvePacked({images, shape, in.data(), packed, bias.data(), reference.out.data(),
-                         Pointwise{MapOp::LeakyRelu, 0.25f}, out.data(), packing},
-                        scratch);
-    EXPECT_TRUE(agrees(out, expected, tolerance))
-        << "packed as " << static_cast<int>(packing.format);
 }
 
 TEST_F(Windows, ConvolutionsFollowTheDefinitionOnEachTargetAndTeam) {
@@ -221,6 +242,49 @@ TEST_F(Windows, ConvolutionsFollowTheDefinitionOnEachTargetAndTeam) {
             const ThreadLimit limit{3 - threads++ % 3};
             checkPlanar(shape, images, reference);
             checkPacked(shape, images, reference, bias);
+        });
+    }
+}
+
+// Eighths sum exactly, so any term that is lost or added twice shows.
+TEST_F(Windows, DenseLayersAreRightForEveryHeightOfTileAndEveryKindOfBlock) {
+    std::vector<std::array<std::int64_t, 3>> sizes{{100, 1601, 17}, {40, 1601, 24}, {30, 300, 700}};
+    for (std::int64_t rows = 1; rows <= 19; ++rows) {
+        sizes.push_back({rows, between(1, 9), between(1, 150)});
+        sizes.push_back({rows, between(380, 800), rows % 3 == 0 ? between(1, 8) : between(64, 90)});
+    }
+    for (const auto& [rows, depth, columns] : sizes) {
+        SCOPED_TRACE(::testing::PrintToString(std::array{rows, depth, columns}));
+        const ConvolutionShape shape{1, depth, columns};
+        const Reference reference{shape, rows, noise(rows * depth), noise(columns * depth),
+                                  noise(rows * columns)};
+        const Floats bias = noise(columns);
+        int threads = 0;
+        onEachTarget([&] {
+            const ThreadLimit limit{1 + threads++ % 2};
+            checkPacked(shape, rows, reference, bias, {}, 0);
+        });
+    }
+}
+
+TEST_F(Windows, AnActivationThatBoundsResultsKeepsANan) {
+    for (const ConvolutionShape& shape :
+         {ConvolutionShape{1, 19, 19, square(3, 9, 1, 0)}, {19, 1, 1, square(3, 9, 3, 1)}}) {
+        Floats in = noise(shape.window.inPixels() * 19);
+        std::fill_n(in.begin(), 19, std::nanf(""));
+        onEachTarget([&] {
+            HeapScratch room;
+            auto* const packed = takeElements<std::byte>(room, cpu::packedBytes(shape, {}));
+            cpu::packWeights(shape, {}, {noise(19 * shape.depth()).data()}, packed);
+            for (const Ending& ending : endings) {
+                Floats out(in.size());
+                HeapScratch scratch;
+                cpu::convolvePacked({1, shape, in.data(), packed, Floats(19).data(), nullptr,
+                                     ending.activation, out.data()},
+                                    scratch);
+                EXPECT_EQ(std::ranges::count_if(out, [](float x) { return std::isnan(x); }),
+                          shape.groups == 1 ? 19 : 4 * 19);
+            }
         });
     }
 }

@@ -219,6 +219,26 @@ TEST_P(Accuracy, StaysWithinItsBound) {
     expectWithin<double>(GetParam().float64, GetParam());
 }
 
+TEST(Activations, GiveAnElementTheSameBitsBesideAnyNeighbours) {
+    const std::vector<float> values = sweep<float>();
+    for (const MapOp op : {Silu, Gelu}) {
+        const auto apply = [&](const float* in, std::int64_t count) {
+            std::vector<std::uint32_t> bits(count);
+            const std::int64_t stride = 1;
+            const detail::Strided input{const_cast<float*>(in), DType::Float32, &stride};
+            detail::cpu::map(op, DType::Float32, {&count, 1}, {&input, 1},
+                             {bits.data(), DType::Float32, &stride});
+            return bits;
+        };
+        onEachTarget([&] {
+            const std::vector<std::uint32_t> together = apply(values.data(), std::ssize(values));
+            for (std::size_t i = 0; i < values.size(); ++i) {
+                ASSERT_EQ(apply(&values[i], 1)[0], together[i]) << values[i];
+            }
+        });
+    }
+}
+
 INSTANTIATE_TEST_SUITE_P(Map, Accuracy, testing::ValuesIn(bounds),
                          testing::PrintToStringParamName());
 

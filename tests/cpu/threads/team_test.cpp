@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <algorithm>
+#include <atomic>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -27,6 +29,34 @@ TEST(Team, GivesEachItemToExactlyOneMember) {
         });
         EXPECT_EQ(visits, std::vector<int>(count, 1));
     }
+}
+
+TEST(Team, BalancesEachItemToExactlyOneMember) {
+    for (const int threads : {1, 2, 6}) {
+        const test::ThreadLimit limit{threads};
+        for (const std::int64_t count : {0, 1, 7, 100, 101}) {
+            std::vector<std::atomic<int>> visits(count);
+            Team{threads}.balance(count, 3, [&](std::int64_t begin, std::int64_t end, int) {
+                for (std::int64_t i = begin; i < end; ++i) {
+                    ++visits[i];
+                }
+            });
+            EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);
+        }
+    }
+}
+
+// If the members run one after another, the first takes all, and nobody waits.
+TEST(Team, GivesThePiecesOfAStalledMemberToAnother) {
+    const test::ThreadLimit limit{2};
+    std::atomic<int> doneByFirst = 0;
+    Team{2}.balance(10, 1, [&](std::int64_t, std::int64_t, int member) {
+        doneByFirst += member == 0 ? 1 : 0;
+        for (int naps = 0; member == 1 && doneByFirst < 9 && naps < 5000; ++naps) {
+            std::this_thread::sleep_for(1ms);
+        }
+    });
+    EXPECT_GE(doneByFirst, 9);
 }
 
 TEST(Team, GoesToOneCallerAtATime) {
