@@ -3,9 +3,11 @@
 //   nd_bench_runtime MODEL.onnx INPUTS.npz THREADS
 //
 // Each line of input is a number of runs. The answer is a line with the milliseconds of each.
+// The model is loaded before the first run.
 
 #include <chrono>
 #include <iostream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,18 +20,21 @@ int main(int argc, char** argv) try {
         return 2;
     }
     nd::setNumThreads(std::stoi(argv[3]));
-    const nd::Graph model = nd::onnx::load(argv[1]);
     const auto arrays = nd::loadAll(argv[2]);
+    std::optional<nd::Graph> model;
     std::vector<nd::NDArray> inputs;
-    for (const std::string& name : model.inputNames()) {
-        inputs.push_back(arrays.at(name));
-    }
-    std::vector<nd::NDArray> outputs(model.outputNames().size());
+    std::vector<nd::NDArray> outputs;
     for (int runs = 0; std::cin >> runs; std::cout << '\n' << std::flush) {
+        if (runs > 0 && !model) {
+            for (const std::string& name : model.emplace(nd::onnx::load(argv[1])).inputNames()) {
+                inputs.push_back(arrays.at(name));
+            }
+            outputs.resize(model->outputNames().size());
+        }
         std::vector<std::chrono::duration<double, std::milli>> times;
-        for (int i = 0; i < runs; ++i) {
+        for (int i = 0; model && i < runs; ++i) {
             const auto start = std::chrono::steady_clock::now();
-            model.feedForward(inputs, outputs);
+            model->feedForward(inputs, outputs);
             times.emplace_back(std::chrono::steady_clock::now() - start);
         }
         for (const auto time : times) {

@@ -3,10 +3,11 @@
 usage: runtimes.py ND_BENCH_RUNTIME ROUNDS FILTER FOLDER...
 
 Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Each engine has a process
-of its own, and they take short turns. For nd, memory and start-up are those of the whole process.
-For a peer they count from after its imports, and OpenVINO is told the shapes beforehand.
+of its own, and they take short turns. Memory and start-up count from when a process has its
+libraries and inputs. OpenVINO is told the shapes beforehand.
 """
 
+import functools
 import re
 import statistics
 import sys
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workers import answer_with, resident_mib, started
+from workers import Worker, answer_with, started
 
 PEERS = "onnxruntime", "openvino"
 TURN_MS = 100
@@ -71,38 +72,37 @@ def loader(peer: str) -> Callable[[Path, dict[str, Any], int], Callable[[], obje
 
 
 def work_for(peer: str, file: Path, threads: int) -> None:
-    """As bench/runtime.cpp. Asked for no runs, it gives its start-up and the MiB before that."""
+    """As bench/runtime.cpp."""
     load = loader(peer)
     inputs = dict(np.load(file))
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = resident_mib("VmRSS"), time.perf_counter()
-    run = load(file.parent / "model.onnx", inputs, threads)
-    run()
-    first_ms = 1000 * (time.perf_counter() - start)
+    loaded = functools.cache(lambda: load(file.parent / "model.onnx", inputs, threads))
 
     def timed() -> float:
-        start = time.perf_counter()
+        run, start = loaded(), time.perf_counter()
         run()
         return 1000 * (time.perf_counter() - start)
 
-    answer_with(lambda runs: [timed() for _ in range(runs)] or [first_ms, before])
+    answer_with(lambda runs: [timed() for _ in range(runs)])
+
+
+def start_up(worker: Worker) -> Measurement:
+    worker.ask(0)
+    before, start = worker.reset_peak(), time.perf_counter()
+    worker.ask(1)
+    return Measurement(1000 * (time.perf_counter() - start), -before)
 
 
 def compare(program: str, file: Path, threads: int, rounds: int) -> list[Measurement]:
     """Of nd, and then of each peer."""
+    commands = [[program, str(file.parent / "model.onnx")]]
+    commands += [[sys.executable, __file__, "--peer", peer] for peer in PEERS]
     with ExitStack() as stack:
-        start = time.perf_counter()
-        words = [program, str(file.parent / "model.onnx"), str(file), str(threads)]
-        workers = [stack.enter_context(started(words))]
-        workers[0].ask(1)
-        results = [Measurement(1000 * (time.perf_counter() - start), 0)]
-        runs = min(max(round(TURN_MS / min(workers[0].ask(2))), 1), 500)
-        for peer in PEERS:
-            words = [sys.executable, __file__, "--peer", peer, str(file), str(threads)]
-            workers.append(stack.enter_context(started(words)))
-            first_ms, before = workers[-1].ask(0)
-            results.append(Measurement(first_ms, -before))
-            workers[-1].ask(2)
+        workers, results = [], []
+        for words in commands:
+            workers.append(stack.enter_context(started([*words, str(file), str(threads)])))
+            results.append(start_up(workers[-1]))
+        warm_ms = min(min(worker.ask(2)) for worker in workers)
+        runs = min(max(round(TURN_MS / warm_ms), 1), 500)
         for _ in range(rounds * TURNS_PER_ROUND):
             for worker, result in zip(workers, results, strict=True):
                 result.turns_ms.append(statistics.median(worker.ask(runs)))

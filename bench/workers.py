@@ -9,11 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def resident_mib(field: str, process: int | str = "self") -> float:
-    status = Path(f"/proc/{process}/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
-
-
 class Worker:
     """Answers a line of numbers with another. In between it is stopped, or its threads would spin."""
 
@@ -31,7 +26,13 @@ class Worker:
         return [float(word) for word in answer.split()]
 
     def peak_mib(self) -> float:
-        return resident_mib("VmHWM", self.process.pid)
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+
+    def reset_peak(self) -> float:
+        """Lowers the peak to what is resident now, and returns that."""
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        return self.peak_mib()
 
 
 @contextmanager
