@@ -24,11 +24,11 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Those of the default domain that nd does not have.
-const std::set<std::string> refusedOperators{"DequantizePacked", "ImageDecoder", "Pack",
-                                             "TfIdfVectorizer", "Unpack"};
+const std::set<std::string> refusedOperators{"DequantizePacked", "ImageDecoder"};
 
 /// Those that train, cast to uint32 on the way, or have four axes of pixels or the Scan of opset 8.
-const std::regex refusedCases{"training|^test_pack_|^test_maxunpool_export_4d$|^test_scan_sum$"};
+const std::regex refusedCases{
+    "training|^test_pack_.*_expanded|^test_maxunpool_export_4d$|^test_scan_sum$"};
 
 /// Why a case may be unable to run in real time.
 constexpr const char* unboundedSteps =

@@ -285,7 +285,7 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
     const std::regex unsaved{
         "^test_(bernoulli|compress|det|dft|if|loop|nonmax|nonzero|range.*expanded|resize.*for_nn|"
         "roialign|scan|"
-        "stft|unique)"};
+        "stft|tfidf|unique)"};
     int count = 0;
     for (const fs::path& path : std::set<fs::path>{fs::directory_iterator{data / "node"}, {}}) {
         std::optional<Graph> graph;

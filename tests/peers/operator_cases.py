@@ -307,9 +307,24 @@ def signals():
         )
 
 
+def ngrams():
+    pool = {
+        "pool_int64s": [0, 2, 1, 1, 2, 0, 0, 1, 2, 2, 2, 2],
+        "ngram_counts": [0, 2, 6],
+        "ngram_indexes": [4, 0, 5, 1, 3, 2],
+        "weights": [0.5, 2.0, 3.0, 0.25, 7.0, 1.5],
+    }
+    for mode, (least, most), skips in itertools.product(
+        ("TF", "IDF", "TFIDF"), ((1, 3), (2, 2)), (0, 3)
+    ):
+        tokens = random.integers(0, 3, (2, 30) if skips else 40, np.int32)
+        lengths = {"min_gram_length": least, "max_gram_length": most, "max_skip_count": skips}
+        case("TfIdfVectorizer", 9, [tokens], mode=mode, **pool, **lengths)
+
+
 if __name__ == "__main__":
     for family in (
         *(elementwise, reductions, movement, normalization, windows, recurrent, quantized),
-        *(resizing, equations, detection, attention, signals),
+        *(resizing, equations, detection, attention, signals, ngrams),
     ):
         family()

@@ -33,6 +33,10 @@ using DepthwiseRow = void (*)(const PackedCall& call, std::int64_t row);
 /// Null unless the window is a usual one, and the rows and channels fill a tile.
 DepthwiseRow findDepthwiseRow(const ConvolutionShape& shape);
 
+/// For Winograd's methods, both counts of channels are multiples of the widest vector.
+inline constexpr std::int64_t winogradChannelUnit = 16;
+inline constexpr std::int64_t mostWinogradInputs = 1024;
+
 /// Winograd's F(2 x 2, 3 x 3), as in Lavin and Gray (2016): a tile of 4 pixels takes 16 products
 /// where it would take 36. Larger tiles save more, but mix into an output some inputs from outside
 /// its window, which cancel only up to rounding, and not at all if they are NaN.

@@ -21,10 +21,6 @@ constexpr std::int64_t outSide = 2;
 constexpr std::int64_t inSide = 4;
 constexpr std::int64_t points = inSide * inSide;
 
-/// Both channel counts are multiples of this, the widest vector.
-constexpr std::int64_t channelUnit = 16;
-constexpr std::int64_t mostChannels = 1024;
-
 /// Neighbouring tiles of one row, and where the first output of the first lies.
 struct Run {
     /// As many of these tiles as the row has. They are numbered through all images.
@@ -58,7 +54,7 @@ namespace nd::detail::cpu::winograd::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::CappedTag<float, channelUnit> d;
+constexpr hn::CappedTag<float, winogradChannelUnit> d;
 constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(d));
 using V = hn::Vec<decltype(d)>;
 
@@ -74,7 +70,7 @@ HWY_INLINE std::array<V, outSide> collect(V a, V b, V c, V e) {
 
 /// Writes a row of input channels for each tile and point. Points lie `gap` elements apart.
 void transformInput(const PackedCall& call, const Run& run, float* to, std::int64_t gap) {
-    static constexpr std::array<float, mostChannels> padding{};
+    static constexpr std::array<float, mostWinogradInputs> padding{};
     const WindowAxis& down = call.shape.window.axes[1];
     const WindowAxis& across = call.shape.window.axes[2];
     const std::int64_t channels = call.shape.inputs;
@@ -175,7 +171,7 @@ struct Matrices {
     Matrices(const ConvolutionShape& shape, std::int64_t tiles)
         : outputsAt(tiles * shape.inputs),
           // An odd number of cache lines keeps the points of a tile in different cache sets.
-          gap((tiles * (shape.inputs + shape.outputs)) | channelUnit) {}
+          gap((tiles * (shape.inputs + shape.outputs)) | winogradChannelUnit) {}
 
     std::int64_t outputsAt;
     std::int64_t gap;
@@ -233,8 +229,8 @@ bool suits(const ConvolutionShape& shape, WeightPacking packing) {
     };
     const auto& [depth, down, across] = shape.window.axes;
     return isPlain(down, 3) && isPlain(across, 3) && isPlain(depth, 1) && depth.before == 0 &&
-           depth.after == 0 && shape.groups == 1 && shape.inputs % channelUnit == 0 &&
-           shape.outputs % channelUnit == 0 && shape.inputs <= mostChannels &&
+           depth.after == 0 && shape.groups == 1 && shape.inputs % winogradChannelUnit == 0 &&
+           shape.outputs % winogradChannelUnit == 0 && shape.inputs <= mostWinogradInputs &&
            shape.inputs * shape.outputs <= mostPairs && !packing.isExact;
 }
 
@@ -246,7 +242,7 @@ void pack(const ConvolutionShape& shape, WeightPacking packing, const float* wei
           std::byte* packed) {
     const PackedMatrix matrix = matrixOf(shape, packing);
     const std::int64_t width = gemmPanelWidth();
-    const std::int64_t gap = shape.inputs * width + channelUnit;
+    const std::int64_t gap = shape.inputs * width + winogradChannelUnit;
     std::vector<float> panels(static_cast<std::size_t>(points * gap));
     for (std::int64_t first = 0; first < shape.outputs; first += width) {
         std::ranges::fill(panels, 0.0f);

@@ -18,10 +18,6 @@ namespace {
 
 constexpr std::size_t points = 4;
 
-/// Both channel counts are multiples of this, the widest vector.
-constexpr std::int64_t channelUnit = 16;
-constexpr std::int64_t mostChannels = 1024;
-
 /// How many rows of `inputs` weights each point has: one for each three taps, and maybe one more.
 std::array<std::int64_t, points> termsOf(const ConvolutionShape& shape) {
     const std::int64_t size = shape.window.axes[2].size;
@@ -84,7 +80,7 @@ namespace nd::detail::cpu::winograd_line::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::CappedTag<float, channelUnit> d;
+constexpr hn::CappedTag<float, winogradChannelUnit> d;
 constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(d));
 
 /// Writes the inputs of the points for so many taps, and moves past them.
@@ -117,7 +113,7 @@ HWY_INLINE void spread(const std::array<const float*, points>& pixels, std::int6
 
 /// Returns whether any pair has a second output.
 bool transformInput(const PackedCall& call, const Block& block) {
-    static constexpr std::array<float, mostChannels> padding{};
+    static constexpr std::array<float, mostWinogradInputs> padding{};
     const WindowAxis axis = call.shape.window.axes[2];
     const std::int64_t channels = call.shape.inputs;
     std::array<float*, points> to = block.inputs;
@@ -259,8 +255,8 @@ bool suits(const ConvolutionShape& shape, WeightPacking packing) {
     };
     const auto& [depth, down, across] = shape.window.axes;
     return isFlat(depth) && isFlat(down) && across.size >= 3 && across.stride == 1 &&
-           shape.groups == 1 && shape.inputs % channelUnit == 0 &&
-           shape.outputs % channelUnit == 0 && shape.inputs <= mostChannels &&
+           shape.groups == 1 && shape.inputs % winogradChannelUnit == 0 &&
+           shape.outputs % winogradChannelUnit == 0 && shape.inputs <= mostWinogradInputs &&
            shape.inputs * shape.outputs >= fewestPairs &&
            shape.inputs * shape.outputs <= mostPairs && packing.format == WeightFormat::Float32;
 }

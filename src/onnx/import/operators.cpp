@@ -28,17 +28,19 @@ void refuseGradientOf(const NDArray& x) {
 const Operator* findOperator(std::string_view type) {
     static const auto all = [] {
         std::unordered_map<std::string_view, const Operator*> table;
-        for (const auto family : {attention_operators::table,     control_operators::table,
-                                  einsum_operators::table,        elementwise_operators::table,
-                                  fused_operators::table,         image_operators::table,
-                                  indexing_operators::table,      loss_operators::table,
-                                  movement_operators::table,      network_operators::table,
-                                  normalization_operators::table, quantized_operators::table,
-                                  random_operators::table,        recurrent_operators::table,
-                                  reduction_operators::table,     region_operators::table,
-                                  sampling_operators::table,      search_operators::table,
-                                  sequence_operators::table,      signal_operators::table,
-                                  state_operators::table,         value_operators::table}) {
+        for (const auto family : {attention_operators::table,   bit_operators::table,
+                                  control_operators::table,     einsum_operators::table,
+                                  elementwise_operators::table, fused_operators::table,
+                                  image_operators::table,       indexing_operators::table,
+                                  loss_operators::table,        matrix_operators::table,
+                                  movement_operators::table,    network_operators::table,
+                                  ngram_operators::table,       normalization_operators::table,
+                                  quantized_operators::table,   random_operators::table,
+                                  recurrent_operators::table,   reduction_operators::table,
+                                  region_operators::table,      sampling_operators::table,
+                                  search_operators::table,      sequence_operators::table,
+                                  signal_operators::table,      state_operators::table,
+                                  total_operators::table,       value_operators::table}) {
             for (const Operator& op : family()) {
                 table.emplace(op.type, &op);
             }

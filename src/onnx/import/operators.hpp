@@ -39,6 +39,7 @@ void refuseGradientOf(const NDArray& x);
 // One family to a file of the folder operators.
 // clang-format off
 namespace attention_operators { std::span<const Operator> table(); }
+namespace bit_operators { std::span<const Operator> table(); }
 namespace control_operators { std::span<const Operator> table(); }
 namespace einsum_operators { std::span<const Operator> table(); }
 namespace elementwise_operators { std::span<const Operator> table(); }
@@ -46,8 +47,10 @@ namespace fused_operators { std::span<const Operator> table(); }
 namespace image_operators { std::span<const Operator> table(); }
 namespace indexing_operators { std::span<const Operator> table(); }
 namespace loss_operators { std::span<const Operator> table(); }
+namespace matrix_operators { std::span<const Operator> table(); }
 namespace movement_operators { std::span<const Operator> table(); }
 namespace network_operators { std::span<const Operator> table(); }
+namespace ngram_operators { std::span<const Operator> table(); }
 namespace normalization_operators { std::span<const Operator> table(); }
 namespace quantized_operators { std::span<const Operator> table(); }
 namespace random_operators { std::span<const Operator> table(); }
@@ -59,6 +62,7 @@ namespace search_operators { std::span<const Operator> table(); }
 namespace sequence_operators { std::span<const Operator> table(); }
 namespace signal_operators { std::span<const Operator> table(); }
 namespace state_operators { std::span<const Operator> table(); }
+namespace total_operators { std::span<const Operator> table(); }
 namespace value_operators { std::span<const Operator> table(); }
 // clang-format on
 

@@ -39,10 +39,7 @@ Value* normalizeGroups(OnnxNode& node) {
     Value* planes = reshaped(x, node.list({0, 0, -1}));
     std::vector<std::int64_t> ofParameters{-1, 1};
     if (node.is("GroupNormalization")) {
-        const std::int64_t groups = node.integer("num_groups");
-        if (groups < 1) {
-            fail<Unsupported>("num_groups = {}", groups);
-        }
+        const std::int64_t groups = node.count("num_groups");
         Value* const each =
             node.map(MapOp::TruncDivide, {node.shapeOf(planes, {1, 2}), node.scalar(groups)});
         Value* const shape = node.add(

@@ -1,12 +1,7 @@
-// Operators that go through their input step by step, or group by group.
-
-#include <algorithm>
-#include <cmath>
+// Operators that carry a state from one step of a sequence to the next.
 
 #include <nd/assembly.hpp>
-#include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
-#include <nd/indexing.hpp>
 #include <nd/matmul.hpp>
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
@@ -16,118 +11,6 @@
 
 namespace nd::detail::state_operators {
 namespace {
-
-/// Running totals along the first axis. Those of pairs of elements give every other one.
-NDArray runningTotals(const NDArray& x, NDArray (*combine)(const NDArray&, const NDArray&)) {
-    const std::int64_t length = x.shape()[0];
-    if (length < 2) {
-        return x;
-    }
-    const NDArray odd =
-        runningTotals(combine(x[Slice{0, length - 1, 2}], x[Slice{1, length, 2}]), combine);
-    const NDArray even = concatenate(
-        {x[Slice{0, 1}], combine(odd[Slice{0, (length - 1) / 2}], x[Slice{2, length, 2}])});
-    const NDArray pairs = stack({even[Slice{0, length / 2}], odd}, 1);
-    return concatenate(
-        {reshape(pairs, x[Slice{0, length / 2 * 2}].shape()), even[Slice{length / 2, length}]});
-}
-
-Value* cumulativeProduct(OnnxNode& node) {
-    const auto compute = [isExclusive = node.flag("exclusive"),
-                          isReverse = node.flag("reverse")](const RoutineCall& call) {
-        const auto axis = call.inputs[1].item<std::int64_t>();
-        NDArray x = moveAxis(call.inputs[0], axis, 0);
-        x = isReverse ? flip(x, 0) : x;
-        x = isExclusive ? concatenate({onesLike(x[Slice{0, 1}]), x[Slice{0, -1}]}) : x;
-        x = runningTotals(x, [](const NDArray& a, const NDArray& b) { return a * b; });
-        return moveAxis(isReverse ? flip(x, 0) : x, 0, axis);
-    };
-    const Expression x = input(node, 0, Kinds::Numbers);
-    return node.cast(
-        node.addRoutine(compute, {x.widened(), node.in(1, Kinds::Integers)}, x.widened().dtype()),
-        x.dtype());
-}
-
-Value* cumulativeLogSumExp(OnnxNode& node) {
-    const auto compute = [axis = node.integer("axis", 0)](const RoutineCall& call) {
-        const auto combine = [](const NDArray& a, const NDArray& b) {
-            return logsumexp(stack({a, b}), 0);
-        };
-        return moveAxis(runningTotals(moveAxis(call.inputs[0], axis, 0), combine), 0, axis);
-    };
-    const Expression x = wideInput(node, 0);
-    return node.cast(node.addRoutine(compute, {x}, x.dtype()), node.in(0)->dtype);
-}
-
-/// By elimination with partial pivoting, which overwrites the matrix.
-double determinantOf(double* matrix, std::int64_t side) {
-    const auto row = [&](std::int64_t i) { return matrix + i * side; };
-    double product = 1;
-    for (std::int64_t k = 0; k < side; ++k) {
-        std::int64_t pivot = k;
-        for (std::int64_t i = k + 1; i < side; ++i) {
-            pivot = std::abs(row(i)[k]) <= std::abs(row(pivot)[k]) ? pivot : i;
-        }
-        if (pivot != k) {
-            std::swap_ranges(row(k), row(k + 1), row(pivot));
-        }
-        product *= pivot == k ? row(k)[k] : -row(k)[k];
-        for (std::int64_t i = k + 1; i < side && row(k)[k] != 0; ++i) {
-            const double factor = row(i)[k] / row(k)[k];
-            std::transform(row(i) + k, row(i + 1), row(k) + k, row(i) + k,
-                           [&](double a, double b) { return a - factor * b; });
-        }
-    }
-    return product;
-}
-
-Value* determinant(OnnxNode& node) {
-    const auto compute = [](const RoutineCall& call) {
-        const NDArray& x = call.inputs[0];
-        refuseGradientOf(x);
-        if (x.ndim() < 2 || x.shape()[-1] != x.shape()[-2]) {
-            fail("it needs square matrices, but has the shape {}", x.shape());
-        }
-        std::vector<double> values = x.toVector<double>();
-        const NDArray result = empty(axesOf(x.shape(), 0, x.ndim() - 2), DType::Float64);
-        auto* const to = result.data<double>();
-        const std::int64_t side = x.shape()[-1];
-        for (std::int64_t i = 0; i < result.size(); ++i) {
-            to[i] = determinantOf(values.data() + i * side * side, side);
-        }
-        return astype(result, x.dtype()).to(call.device);
-    };
-    return node.addRoutine(compute, {node.in(0, Kinds::Floats)}, node.in(0)->dtype);
-}
-
-/// Each group's rows are multiplied at once, and then put back in their order.
-Value* groupedProduct(OnnxNode& node) {
-    const auto compute = [](const RoutineCall& call) {
-        const NDArray& weights = call.inputs[1];
-        const NDArray& groups = call.inputs[2];
-        const NDArray order = argsort(ravel(groups));
-        const std::vector<std::int64_t> sorted = take(groups, order).toVector<std::int64_t>();
-        const NDArray rows = take(call.inputs[0], floorDivide(order, groups.shape()[1]), 0);
-        std::vector products{zeros({0, weights.shape()[2]}, weights.dtype(), call.device)};
-        for (auto first = sorted.begin(); first != sorted.end();) {
-            const auto end = std::upper_bound(first, sorted.end(), *first);
-            products.push_back(
-                matmul(rows[Slice{first - sorted.begin(), end - sorted.begin()}], weights[*first]));
-            first = end;
-        }
-        return reshape(take(concatenate(products), argsort(order), 0),
-                       {groups.shape()[0], groups.shape()[1], weights.shape()[2]});
-    };
-    const Expression weights = inputLike(node, 1).widened();
-    const Expression groups = input(node, 2, Kinds::Integers);
-    const Expression y{
-        node, node.addRoutine(
-                  compute,
-                  {wideInput(node, 0),
-                   weights.transposed(node.flag("transB") ? Axes{0, 2, 1} : Axes{0, 1, 2}), groups},
-                  weights.dtype())};
-    return (node.in(3) != nullptr ? y + inputLike(node, 3).take(groups) : y).as(node.in(0)->dtype);
-}
 
 Value* causalConvolution(OnnxNode& node) {
     const std::int64_t dilation = node.count("dilation", 1);
@@ -225,10 +108,6 @@ Value* linearAttention(OnnxNode& node) {
 }
 
 constexpr auto operators = std::to_array<Operator>({
-    {"CumProd", cumulativeProduct, {2, 2}, "exclusive reverse"},
-    {"LogCumSumExp", cumulativeLogSumExp, {}, "axis"},
-    {"Det", determinant},
-    {"GroupedMatMul", groupedProduct, {3, 4}, "transB"},
     {"CausalConvWithState", causalConvolution, {2, 4}, "activation dilation", {1, 2}},
     {"LinearAttention",
      linearAttention,
