@@ -40,10 +40,14 @@ nd_add_benchmark(kernels kernels.cpp)
 target_link_libraries(nd_bench_kernels PRIVATE nd_bench_timing nd_core nd_cpu)
 
 nd_add_benchmark(ops cases.cpp ops_nd.cpp)
+target_include_directories(nd_bench_ops PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(nd_bench_ops PRIVATE nd_bench_timing nd::train)
 
 nd_add_benchmark(models models.cpp models_nd.cpp)
 target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
+
+nd_add_benchmark(linalg linalg.cpp)
+target_link_libraries(nd_bench_linalg PRIVATE nd::nd)
 
 nd_add_benchmark(runtime runtime.cpp)
 target_link_libraries(nd_bench_runtime PRIVATE nd::onnx)

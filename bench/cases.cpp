@@ -43,6 +43,8 @@ std::vector<Case> allCases() {
         {"op/add_16M", Op::Add, {1 << 24}, {1 << 24}, large},
         {"op/sum_axis0_4096x4096", Op::SumAxis0, {4096, 4096}, {}, large},
         {"op/sum_axis1_4096x4096", Op::SumAxis1, {4096, 4096}, {}, large},
+        {"op/kalman_step_12", Op::KalmanStep, {6}},
+        {"op/stft_frame_1024", Op::StftFrame, {1024}, {1024}},
         {"training/mlp", Op::TrainingStep},
         {"training/cnn", Op::CnnTrainingStep},
     };

@@ -22,6 +22,8 @@ enum class Op : std::uint8_t {
     SumAxis1,
     TransposedCopy,
     Matmul,
+    KalmanStep,  ///< of examples/kalman.hpp, with 12 states, in float64
+    StftFrame,   ///< abs(rfft(x * y))
     /// Draws a batch of 64 from `examples` images of uint8, runs the MLP 784-256-128-10 with RReLU
     /// forward and backward, and makes a fused Adam update.
     TrainingStep,

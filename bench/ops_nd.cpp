@@ -4,6 +4,7 @@
 #include <nd/train.hpp>
 
 #include "cases.hpp"
+#include "kalman.hpp"
 #include "sizes.hpp"
 
 namespace bench {
@@ -91,6 +92,12 @@ Histogram run(const Case& which, int threads, bool workspaces) {
             return timeOp([&] { return nd::asContiguous(nd::transpose(x)); });
         case Op::Matmul:
             return timeOp([&] { return nd::matmul(x, y); });
+        case Op::KalmanStep:
+            return timeOp(
+                [filter = constantSpeedFilter(6, 0.1),
+                 reading = nd::astype(x, nd::DType::Float64)] { filter.update(reading); });
+        case Op::StftFrame:
+            return timeOp([&] { return nd::abs(nd::fft::rfft(x * y)); });
         case Op::TrainingStep:
             return timeTraining(nd::train::mlp(784, 10, random), random, workspaces);
         case Op::CnnTrainingStep:

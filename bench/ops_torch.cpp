@@ -13,6 +13,27 @@ at::Tensor trainingRRelu(const at::Tensor& x) {
     return at::rrelu(x, 1.0 / 8, 1.0 / 3, /*training=*/true);
 }
 
+/// As examples/kalman.hpp, with each sum joined to its product.
+Histogram timeKalman(const at::Tensor& reading) {
+    const at::Tensor identity = torch::eye(12, at::kDouble);
+    const at::Tensor transition = identity + at::diag(torch::full({6}, 0.1, at::kDouble), 6);
+    const at::Tensor observation = torch::eye(6, 12, at::kDouble);
+    const at::Tensor processNoise = identity * 1e-5;
+    const at::Tensor readingNoise = torch::eye(6, at::kDouble) * 0.25;
+    at::Tensor state = torch::zeros({12}, at::kDouble);
+    at::Tensor covariance = identity * 10;
+    return measure([&] {
+        const at::Tensor predicted = at::mv(transition, state);
+        const at::Tensor spread =
+            at::addmm(processNoise, at::mm(transition, covariance), transition.t());
+        const at::Tensor seen = at::mm(observation, spread);
+        const at::Tensor gain =
+            at::linalg_solve(at::addmm(readingNoise, seen, observation.t()), seen).t();
+        state = at::addmv(predicted, gain, at::addmv(reading, observation, predicted, 1, -1));
+        covariance = at::addmm(spread, gain, seen, 1, -1);
+    });
+}
+
 /// What torch.optim.Adam(fused=True) does, without Python's overhead.
 class FusedAdam {
 public:
@@ -140,6 +161,10 @@ Histogram run(const Case& which, int threads, bool /*workspaces*/) {
             return measure([&] { return x.t().contiguous(); });
         case Op::Matmul:
             return measure([&] { return at::mm(x, y); });
+        case Op::KalmanStep:
+            return timeKalman(x.to(at::kDouble));
+        case Op::StftFrame:
+            return measure([&] { return at::abs(at::fft_rfft(x * y)); });
         case Op::TrainingStep:
             return timeTraining(mlp, {{256, 784}, {128, 256}, {10, 128}});
         case Op::CnnTrainingStep:

@@ -3,9 +3,8 @@
 //   nd_bench_runtime MODEL.onnx INPUTS.npz THREADS
 //
 // Each line of input is a number of runs. The answer is a line with the milliseconds of each.
-// The model is loaded before the first run.
+// The first run loads the model.
 
-#include <chrono>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -13,6 +12,8 @@
 
 #include <nd/nd.hpp>
 #include <nd/onnx.hpp>
+
+#include "worker.hpp"
 
 int main(int argc, char** argv) try {
     if (argc != 4) {
@@ -24,23 +25,15 @@ int main(int argc, char** argv) try {
     std::optional<nd::Graph> model;
     std::vector<nd::NDArray> inputs;
     std::vector<nd::NDArray> outputs;
-    for (int runs = 0; std::cin >> runs; std::cout << '\n' << std::flush) {
-        if (runs > 0 && !model) {
+    bench::answerWithTimes([&] {
+        if (!model) {
             for (const std::string& name : model.emplace(nd::onnx::load(argv[1])).inputNames()) {
                 inputs.push_back(arrays.at(name));
             }
             outputs.resize(model->outputNames().size());
         }
-        std::vector<std::chrono::duration<double, std::milli>> times;
-        for (int i = 0; model && i < runs; ++i) {
-            const auto start = std::chrono::steady_clock::now();
-            model->feedForward(inputs, outputs);
-            times.emplace_back(std::chrono::steady_clock::now() - start);
-        }
-        for (const auto time : times) {
-            std::cout << time.count() << ' ';
-        }
-    }
+        model->feedForward(inputs, outputs);
+    });
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

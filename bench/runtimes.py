@@ -19,11 +19,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workers import Worker, answer_with, started
+from workers import Worker, answer_with_times, speed_over, started, take_turns
 
 PEERS = "onnxruntime", "openvino"
-TURN_MS = 100
-TURNS_PER_ROUND = 3
 
 
 @dataclass
@@ -33,8 +31,7 @@ class Measurement:
     turns_ms: list[float] = field(default_factory=list)  # the median run of each turn
 
     def speed_over(self, peer: "Measurement") -> float:
-        pairs = zip(self.turns_ms, peer.turns_ms, strict=True)
-        return statistics.median(theirs / own for own, theirs in pairs)
+        return speed_over(self.turns_ms, peer.turns_ms)
 
 
 def loader(peer: str) -> Callable[[Path, dict[str, Any], int], Callable[[], object]]:
@@ -76,13 +73,7 @@ def work_for(peer: str, file: Path, threads: int) -> None:
     load = loader(peer)
     inputs = dict(np.load(file))
     loaded = functools.cache(lambda: load(file.parent / "model.onnx", inputs, threads))
-
-    def timed() -> float:
-        run, start = loaded(), time.perf_counter()
-        run()
-        return 1000 * (time.perf_counter() - start)
-
-    answer_with(lambda runs: [timed() for _ in range(runs)])
+    answer_with_times(lambda: loaded()())
 
 
 def start_up(worker: Worker) -> Measurement:
@@ -101,12 +92,9 @@ def compare(program: str, file: Path, threads: int, rounds: int) -> list[Measure
         for words in commands:
             workers.append(stack.enter_context(started([*words, str(file), str(threads)])))
             results.append(start_up(workers[-1]))
-        warm_ms = min(min(worker.ask(2)) for worker in workers)
-        runs = min(max(round(TURN_MS / warm_ms), 1), 500)
-        for _ in range(rounds * TURNS_PER_ROUND):
-            for worker, result in zip(workers, results, strict=True):
-                result.turns_ms.append(statistics.median(worker.ask(runs)))
-        for worker, result in zip(workers, results, strict=True):
+        turns = take_turns(workers, rounds)
+        for worker, result, own in zip(workers, results, turns, strict=True):
+            result.turns_ms = own
             result.peak_mib += worker.peak_mib()
     return results
 

@@ -2,11 +2,16 @@
 
 import re
 import signal
+import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+TURN_MS = 100
+TURNS_PER_ROUND = 3
 
 
 class Worker:
@@ -44,7 +49,33 @@ def started(words: Sequence[str]) -> Iterator[Worker]:
             child.kill()
 
 
+def take_turns(workers: Sequence[Worker], rounds: int) -> list[list[float]]:
+    """For each worker, the milliseconds of the median run of each turn."""
+    warm_ms = min(min(worker.ask(2)) for worker in workers)
+    runs = min(max(round(TURN_MS / warm_ms), 1), 500)
+    turns = [
+        [statistics.median(worker.ask(runs)) for worker in workers]
+        for _ in range(rounds * TURNS_PER_ROUND)
+    ]
+    return [list(own) for own in zip(*turns, strict=True)]
+
+
+def speed_over(own: Sequence[float], peer: Sequence[float]) -> float:
+    return statistics.median(theirs / ours for ours, theirs in zip(own, peer, strict=True))
+
+
 def answer_with(function: Callable[..., Sequence[float]]) -> None:
     """The worker's side, for one that is written in Python."""
     for line in sys.stdin:
         print(*function(*map(int, line.split())), flush=True)
+
+
+def answer_with_times(body: Callable[[], object]) -> None:
+    """As bench/worker.hpp."""
+
+    def timed() -> float:
+        start = time.perf_counter()
+        body()
+        return 1000 * (time.perf_counter() - start)
+
+    answer_with(lambda runs: [timed() for _ in range(runs)])

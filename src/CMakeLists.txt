@@ -29,7 +29,8 @@ nd_add_layer(autograd)
 nd_add_layer(primitive)
 nd_add_layer(program)
 nd_add_layer(trace)
-nd_add_layer(ops)
+nd_add_layer(ops Boost::headers)
+nd_add_layer(linalg)
 nd_add_layer(io ZLIB::ZLIB nlohmann_json::nlohmann_json nd_external::zip nd_external::dlpack)
 nd_add_layer(nn)
 nd_add_layer(train ZLIB::ZLIB Boost::headers nlohmann_json::nlohmann_json)
@@ -63,12 +64,16 @@ if(ND_SANITIZE)
   string(APPEND unused_targets |HWY_SSE4)  # the wider targets run the same code
 endif()
 target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Turns off Highway's choice at run time, under which its NEON target needs the AES instructions.
+  target_compile_definitions(nd_cpu PUBLIC TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 
 add_library(nd SHARED)
 add_library(nd::nd ALIAS nd)
 target_link_libraries(nd PRIVATE
   nd_core nd_backend nd_cpu nd_workspace nd_array nd_compile nd_autograd nd_primitive nd_program
-  nd_trace nd_ops nd_io nd_nn nd_train)
+  nd_trace nd_ops nd_linalg nd_io nd_nn nd_train)
 target_compile_features(nd PUBLIC cxx_std_20)
 target_include_directories(nd PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

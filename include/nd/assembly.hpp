@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include <nd/ndarray.hpp>
 
@@ -32,8 +33,23 @@ ND_API NDArray tile(const NDArray& x, const Shape& repeats);
 /// Repeats each element along an axis.
 ND_API NDArray repeat(const NDArray& x, Index repeats, Index axis);
 
+/// With a count for each position along the axis.
+ND_API NDArray repeat(const NDArray& x, const NDArray& repeats, Index axis);
+
 /// Shifts elements toward the end of an axis; those that fall off come in at its start.
 ND_API NDArray roll(const NDArray& x, Index shift, Index axis);
+
+/// The same through the flattened array, which then gets its shape back.
+ND_API NDArray roll(const NDArray& x, Index shift);
+
+/// For a vector, the matrix with it as the diagonal `offset`. For a matrix, that diagonal.
+ND_API NDArray diag(const NDArray& x, Index offset = 0);
+
+/// With `Xy`, the first vector runs along the columns and the second along the rows.
+enum class GridOrder : std::uint8_t { Xy, Ij };
+
+/// For each vector, its element at each point of the grid that they span.
+ND_API std::vector<NDArray> meshgrid(ArrayList vectors, GridOrder order = GridOrder::Xy);
 
 /// Zeroes what lies above (`tril`) or below (`triu`) the diagonal `offset` of the last two axes.
 ND_API NDArray tril(const NDArray& x, Index offset = 0);

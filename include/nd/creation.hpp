@@ -42,6 +42,10 @@ ND_API NDArray linspace(double start, double stop, Index count, DType dtype = DT
 /// The identity matrix.
 ND_API NDArray eye(Index size, DType dtype = DType::Float32, Device device = {});
 
+/// Ones on the diagonal that is `offset` places above the main one.
+ND_API NDArray eye(Index rows, Index columns, Index offset = 0, DType dtype = DType::Float32,
+                   Device device = {});
+
 namespace detail {
 
 ND_API NDArray copyIn(const void* values, std::size_t count, DType dtype, const Shape& shape,

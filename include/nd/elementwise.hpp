@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include <nd/operand.hpp>
 
 // Elementwise ops, with NumPy's rules for broadcasting, NaN and infinity. docs/dtypes.md gives the
@@ -22,6 +24,9 @@ ND_API NDArray floorDivide(const Operand& a, const Operand& b, Out out = {});
 /// Has the sign of `b`. That of an integer by 0 is 0.
 ND_API NDArray remainder(const Operand& a, const Operand& b, Out out = {});
 
+/// As `remainder`, but has the sign of `a`.
+ND_API NDArray fmod(const Operand& a, const Operand& b, Out out = {});
+
 /// An integer to a negative power is truncated toward 0.
 ND_API NDArray power(const Operand& a, const Operand& b, Out out = {});
 
@@ -29,6 +34,7 @@ ND_API NDArray power(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray maximum(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray minimum(const Operand& a, const Operand& b, Out out = {});
 
+ND_API NDArray positive(const NDArray& x, Out out = {});
 ND_API NDArray negative(const ArrayOperand& x, Out out = {});
 ND_API NDArray abs(const ArrayOperand& x, Out out = {});
 ND_API NDArray sign(const ArrayOperand& x, Out out = {});
@@ -63,8 +69,27 @@ ND_API NDArray arctan(const ArrayOperand& x, Out out = {});
 ND_API NDArray sinh(const ArrayOperand& x, Out out = {});
 ND_API NDArray cosh(const ArrayOperand& x, Out out = {});
 ND_API NDArray tanh(const ArrayOperand& x, Out out = {});
+ND_API NDArray arcsinh(const ArrayOperand& x, Out out = {});
+ND_API NDArray arccosh(const ArrayOperand& x, Out out = {});
+ND_API NDArray arctanh(const ArrayOperand& x, Out out = {});
+ND_API NDArray cbrt(const ArrayOperand& x, Out out = {});
+ND_API NDArray exp2(const ArrayOperand& x, Out out = {});
 ND_API NDArray erf(const ArrayOperand& x, Out out = {});
 ND_API NDArray arctan2(const Operand& y, const Operand& x, Out out = {});
+ND_API NDArray hypot(const Operand& a, const Operand& b, Out out = {});
+
+/// `log(exp(a) + exp(b))`, without overflow.
+ND_API NDArray logaddexp(const Operand& a, const Operand& b, Out out = {});
+
+/// The size of `a` with the sign of `b`.
+ND_API NDArray copysign(const Operand& a, const Operand& b, Out out = {});
+
+/// The neighbour of `a` toward `b`. It refuses the 16-bit floats.
+ND_API NDArray nextafter(const Operand& a, const Operand& b, Out out = {});
+
+/// Replaces NaN, and the infinities, by default with the dtype's extremes.
+ND_API NDArray nanToNum(const NDArray& x, double nan = 0, std::optional<double> posInf = {},
+                        std::optional<double> negInf = {});
 
 // Activations -------------------------------------------------------------------------------------
 
@@ -97,6 +122,10 @@ ND_API NDArray greaterEqual(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray isNan(const ArrayOperand& x, Out out = {});
 ND_API NDArray isInf(const ArrayOperand& x, Out out = {});
 ND_API NDArray isFinite(const ArrayOperand& x, Out out = {});
+ND_API NDArray signbit(const ArrayOperand& x, Out out = {});
+
+/// `|a - b| <= atol + rtol * |b|`. NaN is close to nothing, and an infinity only to itself.
+ND_API NDArray isClose(const NDArray& a, const NDArray& b, double rtol = 1e-5, double atol = 1e-8);
 
 /// Whatever is not 0 counts as true.
 ND_API NDArray logicalAnd(const Operand& a, const Operand& b, Out out = {});
@@ -114,6 +143,10 @@ ND_API NDArray bitwiseAnd(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray bitwiseOr(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray bitwiseXor(const Operand& a, const Operand& b, Out out = {});
 ND_API NDArray bitwiseNot(const ArrayOperand& x, Out out = {});
+
+/// For integers. A count that is negative, or not below the width, shifts all bits out.
+ND_API NDArray leftShift(const Operand& a, const Operand& b, Out out = {});
+ND_API NDArray rightShift(const Operand& a, const Operand& b, Out out = {});
 
 // Operators, as in NumPy. The compound ones write into `a`, as `Out{a}` does ----------------------
 

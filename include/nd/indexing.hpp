@@ -44,11 +44,18 @@ ND_API NDArray takeAt(const NDArray& x, ArrayList indices, Index axis = 0);
 [[nodiscard]] ND_API NDArray addAt(const NDArray& x, ArrayList indices, const NDArray& values,
                                    Index axis = 0);
 
+/// As `putAt`, but writes into `x`, in a time that follows the values. Like `assign`, it records no
+/// gradient.
+ND_API void assignAt(const NDArray& x, ArrayList indices, const NDArray& values, Index axis = 0);
+
 /// For each axis, the positions of the elements that are not 0, in row-major order.
 ND_API std::vector<NDArray> nonzero(const NDArray& x);
 
 /// NumPy's `x[mask]`: the slices of `x` where a mask over its leading dimensions holds.
 ND_API NDArray extract(const NDArray& mask, const NDArray& x);
+
+/// A copy of `x` after NumPy's `x[mask] = values`. The values broadcast to what `extract` gives.
+[[nodiscard]] ND_API NDArray place(const NDArray& x, const NDArray& mask, const NDArray& values);
 
 enum class Order : std::uint8_t { Ascending, Descending };
 

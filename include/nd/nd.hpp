@@ -6,15 +6,18 @@
 #include <nd/assembly.hpp>
 #include <nd/attention.hpp>
 #include <nd/autograd.hpp>
+#include <nd/complex.hpp>
 #include <nd/convolution.hpp>
 #include <nd/creation.hpp>
 #include <nd/dlpack.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/error.hpp>
+#include <nd/fft.hpp>
 #include <nd/graph.hpp>
 #include <nd/indexing.hpp>
 #include <nd/io.hpp>
 #include <nd/layers.hpp>
+#include <nd/linalg.hpp>
 #include <nd/losses.hpp>
 #include <nd/matmul.hpp>
 #include <nd/memory_report.hpp>
@@ -27,6 +30,8 @@
 #include <nd/recompute.hpp>
 #include <nd/reduction.hpp>
 #include <nd/replay.hpp>
+#include <nd/searching.hpp>
+#include <nd/statistics.hpp>
 #include <nd/system_info.hpp>
 #include <nd/threads.hpp>
 #include <nd/views.hpp>

@@ -21,7 +21,7 @@ public:
     Operand(Scalar value) noexcept : value_(value) {}
 
     template <class T>
-        requires std::is_arithmetic_v<T>
+        requires(std::is_arithmetic_v<T> || detail::ComplexNumber<T>)
     Operand(T value) noexcept : value_(value) {}
 
 private:

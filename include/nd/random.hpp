@@ -11,6 +11,9 @@ namespace detail {
 struct GeneratorAccess;
 }
 
+/// Whether `choice` may take an element twice.
+enum class Replace : std::uint8_t { No, Yes };
+
 /// A stream of random numbers (Philox4x32-10). The values depend on the seed and on the calls so
 /// far, and not on the thread count or the device. One generator is for one thread at a time.
 class ND_API Generator {
@@ -38,6 +41,33 @@ public:
     /// Uniform among the integers in [low, high), which the dtype must hold.
     NDArray integers(const Shape& shape, Index low, Index high, DType dtype = DType::Int64,
                      Device device = {});
+
+    /// Bool, which is true with the probability `p`.
+    NDArray bernoulli(const Shape& shape, double p = 0.5, Device device = {});
+
+    /// The exponential of a normal draw with this mean and deviation.
+    NDArray lognormal(const Shape& shape, double mean = 0, double sigma = 1,
+                      DType dtype = DType::Float32, Device device = {});
+
+    // The next eight have NumPy's parameters. The host draws them, on one thread, for any device.
+
+    NDArray exponential(const Shape& shape, double scale = 1, DType dtype = DType::Float32,
+                        Device device = {});
+    NDArray laplace(const Shape& shape, double location = 0, double scale = 1,
+                    DType dtype = DType::Float32, Device device = {});
+    NDArray gumbel(const Shape& shape, double location = 0, double scale = 1,
+                   DType dtype = DType::Float32, Device device = {});
+    NDArray gamma(const Shape& shape, double k, double scale = 1, DType dtype = DType::Float32,
+                  Device device = {});
+    NDArray beta(const Shape& shape, double a, double b, DType dtype = DType::Float32,
+                 Device device = {});
+    NDArray standardT(const Shape& shape, double freedom, DType dtype = DType::Float32,
+                      Device device = {});
+    NDArray poisson(const Shape& shape, double mean, Device device = {});  ///< int64, as the next
+    NDArray binomial(const Shape& shape, Index trials, double p, Device device = {});
+
+    /// Slices along the first axis of `x`, all equally likely. Their axis becomes `shape`.
+    NDArray choice(const NDArray& x, const Shape& shape, Replace replace = Replace::Yes);
 
     /// The numbers from 0 to `count - 1` in random order, as int64.
     NDArray permutation(Index count, Device device = {});

@@ -59,8 +59,20 @@ ND_API NDArray logsumexp(const NDArray& x, const ReduceAxes& axes = {},
 /// The Euclidean length. Its gradient at zero is zero.
 ND_API NDArray norm(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No);
 
-/// Running sums along an axis, or through the flattened array. Integers and bool give int64.
-ND_API NDArray cumsum(const NDArray& x, std::optional<Index> axis = {});
+ND_API NDArray countNonzero(const NDArray& x, const ReduceAxes& axes = {},
+                            KeepDims keep = KeepDims::No);
+
+/// Whether running totals start with that of nothing, and so are one longer.
+enum class Initial : std::uint8_t { Excluded, Included };
+
+/// Running totals along an axis, or through the flattened array, in the dtype of `sum`.
+ND_API NDArray cumsum(const NDArray& x, std::optional<Index> axis = {},
+                      Initial initial = Initial::Excluded);
+ND_API NDArray cumprod(const NDArray& x, std::optional<Index> axis = {},
+                       Initial initial = Initial::Excluded);
+
+/// Each element less the one before it along the axis, `times` over. Bool gives where they differ.
+ND_API NDArray diff(const NDArray& x, Index times = 1, Index axis = -1);
 
 /// Whether the shapes and all elements are equal.
 ND_API bool arrayEqual(const NDArray& a, const NDArray& b);

@@ -61,11 +61,18 @@ std::vector<NDArray> splitAt(const NDArray& x, const std::vector<T>& positions, 
     return splitAt(x, wide, axis);
 }
 
+/// The slices along an axis, without that axis.
+ND_API std::vector<NDArray> unstack(const NDArray& x, Index axis = 0);
+
+/// Each array, broadcast to their common shape.
+ND_API std::vector<NDArray> broadcastArrays(ArrayList arrays);
+
 /// The array itself if it is contiguous, else a copy that is.
 ND_API NDArray asContiguous(const NDArray& x);
 
 /// The array itself if it has the dtype, else a converted copy. Floats become integers by
-/// truncation, clamped to the integer's range, with NaN as 0. Integers wrap.
+/// truncation, clamped to the integer's range, with NaN as 0. Integers wrap. A complex array
+/// becomes only another, or bool.
 ND_API NDArray astype(const NDArray& x, DType dtype);
 
 }  // namespace nd

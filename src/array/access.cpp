@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/dtypes.hpp"
 #include "core/fail.hpp"
 
 namespace nd::detail {
@@ -102,12 +103,26 @@ std::byte* hostData(const char* op, const NDArray& x, Access access) {
     return bufferOf(op, x).onHost(op, access) + byteOffset(x);
 }
 
+void refuseComplex(const char* op, DType dtype) {
+    if (isComplex(dtype)) {
+        fail("{}: it takes real numbers, but got {}. Call real or abs first", op, dtype);
+    }
+}
+
+void checkDeviceTakes(const char* op, Device device, DType dtype) {
+    if (!isPortable(dtype) && device != Device::cpu()) [[unlikely]] {
+        fail("{}: arrays of {} are for the host alone, and cannot be on {}", op, dtype, device);
+    }
+}
+
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device) {
+    checkDeviceTakes(op, device, dtype);
     return ArrayAccess::compact(newBuffer(op, checkedByteSize(op, shape, dtype), device), dtype,
                                 shape);
 }
 
 NDArray allocateOnHeap(const char* op, const Shape& shape, DType dtype, Device device) {
+    checkDeviceTakes(op, device, dtype);
     return ArrayAccess::compact(heapBuffer(op, checkedByteSize(op, shape, dtype), device), dtype,
                                 shape);
 }

@@ -141,6 +141,12 @@ inline std::size_t byteCount(const NDArray& x) noexcept {
     return static_cast<std::size_t>(x.size()) * itemSize(x.dtype());
 }
 
+/// Throws if the dtype is complex.
+void refuseComplex(const char* op, DType dtype);
+
+/// Throws unless the device has kernels for the dtype.
+void checkDeviceTakes(const char* op, Device device, DType dtype);
+
 /// An uninitialised compact array in the current workspace.
 NDArray allocate(const char* op, const Shape& shape, DType dtype, Device device);
 

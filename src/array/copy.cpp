@@ -53,24 +53,46 @@ bool holds(DType dtype, const Scalar& value) noexcept {
     if (kindOf(dtype) != Kind::Integer) {
         return true;
     }
-    const int bits = 8 * static_cast<int>(itemSize(dtype));
-    const std::int64_t highest = dtype == DType::UInt8 ? 255 : INT64_MAX >> (64 - bits);
-    const std::int64_t lowest = dtype == DType::UInt8 ? 0 : -highest - 1;
-    if (isFloating(value.dtype())) {
+    const auto [lowest, highest] = iinfo(dtype);
+    if (isInexact(value.dtype())) {
         const double whole = std::trunc(value.asDouble());
         return whole >= static_cast<double>(lowest) && whole < static_cast<double>(highest) + 1;
     }
-    return value.asInteger() >= lowest && value.asInteger() <= highest;
+    return value.dtype() == DType::UInt64
+               ? dtype == DType::UInt64
+               : value.asInteger() >= lowest && std::cmp_less_equal(value.asInteger(), highest);
 }
 
-TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dtype_(dtype) {
-    const bool floating = isFloating(value.dtype());
+void checkKeepsImaginary(const char* op, DType from, DType to) {
+    if (dropsImaginary(from, to)) [[unlikely]] {
+        fail("{}: {} cannot become {}. Call real or abs first", op, from, to);
+    }
+}
+
+NDArray complexConstant(const char* op, const Scalar& value, DType dtype, Device device) {
+    checkKeepsImaginary(op, value.dtype(), dtype);
+    std::array parts{value.asDouble(), value.imag()};
+    return constantOn(op, {}, dtype, device, [&](std::byte* data) {
+        cpuBackend.copy({}, {parts.data(), DType::Complex128, zeroStrides.data()},
+                        {data, dtype, zeroStrides.data()});
+    });
+}
+
+TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype)
+    : dtype_(realType(dtype)) {
+    if (isComplex(value.dtype())) [[unlikely]] {
+        fail("{}: it takes no complex scalar", op);
+    }
+    const bool isHuge = value.dtype() == DType::UInt64;
+    const bool floating = isFloating(value.dtype()) || (isHuge && !isInteger(dtype));
     if (!holds(dtype, value)) {
         fail("{}: {} does not fit in {}. Convert the array with astype first", op,
-             floating ? fmt::format("{}", value.asDouble()) : std::to_string(value.asInteger()),
+             floating ? fmt::format("{}", value.asDouble())
+             : isHuge ? std::to_string(static_cast<std::uint64_t>(value.asInteger()))
+                      : std::to_string(value.asInteger()),
              dtype);
     }
-    visitType(dtype, [&]<class T>(std::type_identity<T>) {
+    visitType(dtype_, [&]<class T>(std::type_identity<T>) {
         double real = value.asDouble();
         std::int64_t whole = value.asInteger();
         if constexpr (std::is_class_v<T>) {
@@ -89,6 +111,7 @@ TypedScalar::TypedScalar(const char* op, const Scalar& value, DType dtype) : dty
 void copyInto(const char* op, const NDArray& source, const NDArray& target) {
     checkUsable(op, source);
     checkUsable(op, target);
+    checkKeepsImaginary(op, source.dtype(), target.dtype());
     if (activeTracer != nullptr) [[unlikely]] {
         return runNoted([&](Tracer& tracer) { tracer.noteCopy(op, source, target); },
                         [&] { copyInto(op, source, target); });
@@ -118,6 +141,10 @@ void copyInto(const char* op, const NDArray& source, const NDArray& target) {
 }
 
 void fill(const char* op, const NDArray& target, const Scalar& value) {
+    if (isComplex(value.dtype())) [[unlikely]] {
+        copyInto(op, complexConstant(op, value, target.dtype(), Device::cpu()), target);
+        return;
+    }
     if (activeTracer != nullptr) [[unlikely]] {
         return runNoted([&](Tracer& tracer) { tracer.noteFill(op, target, value); },
                         [&] { fill(op, target, value); });
@@ -131,6 +158,7 @@ void fill(const char* op, const NDArray& target, const Scalar& value) {
 }
 
 NDArray compactCopy(const char* op, const NDArray& x, DType dtype) {
+    checkKeepsImaginary(op, x.dtype(), dtype);
     if (activeTracer != nullptr || activeDeferral != nullptr) [[unlikely]] {
         NDArray copy = allocate(op, x.shape(), dtype, bufferOf(op, x).device());
         copyInto(op, x, copy);

@@ -10,12 +10,12 @@ namespace nd::detail {
 /// The strides of an operand that is one value, in any rank.
 inline constexpr std::array<std::int64_t, maxRank> zeroStrides{};
 
-/// A scalar as one element of a dtype.
+/// A scalar as one element of a dtype, or for a complex dtype, of its parts.
 class TypedScalar {
 public:
     TypedScalar() = default;
 
-    /// Throws, naming `op`, for a value outside the range of an integer dtype.
+    /// Throws, naming `op`, for a value outside the range of an integer dtype, or a complex one.
     TypedScalar(const char* op, const Scalar& value, DType dtype);
 
     Strided operand() noexcept { return {bytes_.data(), dtype_, zeroStrides.data(), true}; }
@@ -25,7 +25,13 @@ private:
     DType dtype_ = DType::Float32;
 };
 
-/// Whether the dtype holds the value, after truncation. Floating dtypes and bool hold any.
+/// Throws for a conversion that would drop imaginary parts.
+void checkKeepsImaginary(const char* op, DType from, DType to);
+
+/// A complex scalar as an array with no dimensions.
+NDArray complexConstant(const char* op, const Scalar& value, DType dtype, Device device);
+
+/// Whether the dtype holds a real value, after truncation. Any but integers hold all.
 bool holds(DType dtype, const Scalar& value) noexcept;
 
 /// Writes `source`, broadcast and converted, over `target`. The two may overlap, or be on different

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "array/copy.hpp"
+#include "core/complex_types.hpp"
 #include "core/fail.hpp"
 
 namespace nd::detail {
@@ -39,25 +40,34 @@ void forEachElement(const T* first, const NDArray& x, std::size_t axis, const Vi
 }  // namespace
 
 void checkElementsFit(const char* op, const NDArray& x, DType dtype) {
+    checkKeepsImaginary(op, x.dtype(), dtype);
     if (dtype == x.dtype() || dtype == DType::Bool || x.size() == 0 ||
         (promoteTypes(x.dtype(), dtype) == dtype && dtype != DType::Float16)) {
         return;
     }
-    const double overflow = overflowOf(dtype);
-    visitType(x.dtype(), [&]<class T>(std::type_identity<T>) {
-        using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
+    const double overflow = overflowOf(realType(dtype));
+    visitAnyType(x.dtype(), [&]<class T>(std::type_identity<T>) {
         const auto* const first = reinterpret_cast<const T*>(hostData(op, x, Access::Read));
         std::int64_t index = 0;
-        forEachElement(first, x, 0, [&](T element) {
-            const auto value = static_cast<Wide>(+element);
+        const auto check = [&](auto value) {
             const double magnitude = std::abs(static_cast<double>(value));
-            if (isFloating(dtype) ? std::isfinite(magnitude) && magnitude >= overflow
-                                  : !holds(dtype, value)) {
+            if (isInexact(dtype) ? std::isfinite(magnitude) && magnitude >= overflow
+                                 : !holds(dtype, value)) {
                 fail(
                     "{}: {}{} does not fit in {}. Read it as {}, or to wrap or clamp it, call "
                     "astype first",
                     op, value, x.size() == 1 ? "" : fmt::format(", which is element {},", index),
                     dtype, x.dtype());
+            }
+        };
+        forEachElement(first, x, 0, [&](T element) {
+            if constexpr (ComplexNumber<T>) {
+                check(element.real());
+                check(element.imag());
+            } else if constexpr (std::is_integral_v<T>) {
+                check(+element);
+            } else {
+                check(static_cast<double>(+element));
             }
             ++index;
         });

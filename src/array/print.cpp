@@ -4,7 +4,7 @@
 #include <ostream>
 
 #include "array/access.hpp"
-#include "core/dtypes.hpp"
+#include "core/complex_types.hpp"
 #include "core/format.hpp"
 
 namespace nd {
@@ -16,17 +16,23 @@ namespace {
 constexpr std::int64_t mostShownInFull = 1000;
 constexpr std::int64_t shownAtEachEdge = 3;
 
+std::string floatText(double number) {
+    return std::isnan(number) ? "nan" : fmt::format("{:.6g}", number);
+}
+
 std::string elementText(const std::byte* address, DType dtype) {
-    return visitType(dtype, [&]<class T>(std::type_identity<T>) {
+    return visitAnyType(dtype, [&]<class T>(std::type_identity<T>) {
         T value{};
         std::memcpy(static_cast<void*>(&value), address, sizeof value);
         if constexpr (std::is_same_v<T, bool>) {
             return std::string{value ? "true" : "false"};
         } else if constexpr (std::is_integral_v<T>) {
             return std::to_string(value);
+        } else if constexpr (ComplexNumber<T>) {
+            const std::string imag = floatText(value.imag());
+            return floatText(value.real()) + (imag.starts_with('-') ? "" : "+") + imag + 'j';
         } else {
-            const auto number = static_cast<double>(value);
-            return std::isnan(number) ? "nan" : fmt::format("{:.6g}", number);
+            return floatText(static_cast<double>(value));
         }
     });
 }

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include <nd/complex.hpp>
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
 #include "array/tracer.hpp"
 #include "autograd/tape.hpp"
+#include "core/dtypes.hpp"
 #include "core/fail.hpp"
 
 namespace nd {
@@ -70,7 +72,8 @@ void Backward::give(std::size_t input, NDArray gradient) const {
         gradient = sumTo(node_.op(), gradient, node->shape());
     }
     if (gradient.dtype() != node->dtype()) {
-        gradient = astype(gradient, computeType(node->dtype()));
+        gradient = astype(isComplex(node->dtype()) ? gradient : real(gradient),
+                          computeType(node->dtype()));
     }
     if (gradient.device() != node->device()) {
         gradient = gradient.to(node->device());
@@ -95,7 +98,7 @@ LeafNode* detail::leafInput(const Backward& backward, std::size_t input) {
 NDArray detail::record(const char* op, NDArray result, ArrayList inputs, ArrayList saved,
                        const BackwardType& type, void* function) {
     Buffer& buffer = bufferOf(op, result);
-    if (!isFloating(result.dtype()) ||
+    if (!isInexact(result.dtype()) ||
         std::ranges::none_of(inputs, [](const NDArray& input) { return tracks(input); })) {
         return result;
     }

@@ -166,6 +166,7 @@ class Backend {
 public:
     /// Copies between any two layouts and dtypes. A float becomes an integer by truncation, clamped
     /// to the integer's range, and NaN becomes 0. Integers wrap. Whatever is not 0 becomes true.
+    /// A complex number becomes only another, or a bool.
     virtual void copy(Extents shape, Strided in, Strided out) const = 0;
 
     /// Converts the inputs to `compute`, which is no 16-bit float, applies the op, and converts the
@@ -194,7 +195,7 @@ public:
     virtual void gather(Extents shape, const Indexed& source, Strided out) const = 0;
 
     /// target[p] = in[p] or target[p] += in[p], where the last of equal indices in row-major order
-    /// of p wins. Assign takes any dtype; Add takes float32, float64 or int64. Positions that
+    /// of p wins. Assign takes any dtype; Add takes an `accumulatorType`. Positions that
     /// differ along a nonzero stride of the target must be different elements.
     virtual void scatter(ScatterMode mode, Extents shape, Strided in, const Indexed& target,
                          Scratch& scratch) const = 0;

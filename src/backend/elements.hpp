@@ -36,8 +36,11 @@ ND_PORTABLE float roundToOdd(From value) {
         return nearest;
     } else if constexpr (std::is_integral_v<From>) {
         const auto bits = static_cast<std::uint64_t>(value);
-        return adjusted(static_cast<std::uint64_t>(std::fabs(nearest)),
-                        value < 0 ? 0 - bits : bits);
+        const float size = std::fabs(nearest);
+        // 2^64 is above every integer, and rounding it down is right for the greatest as well.
+        return size < 0x1p64f ? adjusted(static_cast<std::uint64_t>(size),
+                                         std::cmp_less(value, 0) ? 0 - bits : bits)
+                              : 0x1.fffffep63f;
     } else {
         return adjusted(std::fabs(static_cast<double>(nearest)), std::fabs(value));
     }
@@ -48,7 +51,7 @@ ND_PORTABLE To truncateAndClamp(From value) {
     using Limits = std::numeric_limits<To>;
     // Both bounds are 0 or powers of two, and so are exact in From, which the maximum may not be.
     constexpr auto lowest = static_cast<From>(Limits::min());
-    constexpr auto pastHighest = static_cast<From>(std::uint64_t{1} << Limits::digits);
+    constexpr auto pastHighest = static_cast<From>(std::uint64_t{1} << (Limits::digits - 1)) * 2;
     if (value >= pastHighest) {
         return Limits::max();
     }
@@ -61,7 +64,14 @@ ND_PORTABLE To truncateAndClamp(From value) {
 /// As `Backend::copy` converts.
 template <class To, class From>
 ND_PORTABLE To convertElement(From value) {
-    if constexpr (HalfFloat<From>) {
+    if constexpr (ComplexNumber<From> && ComplexNumber<To>) {
+        return static_cast<To>(value);
+    } else if constexpr (ComplexNumber<From>) {
+        static_assert(std::is_same_v<To, bool>);
+        return value != From{};
+    } else if constexpr (ComplexNumber<To>) {
+        return convertElement<typename To::value_type>(value);
+    } else if constexpr (HalfFloat<From>) {
         return convertElement<To>(static_cast<float>(value));
     } else if constexpr (HalfFloat<To>) {
         return To{roundToOdd(value)};
@@ -98,13 +108,22 @@ struct IntegerOps {
     static constexpr T square(T x) { return multiply(x, x); }
     static constexpr T relu(T x) { return x > 0 ? x : T{0}; }
 
+    // A count that is negative, or not below the width, shifts all bits out.
+    static constexpr bool canShift(T places) { return bits(places) < 8 * sizeof(T); }
+    static constexpr T leftShift(T x, T places) {
+        return canShift(places) ? static_cast<T>(bits(x) << places) : T{0};
+    }
+    static constexpr T rightShift(T x, T places) {
+        return static_cast<T>(canShift(places) ? x >> places : (isNegative(x) ? ~T{0} : 0));
+    }
+
     // Dividing the lowest value by -1 traps, as dividing by 0 does.
     static constexpr T floorDivide(T a, T b) {
         if (b == 0 || isMinusOne(b)) {
             return multiply(a, b);
         }
         const bool roundedUp = a % b != 0 && isNegative(a) != isNegative(b);
-        return static_cast<T>(a / b - int{roundedUp});
+        return static_cast<T>(a / b - T{roundedUp});
     }
 
     static constexpr T remainder(T a, T b) {

@@ -26,6 +26,10 @@ enum class MapOp : std::uint8_t {
     Sinh,
     Cosh,
     Tanh,
+    Arcsinh,
+    Arccosh,
+    Arctanh,
+    Cbrt,
     Erf,
     Sigmoid,
     Silu,       ///< x * sigmoid(x)
@@ -51,6 +55,9 @@ enum class MapOp : std::uint8_t {
     // Two floating inputs.
     Divide,
     Arctan2,
+    Hypot,
+    CopySign,
+    NextAfter,
     LeakyRelu,  ///< x > 0 ? x : x * slope
     Elu,        ///< x > 0 ? x : alpha * expm1(x)
 
@@ -68,6 +75,10 @@ enum class MapOp : std::uint8_t {
     TruncDivide,     ///< for integers only: as `FloorDivide`, but rounds toward 0
     TruncRemainder,  ///< as `Remainder`, but has the sign of the dividend
     Power,           ///< an integer to a negative power is the exact value, truncated; 0 for base 0
+
+    // Two integer inputs. A count that is negative or too large shifts all bits out.
+    LeftShift,
+    RightShift,
 
     // Two inputs of any compute type.
     Maximum,    ///< NaN if either is
@@ -93,6 +104,15 @@ enum class MapOp : std::uint8_t {
     HardSigmoid,  ///< clip(x * a + b, 0, 1)
     ScaledTanh,   ///< a * tanh(b * x)
     Threshold,    ///< x > a ? x : b
+
+    // For the host alone, as are the ops above on complex numbers, where Abs gives a float.
+    MakeComplex,  ///< of two floating inputs
+    Real,         ///< of a complex input, as the next two
+    Imaginary,
+    Conjugate,
 };
+
+/// Whether the op has a kernel for complex inputs. src/cpu defines it.
+bool takesComplex(MapOp op);
 
 }  // namespace nd::detail

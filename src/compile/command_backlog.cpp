@@ -45,8 +45,9 @@ struct CommandBacklog::Naming {
     /// A primitive does not mark the numbers that it gets from its caller.
     bool isNumber(const Strided& term, Extents strides) const noexcept {
         return !StandIns::isOne(term.data) &&
-               (term.isNumber || (isOnHost && term.data != nullptr &&
-                                  std::ranges::count(strides, 0) == std::ssize(strides)));
+               (term.isNumber ||
+                (isOnHost && term.data != nullptr && itemSize(term.dtype) <= sizeof(Word) &&
+                 std::ranges::count(strides, 0) == std::ssize(strides)));
     }
 };
 

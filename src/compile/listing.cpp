@@ -42,7 +42,9 @@ Sweep::View sweptView(const Strided& array, Extents shape) {
 
 std::optional<Sweep> sweepOver(ChainLink link, Extents shape, std::span<const Strided> in,
                                const Strided& out) {
-    if (std::ranges::count(shape, 0) > 0) {
+    const auto isWide = [](const Strided& array) { return isComplex(array.dtype); };
+    // A chain's tiles have no room for complex numbers.
+    if (std::ranges::count(shape, 0) > 0 || isWide(out) || std::ranges::any_of(in, isWide)) {
         return std::nullopt;
     }
     link.inputCount = static_cast<std::uint8_t>(in.size());

@@ -49,11 +49,14 @@ struct TypeRow {
 };
 
 constexpr std::array typeRows{
-    TypeRow{DType::Bool, boolCode},    TypeRow{DType::UInt8, kDLUInt},
-    TypeRow{DType::Int8, kDLInt},      TypeRow{DType::Int16, kDLInt},
-    TypeRow{DType::Int32, kDLInt},     TypeRow{DType::Int64, kDLInt},
-    TypeRow{DType::Float16, kDLFloat}, TypeRow{DType::BFloat16, kDLBfloat},
-    TypeRow{DType::Float32, kDLFloat}, TypeRow{DType::Float64, kDLFloat},
+    TypeRow{DType::Bool, boolCode},         TypeRow{DType::UInt8, kDLUInt},
+    TypeRow{DType::Int8, kDLInt},           TypeRow{DType::Int16, kDLInt},
+    TypeRow{DType::Int32, kDLInt},          TypeRow{DType::Int64, kDLInt},
+    TypeRow{DType::Float16, kDLFloat},      TypeRow{DType::BFloat16, kDLBfloat},
+    TypeRow{DType::Float32, kDLFloat},      TypeRow{DType::Float64, kDLFloat},
+    TypeRow{DType::UInt16, kDLUInt},        TypeRow{DType::UInt32, kDLUInt},
+    TypeRow{DType::UInt64, kDLUInt},        TypeRow{DType::Complex64, kDLComplex},
+    TypeRow{DType::Complex128, kDLComplex},
 };
 
 DLDataType describe(DType dtype) noexcept {

@@ -10,9 +10,9 @@ namespace nd::detail {
 namespace {
 
 constexpr std::array typeCodes{
-    TypeCode{"\x08", {DType::UInt8}},   TypeCode{"\x09", {DType::Int8}},
-    TypeCode{"\x0B", {DType::Int16}},   TypeCode{"\x0C", {DType::Int32}},
-    TypeCode{"\x0D", {DType::Float32}}, TypeCode{"\x0E", {DType::Float64}},
+    TypeCode{"\x08", DType::UInt8},   TypeCode{"\x09", DType::Int8},
+    TypeCode{"\x0B", DType::Int16},   TypeCode{"\x0C", DType::Int32},
+    TypeCode{"\x0D", DType::Float32}, TypeCode{"\x0E", DType::Float64},
 };
 
 }  // namespace

@@ -17,19 +17,20 @@ namespace {
 constexpr std::uint64_t largestHeader = std::uint64_t{1} << 20U;
 
 constexpr std::array typeCodes{
-    TypeCode{"b1", {DType::Bool}},    TypeCode{"u1", {DType::UInt8}},
-    TypeCode{"u2", storedUInt16},     TypeCode{"u4", storedUInt32},
-    TypeCode{"u8", storedUInt64},     TypeCode{"i1", {DType::Int8}},
-    TypeCode{"i2", {DType::Int16}},   TypeCode{"i4", {DType::Int32}},
-    TypeCode{"i8", {DType::Int64}},   TypeCode{"f2", {DType::Float16}},
-    TypeCode{"f4", {DType::Float32}}, TypeCode{"f8", {DType::Float64}},
+    TypeCode{"b1", DType::Bool},      TypeCode{"u1", DType::UInt8},
+    TypeCode{"u2", DType::UInt16},    TypeCode{"u4", DType::UInt32},
+    TypeCode{"u8", DType::UInt64},    TypeCode{"i1", DType::Int8},
+    TypeCode{"i2", DType::Int16},     TypeCode{"i4", DType::Int32},
+    TypeCode{"i8", DType::Int64},     TypeCode{"f2", DType::Float16},
+    TypeCode{"f4", DType::Float32},   TypeCode{"f8", DType::Float64},
+    TypeCode{"c8", DType::Complex64}, TypeCode{"c16", DType::Complex128},
 };
 
 /// What the first letter of a type code stands for, to follow the code in a message.
 const char* kindText(std::string_view code) noexcept {
     switch (code.empty() ? '\0' : code.front()) {
         case 'c':
-            return " (complex numbers)";
+            return " (complex long double)";
         case 'f':
             return " (long double)";
         case 'O':
@@ -171,7 +172,7 @@ private:
     }
 
     std::string_view rest_;
-    std::optional<StoredType> type_;
+    std::optional<DType> type_;
     std::optional<bool> columnMajor_;
     std::optional<Shape> shape_;
     std::endian byteOrder_ = std::endian::little;
@@ -208,7 +209,7 @@ std::string npyHeader(const NDArray& array) {
     }
     std::string text =
         fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",
-                    row->type.size == 1 ? '|' : '<', row->code, toString(array.shape()));
+                    itemSize(row->type) == 1 ? '|' : '<', row->code, toString(array.shape()));
     if (array.ndim() > 0) {
         constexpr std::size_t growthDigits = 21;  // NumPy leaves room to append rows in place
         text.append(growthDigits - std::to_string(array.shape()[0]).size(), ' ');

@@ -16,13 +16,13 @@ constexpr std::uint64_t largestHeader = 100'000'000;  // as in the safetensors p
 
 /// In the order in which that package lays arrays out. Sizes fall, which keeps every array aligned.
 constexpr std::array typeCodes{
-    TypeCode{"U64", storedUInt64},       TypeCode{"I64", {DType::Int64}},
-    TypeCode{"F64", {DType::Float64}},   TypeCode{"F32", {DType::Float32}},
-    TypeCode{"U32", storedUInt32},       TypeCode{"I32", {DType::Int32}},
-    TypeCode{"BF16", {DType::BFloat16}}, TypeCode{"F16", {DType::Float16}},
-    TypeCode{"U16", storedUInt16},       TypeCode{"I16", {DType::Int16}},
-    TypeCode{"I8", {DType::Int8}},       TypeCode{"U8", {DType::UInt8}},
-    TypeCode{"BOOL", {DType::Bool}},
+    TypeCode{"U64", DType::UInt64},  TypeCode{"I64", DType::Int64},
+    TypeCode{"F64", DType::Float64}, TypeCode{"C64", DType::Complex64},
+    TypeCode{"F32", DType::Float32}, TypeCode{"U32", DType::UInt32},
+    TypeCode{"I32", DType::Int32},   TypeCode{"BF16", DType::BFloat16},
+    TypeCode{"F16", DType::Float16}, TypeCode{"U16", DType::UInt16},
+    TypeCode{"I16", DType::Int16},   TypeCode{"I8", DType::Int8},
+    TypeCode{"U8", DType::UInt8},    TypeCode{"BOOL", DType::Bool},
 };
 
 void checkHeaderLength(std::uint64_t length) {
@@ -57,10 +57,16 @@ void checkPlace(const TensorEntry& entry, std::uint64_t position) {
 
 std::vector<TensorEntry> layOut(const NamedArrays& arrays) {
     std::vector<TensorEntry> entries;
+    for (const auto& [name, array] : arrays) {
+        if (findType(typeCodes, array.dtype()) == nullptr) {
+            fail("{}: safetensors has no form for {}. Save it as npz", arrayContext(name),
+                 array.dtype());
+        }
+    }
     std::uint64_t position = 0;
     for (const TypeCode& row : typeCodes) {
         for (const auto& [name, array] : arrays) {
-            if (row.type == StoredType{array.dtype()}) {
+            if (row.type == array.dtype()) {
                 const std::uint64_t begin = std::exchange(position, position + byteCount(array));
                 entries.push_back({name, std::string{row.code}, array.shape(), begin, position});
             }

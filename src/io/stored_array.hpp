@@ -28,23 +28,10 @@ inline bool isWanted(Wanted wanted, const std::string& name) {
 /// Throws for the first name that is missing.
 void checkAllFound(const Names& names, const NamedArrays& found);
 
-/// The type of a file's elements. The unsigned types that nd lacks load as signed ones.
-struct StoredType {
-    DType dtype = DType::Float32;  ///< once loaded
-    std::size_t size = itemSize(dtype);
-    bool needsSign = false;
-
-    friend bool operator==(const StoredType&, const StoredType&) = default;
-};
-
-inline constexpr StoredType storedUInt16{DType::Int32, 2, true};
-inline constexpr StoredType storedUInt32{DType::Int64, 4, true};
-inline constexpr StoredType storedUInt64{DType::Int64, 8, true};
-
 /// One row of a format's table of types.
 struct TypeCode {
     std::string_view code;
-    StoredType type;
+    DType type;
 };
 
 /// The row for a code in a file, or null.
@@ -53,20 +40,20 @@ inline const TypeCode* findType(std::span<const TypeCode> table, std::string_vie
     return row == table.end() ? nullptr : &*row;
 }
 
-/// The row that stores a dtype as it is, or null.
+/// The row that stores a dtype, or null.
 inline const TypeCode* findType(std::span<const TypeCode> table, DType dtype) {
-    const auto row = std::ranges::find(table, StoredType{dtype}, &TypeCode::type);
+    const auto row = std::ranges::find(table, dtype, &TypeCode::type);
     return row == table.end() ? nullptr : &*row;
 }
 
 /// What a header says about the elements that follow it.
 struct StoredArray {
-    StoredType type;
+    DType type = DType::Float32;
     Shape shape;
     std::endian byteOrder = std::endian::little;
     bool columnMajor = false;
 
-    /// Throws if the size overflows, in the file or once loaded.
+    /// Throws if the size overflows.
     std::uint64_t bytes() const;
 };
 

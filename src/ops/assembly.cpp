@@ -66,8 +66,9 @@ NDArray pad(const NDArray& x, const Shape& before, const Shape& after, PadMode m
         }
     }
     TypedScalar element{op, mode == PadMode::Constant ? value : 0, x.dtype()};
-    return apply(op, prim::Pad{mode},
-                 {x, Extents{widths}.first(count), {element.operand().data, x.dtype()}});
+    return apply(
+        op, prim::Pad{mode},
+        {x, Extents{widths}.first(count), {element.operand().data, element.operand().dtype}});
 }
 
 NDArray tile(const NDArray& x, const Shape& repeats) {

@@ -68,6 +68,7 @@ ChannelNorm channelNormOf(const char* op, const NDArray& x, const NDArray& scale
         }
     }
     const Lanes lanes = lanesAlong(x.shape(), axis);
+    refuseComplex(op, dtype);
     return {op, {lanes.outer, lanes.length, lanes.inner}, floatingType(dtype)};
 }
 

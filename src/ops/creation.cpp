@@ -110,6 +110,7 @@ NDArray arange(Scalar start, Scalar stop, Scalar step, Device device) {
         fail("arange: the step must not be 0");
     }
     const DType dtype = promoteTypes(promoteTypes(start.dtype(), stop.dtype()), step.dtype());
+    refuseComplex("arange", dtype);
     if (!isFloating(dtype)) {
         return integerRange(start.asInteger(), stop.asInteger(), step.asInteger(), device);
     }
@@ -134,14 +135,18 @@ NDArray linspace(double start, double stop, Index count, DType dtype, Device dev
     const auto value = [&](std::int64_t i) {
         const double exact =
             i == last ? stop : (start / unit + static_cast<double>(i) * step) * unit;
-        return isFloating(dtype) ? exact : std::floor(exact);
+        return isInexact(dtype) ? exact : std::floor(exact);
     };
     return astype(tabulate<double>("linspace", count, device, value), dtype);
 }
 
 NDArray eye(Index size, DType dtype, Device device) {
-    NDArray result = filled("eye", {size, size}, 0, dtype, device);
-    diagonal(result).assign(1);
+    return eye(size, size, 0, dtype, device);
+}
+
+NDArray eye(Index rows, Index columns, Index offset, DType dtype, Device device) {
+    NDArray result = filled("eye", {rows, columns}, 0, dtype, device);
+    diagonal(result, offset).assign(1);
     return result;
 }
 

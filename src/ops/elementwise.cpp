@@ -1,10 +1,50 @@
 #include <nd/elementwise.hpp>
 
+#include <array>
+
+#include "core/fail.hpp"
 #include "primitive/apply_map.hpp"
+#include "primitive/compose.hpp"
+#include "primitive/map_types.hpp"
 
 namespace nd {
 
 using namespace detail;
+
+namespace {
+
+DType dtypeIn(const Operand& x) noexcept {
+    const NDArray* const array = ArrayAccess::array(x);
+    return array != nullptr ? array->dtype() : ArrayAccess::value(x).dtype();
+}
+
+/// No dtype holds both uint64 and a signed type. So the two are compared as uint64, unless the
+/// signed one is negative.
+[[gnu::cold]] NDArray compareAcrossSigns(const MapRule& rule, const Operand& a, const Operand& b) {
+    const bool firstHasSign = dtypeIn(b) == DType::UInt64;
+    const NDArray& x = *ArrayAccess::array(firstHasSign ? a : b);
+    const NDArray bits = convert(rule.op, x, DType::UInt64);
+    const Operand wide{bits};
+    const bool ifNegative =
+        rule.kernel == MapOp::NotEqual || (rule.kernel != MapOp::Equal && firstHasSign);
+    return where(x < 0, ifNegative,
+                 applyMap(rule, {firstHasSign ? &wide : &a, firstHasSign ? &b : &wide}, {}));
+}
+
+NDArray compare(const char* op, MapOp kernel, const Operand& a, const Operand& b, Out out) {
+    const MapRule rule{op, kernel, Typing::Comparison};
+    const auto isSignedArray = [](const Operand& x) {
+        return ArrayAccess::array(x) != nullptr && dtypeIn(x) == DType::Int64 &&
+               ArrayAccess::array(x)->device() == Device::cpu();
+    };
+    if ((dtypeIn(a) == DType::UInt64 && isSignedArray(b)) ||
+        (dtypeIn(b) == DType::UInt64 && isSignedArray(a))) [[unlikely]] {
+        return delivered(op, compareAcrossSigns(rule, a, b), out);
+    }
+    return applyMap(rule, {&a, &b}, out);
+}
+
+}  // namespace
 
 NDArray add(const Operand& a, const Operand& b, Out out) {
     return applyMap({"add", MapOp::Add, Typing::Promote}, {&a, &b}, out);
@@ -30,6 +70,10 @@ NDArray remainder(const Operand& a, const Operand& b, Out out) {
     return applyMap({"remainder", MapOp::Remainder, Typing::Numeric}, {&a, &b}, out);
 }
 
+NDArray fmod(const Operand& a, const Operand& b, Out out) {
+    return applyMap({"fmod", MapOp::TruncRemainder, Typing::Numeric}, {&a, &b}, out);
+}
+
 NDArray power(const Operand& a, const Operand& b, Out out) {
     return applyMap({"power", MapOp::Power, Typing::Numeric}, {&a, &b}, out);
 }
@@ -51,6 +95,11 @@ NDArray abs(const ArrayOperand& x, Out out) {
 }
 
 NDArray sign(const ArrayOperand& x, Out out) {
+    if (isComplex(dtypeIn(x))) [[unlikely]] {
+        const NDArray& z = *ArrayAccess::array(x);
+        const NDArray size = abs(z);
+        return delivered("sign", where(size == 0, 0, z / size), out);
+    }
     return applyMap({"sign", MapOp::Sign, Typing::Numeric}, {&x}, out);
 }
 
@@ -146,12 +195,45 @@ NDArray tanh(const ArrayOperand& x, Out out) {
     return applyMap({"tanh", MapOp::Tanh, Typing::Floating}, {&x}, out);
 }
 
+NDArray arcsinh(const ArrayOperand& x, Out out) {
+    return applyMap({"arcsinh", MapOp::Arcsinh, Typing::Floating}, {&x}, out);
+}
+
+NDArray arccosh(const ArrayOperand& x, Out out) {
+    return applyMap({"arccosh", MapOp::Arccosh, Typing::Floating}, {&x}, out);
+}
+
+NDArray arctanh(const ArrayOperand& x, Out out) {
+    return applyMap({"arctanh", MapOp::Arctanh, Typing::Floating}, {&x}, out);
+}
+
+NDArray cbrt(const ArrayOperand& x, Out out) {
+    return applyMap({"cbrt", MapOp::Cbrt, Typing::Floating}, {&x}, out);
+}
+
 NDArray erf(const ArrayOperand& x, Out out) {
     return applyMap({"erf", MapOp::Erf, Typing::Floating}, {&x}, out);
 }
 
 NDArray arctan2(const Operand& y, const Operand& x, Out out) {
     return applyMap({"arctan2", MapOp::Arctan2, Typing::Floating}, {&y, &x}, out);
+}
+
+NDArray hypot(const Operand& a, const Operand& b, Out out) {
+    return applyMap({"hypot", MapOp::Hypot, Typing::Floating}, {&a, &b}, out);
+}
+
+NDArray copysign(const Operand& a, const Operand& b, Out out) {
+    return applyMap({"copysign", MapOp::CopySign, Typing::Floating}, {&a, &b}, out);
+}
+
+NDArray nextafter(const Operand& a, const Operand& b, Out out) {
+    const MapRule rule{"nextafter", MapOp::NextAfter, Typing::Floating};
+    if (const DType dtype = mapTypes(rule, std::array{&a, &b}).result;
+        computeType(dtype) != dtype) {
+        fail("nextafter: it takes float32 or float64, but got {}", dtype);
+    }
+    return applyMap(rule, {&a, &b}, out);
 }
 
 NDArray relu(const ArrayOperand& x, Out out) {
@@ -183,27 +265,27 @@ NDArray elu(const ArrayOperand& x, const Operand& alpha, Out out) {
 }
 
 NDArray equal(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"equal", MapOp::Equal, Typing::Comparison}, {&a, &b}, out);
+    return compare("equal", MapOp::Equal, a, b, out);
 }
 
 NDArray notEqual(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"notEqual", MapOp::NotEqual, Typing::Comparison}, {&a, &b}, out);
+    return compare("notEqual", MapOp::NotEqual, a, b, out);
 }
 
 NDArray less(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"less", MapOp::Less, Typing::Comparison}, {&a, &b}, out);
+    return compare("less", MapOp::Less, a, b, out);
 }
 
 NDArray lessEqual(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"lessEqual", MapOp::LessEqual, Typing::Comparison}, {&a, &b}, out);
+    return compare("lessEqual", MapOp::LessEqual, a, b, out);
 }
 
 NDArray greater(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"greater", MapOp::Less, Typing::Comparison}, {&b, &a}, out);
+    return compare("greater", MapOp::Less, b, a, out);
 }
 
 NDArray greaterEqual(const Operand& a, const Operand& b, Out out) {
-    return applyMap({"greaterEqual", MapOp::LessEqual, Typing::Comparison}, {&b, &a}, out);
+    return compare("greaterEqual", MapOp::LessEqual, b, a, out);
 }
 
 NDArray isNan(const ArrayOperand& x, Out out) {
@@ -248,6 +330,14 @@ NDArray bitwiseOr(const Operand& a, const Operand& b, Out out) {
 
 NDArray bitwiseXor(const Operand& a, const Operand& b, Out out) {
     return applyMap({"bitwiseXor", MapOp::BitwiseXor, Typing::Bits}, {&a, &b}, out);
+}
+
+NDArray leftShift(const Operand& a, const Operand& b, Out out) {
+    return applyMap({"leftShift", MapOp::LeftShift, Typing::Integers}, {&a, &b}, out);
+}
+
+NDArray rightShift(const Operand& a, const Operand& b, Out out) {
+    return applyMap({"rightShift", MapOp::RightShift, Typing::Integers}, {&a, &b}, out);
 }
 
 NDArray bitwiseNot(const ArrayOperand& x, Out out) {

@@ -4,6 +4,7 @@
 #include <nd/indexing.hpp>
 #include <nd/views.hpp>
 
+#include "array/grad_mode.hpp"
 #include "core/fail.hpp"
 #include "ops/indexing.hpp"
 #include "primitive/compose.hpp"
@@ -85,6 +86,33 @@ NDArray takeAt(const NDArray& x, ArrayList indices, Index axis) {
 
 NDArray putAt(const NDArray& x, ArrayList indices, const NDArray& values, Index axis) {
     return scatterAt("putAt", ScatterMode::Assign, x, indices, values, axis);
+}
+
+void assignAt(const NDArray& x, ArrayList indices, const NDArray& values, Index axis) {
+    constexpr const char* op = "assignAt";
+    checkUsable(op, values);
+    checkUntracked(op, values);
+    const NoGrad noGrad;
+    const JoinedAxes joined{op, x, indices, axis};
+    const NDArray converted = compactCopy(op, values, x.dtype()).to(x.device());
+    broadcastStrides(op, values.shape(), values.strides(), joined.picked);
+    const bool isView = ArrayAccess::buffer(joined.array).get() == ArrayAccess::buffer(x).get();
+    if (!isView || activeTracer != nullptr || activeDeferral != nullptr) {
+        copyInto(op, scatterAt(op, ScatterMode::Assign, x, indices, converted, axis), x);
+        return;
+    }
+    const Shape shape = withLength(joined.array.shape(), joined.axis, joined.positions.size());
+    const NDArray spread = reshapeAs(op, broadcastTo(converted, joined.picked), shape);
+    const NDArray places = broadcastTo(joined.positions, shape);
+    Strides across = joined.array.strides();
+    const std::int64_t along = std::exchange(across[joined.axis], 0);
+    OpScratch scratch{op, x};
+    backendOf(x).scatter(ScatterMode::Assign, shape, Tensor::of(spread).strided(),
+                         {{writeData(op, joined.array), x.dtype(), across.data()},
+                          Tensor::of(places).strided(),
+                          joined.array.shape()[joined.axis],
+                          along},
+                         scratch);
 }
 
 NDArray addAt(const NDArray& x, ArrayList indices, const NDArray& values, Index axis) {

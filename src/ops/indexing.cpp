@@ -140,8 +140,7 @@ std::vector<NDArray> nonzero(const NDArray& x) {
     return positions;
 }
 
-NDArray extract(const NDArray& mask, const NDArray& x) {
-    constexpr const char* op = "extract";
+NDArray detail::rowsUnder(const char* op, const NDArray& mask, const NDArray& x) {
     checkUsable(op, mask);
     checkUsable(op, x);
     if (mask.ndim() > x.ndim() ||
@@ -154,8 +153,13 @@ NDArray extract(const NDArray& mask, const NDArray& x) {
     for (std::size_t axis = mask.ndim(); axis < x.ndim(); ++axis) {
         rows.append(x.shape()[axis]);
     }
-    return applyIndexed(op, prim::Take{0, IndexRule::Trusted}, reshapeAs(op, x, rows),
-                        flatNonzero(op, mask));
+    return reshapeAs(op, x, rows);
+}
+
+NDArray extract(const NDArray& mask, const NDArray& x) {
+    constexpr const char* op = "extract";
+    const NDArray rows = rowsUnder(op, mask, x);
+    return applyIndexed(op, prim::Take{0, IndexRule::Trusted}, rows, flatNonzero(op, mask));
 }
 
 }  // namespace nd

@@ -53,6 +53,9 @@ void checkLabels(const char* op, const NDArray& labels, std::int64_t classes);
 /// `take` along the first axis, where a negative id is an error.
 NDArray lookUp(const char* op, const NDArray& table, const NDArray& ids);
 
+/// `x` with one axis for all those of the mask. Throws unless they are its leading ones.
+NDArray rowsUnder(const char* op, const NDArray& mask, const NDArray& x);
+
 /// `gather`, for int64 indices that are known to be in range.
 inline NDArray gatherUnchecked(const char* op, const NDArray& x, const NDArray& indices,
                                Index axis) {

@@ -60,6 +60,7 @@ NDArray crossEntropy(const NDArray& logits, const NDArray& labels,
     checkCrossEntropy(op, logits, labels, options);
     const std::size_t axis = labels.ndim();
     const Device device = logits.device();
+    refuseComplex(op, logits.dtype());
     const DType dtype = floatingType(logits.dtype());
     const DType compute = computeType(dtype);
 

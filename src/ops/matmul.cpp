@@ -1,5 +1,6 @@
 #include <nd/matmul.hpp>
 
+#include <nd/complex.hpp>
 #include <nd/elementwise.hpp>
 
 #include "array/grad_mode.hpp"
@@ -13,9 +14,32 @@ using namespace detail;
 
 namespace {
 
+NDArray product(const char* op, const NDArray& a, const NDArray& b, const NDArray& bias);
+
+/// By products of the parts, of which a real operand saves half.
+NDArray complexProduct(const char* op, const NDArray& a, const NDArray& b, DType dtype) {
+    const auto partsOf = [&](const NDArray& x) {
+        return std::pair{convert(op, real(x), realType(dtype)),
+                         isComplex(x.dtype()) ? convert(op, imag(x), realType(dtype)) : NDArray{}};
+    };
+    const auto [ar, ai] = partsOf(a);
+    const auto [br, bi] = partsOf(b);
+    const auto times = [&](const NDArray& x, const NDArray& y) { return product(op, x, y, {}); };
+    if (ai.defined() && bi.defined()) {
+        return makeComplex(times(ar, br) - times(ai, bi), times(ar, bi) + times(ai, br));
+    }
+    return ai.defined()   ? makeComplex(times(ar, br), times(ai, br))
+           : bi.defined() ? makeComplex(times(ar, br), times(ar, bi))
+                          : makeComplex(times(ar, br), 0);
+}
+
 NDArray product(const char* op, const NDArray& a, const NDArray& b, const NDArray& bias) {
     const DType dtype = promoteTypes(promoteTypes(a.dtype(), b.dtype()),
                                      bias.defined() ? bias.dtype() : DType::Bool);
+    if (isComplex(dtype)) [[unlikely]] {
+        NDArray result = complexProduct(op, a, b, dtype);
+        return bias.defined() ? std::move(result) + bias : result;
+    }
     const DType compute = accumulatorType(dtype);
     if (a.dtype() == compute && b.dtype() == compute &&
         (!bias.defined() || bias.dtype() == compute)) {

@@ -2,14 +2,19 @@
 
 #include "ops/reduce.hpp"
 
+#include <nd/complex.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
 namespace nd {
 
 using namespace detail;
 
 namespace {
 
-constexpr DType sumType(DType dtype) noexcept {
-    return isFloating(dtype) ? dtype : DType::Int64;
+/// Whatever is not 0 is true.
+NDArray truthOf(const NDArray& x) {
+    return isComplex(x.dtype()) ? x != 0 : x;
 }
 
 NDArray reduceAs(ReduceOp kind, const Reduction& reduction, const NDArray& x, DType compute,
@@ -48,14 +53,48 @@ NDArray Reduction::aligned(const NDArray& reduced) const {
     return keeps_ ? reduced : apply(op, prim::Unsqueeze{}, {reduced, axes_});
 }
 
+NDArray Reduction::inLines(const NDArray& x) const {
+    const AxisSet reduced = checkedAxes(op, axes_, x.ndim());
+    Axes order;
+    Shape shape{1, 1};
+    for (const int part : {0, 1}) {
+        for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+            if (contains(reduced, axis) == (part == 1)) {
+                order.append(axis);
+                shape[part] *= x.shape()[axis];
+            }
+        }
+    }
+    return reshapeAs(op, transpose(x, order), shape);
+}
+
+NDArray Reduction::shaped(const NDArray& results, const NDArray& x) const {
+    const AxisSet reduced = checkedAxes(op, axes_, x.ndim());
+    Shape shape = axesOf(results.shape(), 0, results.ndim() - 1);
+    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
+        if (keeps_ || !contains(reduced, axis)) {
+            shape.append(contains(reduced, axis) ? 1 : x.shape()[axis]);
+        }
+    }
+    return reshapeAs(op, results, shape);
+}
+
 NDArray sum(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    if (isComplex(x.dtype())) [[unlikely]] {
+        return makeComplex(sum(real(x), axes, keep), sum(imag(x), axes, keep));
+    }
     return reduceAs(ReduceOp::Sum, {"sum", x, axes, keep}, x, accumulatorType(x.dtype()),
-                    sumType(x.dtype()));
+                    totalType(x.dtype()));
 }
 
 NDArray prod(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    if (isComplex(x.dtype())) [[unlikely]] {
+        const Reduction reduction{"prod", x, axes, keep};
+        const NDArray running = cumprod(reduction.inLines(x), -1, Initial::Included);
+        return reduction.shaped(running(ellipsis, -1), x).dup();
+    }
     return reduceAs(ReduceOp::Prod, {"prod", x, axes, keep}, x, productType(x.dtype()),
-                    sumType(x.dtype()));
+                    totalType(x.dtype()));
 }
 
 NDArray min(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
@@ -76,19 +115,16 @@ NDArray argmax(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     return Reduction{"argmax", x, axes, keep}.run(ReduceOp::ArgMax, x, accumulatorType(x.dtype()));
 }
 
+NDArray countNonzero(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    return Reduction{"countNonzero", x, axes, keep}.run(ReduceOp::Sum, x != 0, DType::Int64);
+}
+
 NDArray any(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
-    return Reduction{"any", x, axes, keep}.runOrExtreme(ReduceOp::Max, x, DType::Bool);
+    return Reduction{"any", x, axes, keep}.runOrExtreme(ReduceOp::Max, truthOf(x), DType::Bool);
 }
 
 NDArray all(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
-    return Reduction{"all", x, axes, keep}.runOrExtreme(ReduceOp::Min, x, DType::Bool);
-}
-
-NDArray cumsum(const NDArray& x, std::optional<Index> axis) {
-    constexpr const char* op = "cumsum";
-    const std::int64_t along = axis.value_or(0);
-    return apply(op, prim::Scan{sumType(x.dtype())},
-                 {axis ? x : reshapeAs(op, x, {-1}), Input{along}});
+    return Reduction{"all", x, axes, keep}.runOrExtreme(ReduceOp::Min, truthOf(x), DType::Bool);
 }
 
 }  // namespace nd

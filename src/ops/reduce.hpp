@@ -24,6 +24,12 @@ public:
     /// A result, in a shape that broadcasts against the input.
     NDArray aligned(const NDArray& reduced) const;
 
+    /// A matrix with a row for each result, of the elements that go into it.
+    NDArray inLines(const NDArray& x) const;
+
+    /// Gives the last axis, which has a result for each of those rows, the reduced shape of `x`.
+    NDArray shaped(const NDArray& results, const NDArray& x) const;
+
     const char* op;
 
 private:

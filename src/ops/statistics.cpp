@@ -8,6 +8,7 @@
 #include <limits>
 
 #include <nd/autograd.hpp>
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/views.hpp>
@@ -80,19 +81,31 @@ bool holdsEverywhere(const char* op, const NDArray& a, const NDArray& b, const T
 }  // namespace
 
 NDArray mean(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    if (isComplex(x.dtype())) {
+        return makeComplex(mean(real(x), axes, keep), mean(imag(x), axes, keep));
+    }
     const Reduction reduction{"mean", x, axes, keep};
     return finish(reduction, x, meanAs(reduction, x, workingType(x)));
 }
 
 NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+    if (isComplex(x.dtype())) {
+        return var(real(x), axes, keep, ddof) + var(imag(x), axes, keep, ddof);
+    }
     return spread(ReduceOp::Squares, {"var", x, axes, keep}, x, ddof);
 }
 
 NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+    if (isComplex(x.dtype())) {
+        return hypot(stddev(real(x), axes, keep, ddof), stddev(imag(x), axes, keep, ddof));
+    }
     return spread(ReduceOp::Norm, {"stddev", x, axes, keep}, x, ddof);
 }
 
 NDArray norm(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
+    if (isComplex(x.dtype())) {
+        return norm(abs(x), axes, keep);
+    }
     const Reduction reduction{"norm", x, axes, keep};
     return finish(reduction, x, reduction.run(ReduceOp::Norm, x, workingType(x)));
 }
@@ -123,11 +136,8 @@ bool arrayEqual(const NDArray& a, const NDArray& b) {
 }
 
 bool allClose(const NDArray& a, const NDArray& b, double rtol, double atol) {
-    constexpr const char* op = "allClose";
-    return holdsEverywhere(op, a, b, [&](const NDArray& first, const NDArray& second) {
-        const NDArray x = convert(op, first, DType::Float64);
-        const NDArray y = convert(op, second, DType::Float64);
-        return (x == y) | (isFinite(y) & (abs(x - y) <= abs(y) * rtol + atol));
+    return holdsEverywhere("allClose", a, b, [&](const NDArray& x, const NDArray& y) {
+        return isClose(x, y, rtol, atol);
     });
 }
 

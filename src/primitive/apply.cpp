@@ -66,6 +66,9 @@ void Application::bind(ValueId input, Traits traits) {
         !(hasBit(traits.sizeInputs, input) && buffer.device() == Device::cpu())) [[unlikely]] {
         throwMixedDevices(op(), device(), buffer.device());
     }
+    if (isComplex(x.dtype()) && !traits.takesComplex) [[unlikely]] {
+        refuseComplex(op(), x.dtype());
+    }
     std::byte* data = nullptr;
     if (traits.isView && input == 0) {
         buffer.check(op());
@@ -148,8 +151,8 @@ const NDArray& Application::array(std::size_t input) const noexcept {
 }
 
 void Application::refuseGradient(const char* form) const {
-    if (std::ranges::any_of(
-            results_, [](const NDArray& x) { return x.defined() && isFloating(x.dtype()); })) {
+    if (std::ranges::any_of(results_,
+                            [](const NDArray& x) { return x.defined() && isInexact(x.dtype()); })) {
         detail::fail("{}: an input requires a gradient, but {} has none",
                      invocation_.label.empty() ? op() : invocation_.label, form);
     }

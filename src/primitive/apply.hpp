@@ -75,6 +75,7 @@ public:
         unsigned kept;
         bool isView;
         bool isCostly;
+        bool takesComplex;
     };
 
     Application(const Invocation& invocation, Traits traits);
@@ -155,8 +156,11 @@ template <class P>
 concept CostlyPrimitive = P::isCostly;
 
 template <class P>
+concept ComplexPrimitive = P::takesComplex || P::isView;
+
+template <class P>
 constexpr Application::Traits traitsOf() {
-    Application::Traits traits{0, 0, ViewPrimitive<P>, CostlyPrimitive<P>};
+    Application::Traits traits{0, 0, ViewPrimitive<P>, CostlyPrimitive<P>, ComplexPrimitive<P>};
     if constexpr (requires { P::sizeInputs; }) {
         traits.sizeInputs = P::sizeInputs;
     }

@@ -108,7 +108,7 @@ void runKernel(const MapRule& rule, const MapTypes& types, Operands operands, bo
     const Extents extents = flat ? Extents{&size, 1} : Extents{out.shape()};
     const Strided target{writeData(rule.op, out), out.dtype(),
                          flat ? &unitStride : out.strides().data()};
-    if (rule.typing == Typing::Rounding && !isFloating(types.result)) {
+    if (rule.typing == Typing::Rounding && !isInexact(types.result)) {
         if (in[0].data != target.data || in[0].dtype != target.dtype) {
             backendOf(out).copy(extents, in[0], target);
         }
@@ -123,7 +123,7 @@ struct MapAsPrimitive {
     MapAsPrimitive(const MapRule& rule, const MapTypes& types, Operands operands)
         : primitive(prim::Map{rule.kernel, types.compute, types.result}),
           inputs(all.data(), operands.size()) {
-        if (rule.typing == Typing::Rounding && !isFloating(types.result)) {
+        if (rule.typing == Typing::Rounding && !isInexact(types.result)) {
             primitive = prim::Map{MapOp::Maximum, types.compute, types.result};
             all[1] = *ArrayAccess::array(*operands[0]);  // a copy, which a cast would not be
             inputs = {all.data(), 2};
@@ -133,7 +133,7 @@ struct MapAsPrimitive {
                 all[i] = *x;
             } else {
                 scalars[i] = {rule.op, ArrayAccess::value(*operands[i]), types.operand};
-                all[i] = {scalars[i].operand().data, types.operand};
+                all[i] = {scalars[i].operand().data, scalars[i].operand().dtype};
             }
         }
     }
@@ -178,7 +178,31 @@ NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
     return out;
 }
 
+bool isComplexNumber(const Operand* operand) noexcept {
+    return isComplex(ArrayAccess::value(*operand).dtype());
+}
+
+/// A kernel's number has one word, so a complex one goes as an array.
+[[gnu::cold]] NDArray applyWithConstants(const MapRule& rule, Operands operands, Out out) {
+    const Device device = survey(rule.op, operands).first->device();
+    const DType dtype = mapTypes(rule, operands).operand;
+    std::array<NDArray, mostOperands> constants;
+    const auto operandAt = [&](std::size_t i) {
+        if (i >= operands.size() || !isComplexNumber(operands[i])) {
+            return *operands[std::min(i, operands.size() - 1)];
+        }
+        constants[i] = complexConstant(rule.op, ArrayAccess::value(*operands[i]), dtype, device);
+        return Operand{constants[i]};
+    };
+    const std::array all{operandAt(0), operandAt(1), operandAt(2)};
+    return operands.size() == 2 ? applyMap(rule, {&all[0], &all[1]}, out)
+                                : applyMap(rule, {&all[0], &all[1], &all[2]}, out);
+}
+
 [[gnu::noinline]] NDArray applyInGeneral(const MapRule& rule, Operands operands, Out out) {
+    if (std::ranges::any_of(operands, isComplexNumber)) [[unlikely]] {
+        return applyWithConstants(rule, operands, out);
+    }
     const Survey found = survey(rule.op, operands);
     const MapTypes types = mapTypes(rule, operands);
     const Shape broadcast = found.uniform ? Shape{} : commonShape(rule.op, operands);
@@ -197,6 +221,9 @@ NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
 
 /// A tracer or a deferral sees a new result, and then its copy to any given array.
 [[gnu::cold]] NDArray applyObserved(const MapRule& rule, Operands operands, Out out) {
+    if (std::ranges::any_of(operands, isComplexNumber)) {
+        return applyWithConstants(rule, operands, out);
+    }
     NDArray result;
     {
         Tracer* const tracer = activeTracer;
@@ -212,13 +239,7 @@ NDArray applyInto(const MapRule& rule, const MapTypes& types, Operands operands,
             return applyInGeneral(rule, operands, out);
         }
     }
-    const NDArray* const target = ArrayAccess::array(out);
-    if (target == nullptr) {
-        return result;
-    }
-    checkOut(rule.op, *target, result.shape(), result.dtype());
-    copyInto(rule.op, result, *target);
-    return *target;
+    return delivered(rule.op, std::move(result), out);
 }
 
 // Most calls need no promotion, broadcast or record, and on a small array the search for those
@@ -229,10 +250,10 @@ const NDArray* plainModel(const MapRule& rule, Operands operands) noexcept {
     const NDArray* model = nullptr;
     for (const Operand* const operand : operands) {
         const NDArray* const x = ArrayAccess::array(*operand);
-        if (x == nullptr) {
+        if (x == nullptr && !isComplexNumber(operand)) {
             continue;
         }
-        if (!x->isContiguous() || tracks(*x) ||
+        if (x == nullptr || !x->isContiguous() || tracks(*x) ||
             (model != nullptr && (x->dtype() != model->dtype() || x->shape() != model->shape()))) {
             return nullptr;
         }
@@ -340,6 +361,17 @@ void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtyp
         fail("{}: the result is {}, which an output array of {} cannot hold", op, dtype,
              out.dtype());
     }
+}
+
+NDArray delivered(const char* op, NDArray result, Out out) {
+    const NDArray* const target = ArrayAccess::array(out);
+    if (target == nullptr) {
+        return result;
+    }
+    checkUntracked(op, result);
+    checkOut(op, *target, result.shape(), result.dtype());
+    copyInto(op, result, *target);
+    return *target;
 }
 
 NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list, Out out) {

@@ -27,6 +27,8 @@ enum class Typing : std::uint8_t {
     Classify,    ///< as `Floating`, with a bool result
     Comparison,  ///< a dtype in which both are exact, with a bool result
     Logical,     ///< all bool
+    Integers,    ///< the promoted dtype, which must be one of integers
+    Joining,     ///< as `Floating`, with a complex result
 };
 
 /// Whether floating operands of one dtype give a result of that dtype, and all count as numbers.
@@ -61,6 +63,9 @@ inline bool canHoldResult(const NDArray& x) noexcept {
     return buffer.references() == 1 && !buffer.isLeaf() && buffer.isWhereNewOnesGo() &&
            ArrayAccess::offset(x) == 0 && buffer.size() < byteCount(x) + defaultAlignment;
 }
+
+/// For a composed op: the result itself, or the output array once that holds it.
+NDArray delivered(const char* op, NDArray result, Out out);
 
 /// Throws, naming `op`, unless a result of this shape and dtype can be written to `out`.
 void checkOut(const char* op, const NDArray& out, const Shape& shape, DType dtype);

@@ -56,6 +56,10 @@ bool Context::requireBroadcast(const Shape& shape, const Shape& target) const {
 
 // A length of 0 counts as 1, since the others still go into strides.
 std::size_t Context::checkedBytes(const Shape& shape, DType dtype) const {
+    if (!require(isPortable(dtype) || runner_.isOnHost(),
+                 "arrays of {} are for the host alone, and cannot be on a GPU", dtype)) {
+        return 0;
+    }
     const auto item = static_cast<std::int64_t>(itemSize(dtype));
     std::int64_t bytes = item;
     bool empty = false;
@@ -317,7 +321,9 @@ CarriedState Context::carriedState(std::size_t bytes, std::size_t first, std::si
 }
 
 void Context::copy(const Tensor& x, const Tensor& out) const {
-    if (hasFailed()) {
+    if (hasFailed() ||
+        !require(!dropsImaginary(x.dtype, out.dtype), "{} cannot become {}. Call real or abs first",
+                 x.dtype, out.dtype)) {
         return;
     }
     if (x.shape == out.shape) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 
@@ -20,7 +21,7 @@ NDArray shareOfLarger(const NDArray& gradient, const NDArray& mine, const NDArra
 /// infinity.
 NDArray powerByExponent(const Terms& t) {
     const NDArray base = where(isInf(t.a), abs(t.a), t.a);
-    return where((t.a == 0) & (t.b >= 0), 0, chain(t.y, log(base)));
+    return where((t.a == 0) & (real(t.b) >= 0), 0, chain(t.y, log(base)));
 }
 
 /// x / (x^2 + y^2), whose squares cannot leave the range. It is 0 at the origin and at infinity.
@@ -28,6 +29,10 @@ NDArray overSquaredRadius(const NDArray& x, const NDArray& y) {
     const NDArray size = maximum(abs(x), abs(y));
     const NDArray u = chainOver(x, size);
     return chainOver(chainOver(u, square(u) + square(chainOver(y, size))), size);
+}
+
+NDArray cosineOf(const NDArray& side, const NDArray& hypotenuse) {
+    return where(isInf(side), sign(side), chainOver(side, hypotenuse));
 }
 
 NDArray siluSlope(const NDArray& x) {
@@ -73,6 +78,10 @@ constexpr auto functions = std::to_array<MapFunction>({
     {Sinh, 1, {{{usesA, [](T t) { return chain(t.g, cosh(t.a)); }}}}},
     {Cosh, 1, {{{usesA, [](T t) { return chain(t.g, sinh(t.a)); }}}}},
     {Tanh, 1, {{{usesY, [](T t) { return chain(t.g, 1 - square(t.y)); }}}}},
+    {Arcsinh, 1, {{{usesY, [](T t) { return chainOver(t.g, cosh(t.y)); }}}}},
+    {Arccosh, 1, {{{usesA, [](T t) { return chainOver(t.g, sqrt(t.a - 1) * sqrt(t.a + 1)); }}}}},
+    {Arctanh, 1, {{{usesA, [](T t) { return chainOver(t.g, (1 - t.a) * (1 + t.a)); }}}}},
+    {Cbrt, 1, {{{usesY, [](T t) { return chainOver(t.g, square(t.y) * 3); }}}}},
     {Erf, 1, {{{usesA, [](T t) { return chain(t.g, exp(-square(t.a)) * (2 * std::numbers::inv_sqrtpi)); }}}}},
     {Sigmoid, 1, {{{usesY, [](T t) { return chain(t.g, (1 - t.y) * t.y); }}}}},
     {Silu, 1, {{{usesA, [](T t) { return chain(t.g, siluSlope(t.a)); }}}}},
@@ -96,6 +105,10 @@ constexpr auto functions = std::to_array<MapFunction>({
                  {usesB | usesY, [](T t) { return -chainOver(chain(t.g, t.y), t.b); }}}}},
     {Arctan2, 2, {{{usesA | usesB, [](T t) { return chain(t.g, overSquaredRadius(t.b, t.a)); }},
                   {usesA | usesB, [](T t) { return -chain(t.g, overSquaredRadius(t.a, t.b)); }}}}},
+    {Hypot, 2, {{{usesA | usesY, [](T t) { return chain(t.g, cosineOf(t.a, t.y)); }},
+                {usesB | usesY, [](T t) { return chain(t.g, cosineOf(t.b, t.y)); }}}}},
+    {CopySign, 2, {{{usesA | usesY, [](T t) { return chain(t.g, sign(t.a) * sign(t.y)); }}}}},
+    {NextAfter, 2, {{{usesNothing, [](T t) { return t.g; }}}}},
     // The gradient goes by the input: with a negative slope, the sign of the result says nothing.
     {LeakyRelu, 2, {{{usesA | usesB, [](T t) { return ifPositive(t.a, t.g, chain(t.g, t.b)); }},
                     {usesA, [](T t) { return ifPositive(t.a, 0, chain(t.g, t.a)); }}}}},
@@ -117,6 +130,8 @@ constexpr auto functions = std::to_array<MapFunction>({
                          {usesA | usesB, [](T t) { return -chain(t.g, trunc(t.a / t.b)); }}}}},
     {Power, 2, {{{usesA | usesB, [](T t) { return chain(t.g, chain(t.b, power(t.a, t.b - 1))); }},
                 {usesA | usesB | usesY, [](T t) { return chain(t.g, powerByExponent(t)); }}}}},
+    {LeftShift, 2},
+    {RightShift, 2},
     {Maximum, 2, {{{usesA | usesB, [](T t) { return shareOfLarger(t.g, t.a, t.b); }},
                   {usesA | usesB, [](T t) { return shareOfLarger(t.g, t.b, t.a); }}}}},
     {Minimum, 2, {{{usesA | usesB, [](T t) { return shareOfLarger(t.g, t.b, t.a); }},
@@ -144,6 +159,11 @@ constexpr auto functions = std::to_array<MapFunction>({
     {ScaledTanh, 3},
     {Threshold, 3, {{{usesA | usesB, [](T t) { return where(t.a > t.b, t.g, 0); }}, {},
                     {usesA | usesB, [](T t) { return where(t.a > t.b, 0, t.g); }}}}},
+    {MakeComplex, 2, {{{usesNothing, [](T t) { return real(t.g); }},
+                      {usesNothing, [](T t) { return imag(t.g); }}}}},
+    {Real, 1, {{{usesNothing, [](T t) { return t.g; }}}}},
+    {Imaginary, 1, {{{usesNothing, [](T t) { return makeComplex(0, t.g); }}}}},
+    {Conjugate, 1, {{{usesNothing, [](T t) { return conj(t.g); }}}}},
 });
 // clang-format on
 

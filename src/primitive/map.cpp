@@ -1,3 +1,4 @@
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 
 #include "primitive/apply_map.hpp"
@@ -31,18 +32,24 @@ void giveGradients(const MapRule& rule, std::size_t count, Uses uses, const Back
         if ((kept & (usesA << i)) != 0) {
             const NDArray& saved = backward.saved(next++);
             const bool isCondition = i == 0 && rule.kernel == MapOp::Where;
-            arrays[i] = isCondition ? saved : convert(rule.op, saved, compute);
+            arrays[i] = isCondition || dropsImaginary(saved.dtype(), compute)
+                            ? saved
+                            : convert(rule.op, saved, compute);
         }
     }
     if ((uses & ~kept) != 0) {
         arrays.back() = applyToAll(rule, std::span{arrays}.first(count));
     }
-    const NDArray gradient = convert(rule.op, backward.gradient(), compute);
+    // The gradient of a complex number has those of its two parts. So it goes back through the
+    // conjugate of an analytic function's slope.
+    const bool conjugates = isComplex(dtype) && uses != usesNothing;
+    const auto turned = [&](NDArray x) { return conjugates ? conj(x) : std::move(x); };
+    const NDArray gradient = turned(convert(rule.op, backward.gradient(), compute));
     const Terms terms{gradient, arrays[0], arrays[1], arrays[2], arrays[3]};
     for (std::size_t i = 0; i < count; ++i) {
         if (backward.needs(i)) {
             const auto derive = functionOf(rule.kernel).derivatives[i].compute;
-            backward.give(i, derive != nullptr ? derive(terms) : zerosLike(terms.g));
+            backward.give(i, derive != nullptr ? turned(derive(terms)) : zerosLike(terms.g));
         }
     }
 }

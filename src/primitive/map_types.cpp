@@ -25,6 +25,9 @@ DType promote(Operands operands, bool needsFractions) noexcept {
     if (kindOf(scalars) <= kindOf(arrays)) {
         return arrays;
     }
+    if (isComplex(scalars)) {
+        return complexType(arrays);
+    }
     return isFloating(scalars) || needsFractions ? floatingType(arrays) : DType::Int64;
 }
 
@@ -32,11 +35,12 @@ DType promote(Operands operands, bool needsFractions) noexcept {
 DType comparable(DType promoted, Operands operands) noexcept {
     for (const Operand* const operand : operands) {
         const NDArray* const x = ArrayAccess::array(*operand);
-        if (x != nullptr && isFloating(promoted) && !isFloating(x->dtype())) {
-            return DType::Float64;
+        if (x != nullptr && isInexact(promoted) && !isInexact(x->dtype())) {
+            return promoteTypes(promoted, DType::Float64);
         }
         if (x == nullptr && !holds(promoted, ArrayAccess::value(*operand))) {
-            return DType::Int64;
+            return promoteTypes(promoteTypes(promoted, DType::Int64),
+                                ArrayAccess::value(*operand).dtype());
         }
     }
     return promoted;
@@ -47,7 +51,24 @@ DType comparable(DType promoted, Operands operands) noexcept {
 MapTypes mapTypes(const MapRule& rule, Operands operands) {
     DType common = promote(rule.typing == Typing::Select ? operands.subspan(1) : operands,
                            rule.typing == Typing::Floating);
+    if (isComplex(common) && rule.typing != Typing::Logical) [[unlikely]] {
+        if (!takesComplex(rule.kernel)) {
+            refuseComplex(rule.op, common);
+        }
+        if (rule.kernel == MapOp::Abs || rule.kernel == MapOp::Real ||
+            rule.kernel == MapOp::Imaginary) {
+            return {common, common, realType(common)};
+        }
+    }
     switch (rule.typing) {
+        case Typing::Joining:
+            return {realType(complexType(common)), realType(complexType(common)),
+                    complexType(common)};
+        case Typing::Integers:
+            if (!isInteger(common)) {
+                fail("{}: the operands must be integers, but they are {}", rule.op, common);
+            }
+            break;
         case Typing::Logical:
             return {DType::Bool, DType::Bool, DType::Bool};
         case Typing::Comparison:

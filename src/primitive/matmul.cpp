@@ -141,7 +141,7 @@ Tensor matmulOf(const Context& context, const Tensor& a, const Tensor& b, const 
 bool canMatmulInto(const NDArray& a, const NDArray& b, const NDArray& out) {
     constexpr const char* op = "matmul";
     return out.isContiguous() && out.dtype() == a.dtype() && out.dtype() == b.dtype() &&
-           out.dtype() == accumulatorType(out.dtype()) && out.device() == a.device() &&
+           out.dtype() == accumulatorType(realType(out.dtype())) && out.device() == a.device() &&
            !mayOverlap(op, a, out) && !mayOverlap(op, b, out) && activeTracer == nullptr &&
            activeDeferral == nullptr;
 }

@@ -11,6 +11,7 @@
 //   sizeInputs  the inputs whose elements decide a result's shape, as bits
 //   kept        further results that `record` needs, as bits
 //   isCostly    is there if the work is far more than writing the results
+//   takesComplex is there if an input may be complex, as that of a view always may
 //   isView       is there if `run` reads no element of input 0, unless it calls `Context::fetch`
 
 #include <array>
@@ -22,6 +23,7 @@
 #include <nd/precision.hpp>
 
 #include "backend/backend.hpp"
+#include "backend/host_calls.hpp"
 #include "core/shapes.hpp"
 #include "primitive/window_spec.hpp"
 
@@ -43,6 +45,7 @@ struct Map {
     DType compute = DType::Float32;
     DType result = DType::Float32;
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Map&) const = default;
@@ -52,6 +55,7 @@ struct Map {
 struct Cast {
     DType to = DType::Float32;
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Cast&) const = default;
@@ -173,6 +177,7 @@ struct Concat {
     DType result = DType::Float32;
     bool stacks = false;  ///< whether the axis is a new one
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Concat&) const = default;
@@ -181,6 +186,7 @@ struct Concat {
 /// [x, repeats of each axis]
 struct Tile {
     static constexpr unsigned sizeInputs = bitsAt<1>;
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Tile&) const = default;
@@ -191,6 +197,7 @@ struct Pad {
     PadMode mode = PadMode::Constant;
 
     static constexpr unsigned sizeInputs = bitsAt<1, 3>;
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Pad&) const = default;
@@ -209,6 +216,7 @@ struct Take {
     std::int64_t axis = 0;
     IndexRule rule = IndexRule::FromEitherEnd;
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Take&) const = default;
@@ -222,6 +230,7 @@ struct Gather {
     /// Whether the two broadcast along the other axes. Otherwise the indices may be shorter there.
     bool broadcasts = true;
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Gather&) const = default;
@@ -236,6 +245,7 @@ struct Scatter {
     /// wins.
     std::optional<MapOp> combine{};
 
+    static constexpr bool takesComplex = true;
     void run(const Context& context) const;
     void record(Application& applied) const;
     bool operator==(const Scatter&) const = default;
@@ -454,6 +464,35 @@ struct Resize {
     bool operator==(const Resize&) const = default;
 };
 
+// For the host alone ------------------------------------------------------------------------------
+
+/// [matrices, right sides?] They have one dtype, of at least 32 bits, and one batch, unless there
+/// is only one matrix. `Decomposition` lists the results.
+struct Decompose {
+    Decomposition kind = Decomposition::Cholesky;
+    DecompositionForm form{};
+
+    static constexpr unsigned kept = bitsAt<0, 1, 2>;
+    static constexpr bool takesComplex = true;
+    void run(const Context& context) const;
+    void record(Application& applied) const;
+    bool operator==(const Decompose&) const = default;
+};
+
+/// [x, table] `x` is complex, unless its kind is from a real signal, and has at least 32 bits. The
+/// table holds for one length, and so that is a parameter.
+struct Fourier {
+    FourierKind kind = FourierKind::Forward;
+    std::int64_t length = 1;
+    std::int64_t axis = -1;
+    double scale = 1;
+
+    static constexpr bool takesComplex = true;
+    void run(const Context& context) const;
+    void record(Application& applied) const;
+    bool operator==(const Fourier&) const = default;
+};
+
 // Sources -----------------------------------------------------------------------------------------
 
 /// [x] The lengths of its axes from `start` up to `stop`, which are clamped, as int64.
@@ -541,8 +580,9 @@ struct Primitive
                    prim::Gather, prim::Scatter, prim::GatherSlabs, prim::ScatterSlabs, prim::Reduce,
                    prim::Scan, prim::Sort, prim::Matmul, prim::Convolution, prim::Pool,
                    prim::Softmax, prim::LayerNorm, prim::BatchNorm, prim::Recurrence,
-                   prim::Attention, prim::Resize, prim::ShapeOf, prim::Range, prim::PackedProduct,
-                   prim::PackedTranspose, prim::SoftmaxProducts, prim::None> {
+                   prim::Attention, prim::Resize, prim::Decompose, prim::Fourier, prim::ShapeOf,
+                   prim::Range, prim::PackedProduct, prim::PackedTranspose, prim::SoftmaxProducts,
+                   prim::None> {
     using variant::variant;
 
     /// Null if it is another.

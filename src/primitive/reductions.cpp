@@ -47,6 +47,11 @@ struct Reduced {
     double divisor = 1;
 };
 
+/// The kernels compare integers as int64, which has the order of uint64 with its top bit flipped.
+void flipTopBit(const Context& context, const Tensor& x, const Tensor& out) {
+    context.map(MapOp::BitwiseXor, DType::Int64, {x, -0x1p63}, out);
+}
+
 /// For each element, the product of the others. Zeros, infinities and NaN cannot be divided out of
 /// the whole product, so they are counted instead. That product is taken in float64, since it may
 /// leave the range of a narrower dtype where the products of the others do not.
@@ -81,7 +86,14 @@ NDArray gradientOfReduction(ReduceOp op, const Reduced& axes, const NDArray& x, 
 }  // namespace
 
 void prim::Reduce::run(const Context& context) const {
-    const Tensor& x = context.in(0);
+    const bool flips =
+        context.in(0).dtype == DType::UInt64 && compute == DType::Int64 && !givesTotal(op);
+    std::optional<Tensor> flipped;
+    if (flips) [[unlikely]] {
+        flipped = context.make(Context::nowhere, context.in(0).shape, compute);
+        flipTopBit(context, context.in(0), *flipped);
+    }
+    const Tensor& x = flipped ? *flipped : context.in(0);
     const Reduced axes{*this, context};
     const Shape shape = reducedShape(x.shape, axes.set, keepsAxes);
     if (axes.count == 0 && !givesTotal(op)) {
@@ -110,6 +122,9 @@ void prim::Reduce::run(const Context& context) const {
             }
             if (average && !isFloating(compute)) {
                 context.map(MapOp::TruncDivide, {out, axes.divisor}, out);
+            }
+            if (flips && !givesPositions(op)) {
+                flipTopBit(context, out, out);
             }
         });
 }

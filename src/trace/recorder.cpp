@@ -145,7 +145,8 @@ public:
 
     void noteFill(const char* op, const NDArray& target, const Scalar& value) override {
         TypedScalar element{op, value, target.dtype()};
-        write(op, target, addNumbers({element.operand().data, target.dtype()}), false, true);
+        write(op, target, addNumbers({element.operand().data, element.operand().dtype}), false,
+              true);
     }
 
     void noteLent(const NDArray& array) override {

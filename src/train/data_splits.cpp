@@ -48,12 +48,22 @@ Split readIdxSplit(const fs::path& folder, const std::string& prefix) {
             readDataFile(folder, prefix + "-labels", 1)};
 }
 
+/// A GPU takes no unsigned integers of more than 8 bits.
+NDArray asSigned(const NDArray& x) {
+    if (x.dtype() == DType::UInt64 && x.size() > 0) {
+        max(x).item<std::int64_t>();  // which throws unless it fits
+    }
+    return isUnsigned(x.dtype()) && itemSize(x.dtype()) > 1
+               ? astype(x, x.dtype() == DType::UInt16 ? DType::Int32 : DType::Int64)
+               : x;
+}
+
 /// Takes a column of labels, as Keras stores them, and a list of single features.
 Split npzSplit(const fs::path& file, const std::map<std::string, NDArray>& arrays,
                const char* part) {
     const auto find = [&](char letter) {
         const std::string name = fmt::format("{}_{}", letter, part);
-        return DataFile{fmt::format("{}: {}", file.string(), name), arrays.at(name)};
+        return DataFile{fmt::format("{}: {}", file.string(), name), asSigned(arrays.at(name))};
     };
     Split split{find('x'), find('y')};
     NDArray& x = split.images.array;

@@ -58,7 +58,7 @@ TEST(Compile, ARecurrentLayerSeesEachCallsInputs) {
     const Replay compiled = compile(function);
     for (std::uint64_t call = 0; call < 4; ++call) {
         const Results x{normals({1, 5, 1}, call)};
-        EXPECT_TRUE(isClose(compiled(x)[0], function(x)[0])) << "in call " << call;
+        EXPECT_TRUE(isNear(compiled(x)[0], function(x)[0])) << "in call " << call;
     }
 }
 
@@ -260,7 +260,7 @@ TEST(Compile, RunsGraphsAndRealTimeModelsWithinIt) {
         return Results{y + 1};
     };
     const NDArray x = random.normal({2, 4});
-    EXPECT_TRUE(isClose(compile(function)({x})[0], function({x})[0]));
+    EXPECT_TRUE(isNear(compile(function)({x})[0], function({x})[0]));
 }
 
 TEST(Compile, AFunctionThatNeverRepeatsSoonRunsEagerlyAndRecoversIfItDoes) {

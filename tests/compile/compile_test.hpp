@@ -32,7 +32,7 @@ inline ::testing::AssertionResult areIdentical(const Results& actual, const Resu
         if (actual[i].dtype() != expected[i].dtype()) {
             return ::testing::AssertionFailure() << "array " << i << " has another dtype";
         }
-        if (::testing::AssertionResult same = isClose(actual[i], expected[i], 0); !same) {
+        if (::testing::AssertionResult same = isNear(actual[i], expected[i], 0); !same) {
             return same << ", in array " << i;
         }
     }

@@ -58,8 +58,8 @@ TEST(Kernels, AWholePowerIsExact) {
     const NDArray expected =
         array({3, 125, 16'807, 10'000'000, -14'348'907, 243, 5, 823'543, 16'769'025, 1 << 24});
     for (const DType dtype : {DType::Float32, DType::Float64}) {
-        EXPECT_TRUE(isClose(power(astype(bases, dtype).to(gpu), astype(exponents, dtype).to(gpu)),
-                            expected, 0));
+        EXPECT_TRUE(isNear(power(astype(bases, dtype).to(gpu), astype(exponents, dtype).to(gpu)),
+                           expected, 0));
     }
 }
 
@@ -199,12 +199,12 @@ TEST(Kernels, DrawTheValuesOfTheHost) {
         Generator here{3};
         Generator there{3};
         for (const int count : {1, 7, 4'099}) {
-            EXPECT_TRUE(isClose(there.uniform({count}, -1, 2, dtype, gpu),
-                                here.uniform({count}, -1, 2, dtype), 0));
-            EXPECT_TRUE(isClose(there.normal({count}, 1, 2, dtype, gpu),
-                                here.normal({count}, 1, 2, dtype), 1e-6));
-            EXPECT_TRUE(isClose(there.integers({count}, -5, 1'000, DType::Int64, gpu),
-                                here.integers({count}, -5, 1'000), 0));
+            EXPECT_TRUE(isNear(there.uniform({count}, -1, 2, dtype, gpu),
+                               here.uniform({count}, -1, 2, dtype), 0));
+            EXPECT_TRUE(isNear(there.normal({count}, 1, 2, dtype, gpu),
+                               here.normal({count}, 1, 2, dtype), 1e-6));
+            EXPECT_TRUE(isNear(there.integers({count}, -5, 1'000, DType::Int64, gpu),
+                               here.integers({count}, -5, 1'000), 0));
         }
         expectSame(
             {noise({33, 31}, 1, dtype)},

@@ -81,7 +81,7 @@ TEST(Layers, RecomputeInAReplayAsAClonesPlainCallsDo) {
     }
     EXPECT_GT(step.stats().replays, 0U);
     for (const auto& [name, expected] : plain.parameters()) {
-        EXPECT_TRUE(isClose(clone->parameters().at(name), expected)) << name;
+        EXPECT_TRUE(isNear(clone->parameters().at(name), expected)) << name;
     }
 }
 

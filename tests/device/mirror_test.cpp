@@ -232,7 +232,7 @@ TEST_P(EveryPolicy, ReusesBytesInStreamOrderAndSettles) {
         std::fill_n(x.data<float>(), 100, static_cast<float>(cycle));
         totals[cycle].assign(sum(x * 2 + x));
     }
-    EXPECT_TRUE(isClose(totals, arange(30) * 300, 0));
+    EXPECT_TRUE(isNear(totals, arange(30) * 300, 0));
     EXPECT_EQ(workspace().stats().systemAllocations, allocations);
     EXPECT_EQ(workspace().stats().spilledBytes, 0U);
 }

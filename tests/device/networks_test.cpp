@@ -58,7 +58,7 @@ train::DataSource sourceOf(const train::Dataset& data) {
 
 void expectSameParameters(const Graph& actual, const Graph& expected, double tolerance) {
     for (const auto& [name, value] : expected.parameters()) {
-        EXPECT_TRUE(isClose(actual.parameters().at(name), value, tolerance)) << name;
+        EXPECT_TRUE(isNear(actual.parameters().at(name), value, tolerance)) << name;
     }
 }
 
@@ -79,14 +79,14 @@ TEST(Graphs, InferenceIsReplayedAndSeesNewInputsAndParameters) {
             const NDArray x = data.features[Slice{call, call + 1 + call % 2}];
             const NDArray y = there.feedForward(x);
             EXPECT_EQ(y.device(), gpu);
-            EXPECT_TRUE(isClose(y, here.feedForward(x)));
+            EXPECT_TRUE(isNear(y, here.feedForward(x)));
         }
         EXPECT_GE(there.replayStats().replays, 6U) << there.replayStats().obstacle;
         const NDArray x = data.features[Slice{0, 1}];
         const NDArray out = empty({1, 3});
         there.feedForwardInto({x}, {out});
-        EXPECT_TRUE(isClose(out, here.feedForward(x)));
-        EXPECT_TRUE(isClose(there.moveTo(Device::cpu()).feedForward(x), out));
+        EXPECT_TRUE(isNear(out, here.feedForward(x)));
+        EXPECT_TRUE(isNear(there.moveTo(Device::cpu()).feedForward(x), out));
     }
 }
 
@@ -114,7 +114,7 @@ TEST(Graphs, ThreadsReplayOneGraphAtOnce) {
         thread = std::jthread{[&] {
             for (int i = 0; i < 10; ++i) {
                 const Slice one{i, i + 1};
-                EXPECT_TRUE(isClose(graph.feedForward(x[one]), expected[one]));
+                EXPECT_TRUE(isNear(graph.feedForward(x[one]), expected[one]));
             }
             EXPECT_EQ(graph.replayStats().replays, 8U);
         }};

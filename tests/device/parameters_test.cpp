@@ -21,9 +21,9 @@ TEST(ParametersOnGpu, ThoseOfSublayersMoveWithALayerFrozenOrNot) {
     weight.setRequiresGrad(true);
     const NDArray y = tower.forward(x.to(gpu));
     sum(square(y)).backward();
-    EXPECT_TRUE(isClose(y, expected));
+    EXPECT_TRUE(isNear(y, expected));
     EXPECT_EQ(weight.grad().device(), gpu);
-    EXPECT_TRUE(isClose(weight.grad(), gradient * 2));
+    EXPECT_TRUE(isNear(weight.grad(), gradient * 2));
 }
 
 TEST(ParametersOnGpu, ASharedOneIsStillOne) {
@@ -53,7 +53,7 @@ TEST(ParametersOnGpu, AReplayedTrainerFollowsFreezingAndNestedGenerators) {
         }
     }
     for (const auto& [name, expected] : graphs[0].parameters()) {
-        EXPECT_TRUE(isClose(graphs[1].parameters().at(name), expected, 1e-3)) << name;
+        EXPECT_TRUE(isNear(graphs[1].parameters().at(name), expected, 1e-3)) << name;
     }
 }
 
@@ -70,7 +70,7 @@ TEST(ParametersOnGpu, AreClippedByTheirJointNorm) {
         EXPECT_NEAR(adam.gradientNorm() / size, 100, 1e-4);
         adam.step();
         const NDArray mean = adam.state().at("mean/70");
-        EXPECT_TRUE(isClose(mean, fullLike(mean, 0.1 * 2 / 100), 1e-6));
+        EXPECT_TRUE(isNear(mean, fullLike(mean, 0.1 * 2 / 100), 1e-6));
     }
 }
 

@@ -57,8 +57,8 @@ TEST(Kernels, MultiplyOnTensorCoresUnderAutocast) {
             const NDArray x = astype(noise({3, 9, depth}), narrow);
             const NDArray w = transpose(astype(noise({7, depth}, 2), narrow));
             const NDArray wide = astype(x, DType::Float32);
-            EXPECT_TRUE(isClose(matmul(wide.to(gpu), w.to(gpu)), matmul(wide, w)));
-            EXPECT_TRUE(isClose(matmul(x.to(gpu), w.to(gpu)), matmul(x, w), 0x1p-8));
+            EXPECT_TRUE(isNear(matmul(wide.to(gpu), w.to(gpu)), matmul(wide, w)));
+            EXPECT_TRUE(isNear(matmul(x.to(gpu), w.to(gpu)), matmul(x, w), 0x1p-8));
         }
     }
 }

@@ -106,7 +106,7 @@ TEST(Replay, UsesTheHostAndKeepsArraysAsEagerCodeDoes) {
             EXPECT_EQ(twice({1.0F * static_cast<float>(i)})[0].item<int>(), 2 * i);
         }
     }
-    EXPECT_TRUE(isClose(stack(kept), arange(8) * 2, 0));
+    EXPECT_TRUE(isNear(stack(kept), arange(8) * 2, 0));
 }
 
 TEST(Replay, AFunctionThatThrowsDoesWhatItDidUpToThenOnce) {
@@ -161,7 +161,7 @@ TEST(Replay, FollowsAGeneratorThatIsUsedOrSeededBetweenCalls) {
     };
     const Replay drawn{gpu, [&](ArrayList) { return Results{draw(replayed, gpu)}; }};
     for (std::uint64_t call = 0; call < 12; ++call) {
-        EXPECT_TRUE(isClose(drawn()[0], draw(eager, Device::cpu()), 0)) << call;
+        EXPECT_TRUE(isNear(drawn()[0], draw(eager, Device::cpu()), 0)) << call;
         if (call % 4 == 2) {
             EXPECT_TRUE(arrayEqual(replayed.normal({3}), eager.normal({3})));
         } else if (call % 4 == 3) {
@@ -236,7 +236,7 @@ TEST(Replay, ATrainingStepFollowsTheRateTheStepCountAndTheBatch) {
             }
             EXPECT_EQ(step.stats().replays, device == gpu ? 8U : 0U) << step.stats().obstacle;
         }
-        EXPECT_TRUE(isClose(weights[1], weights[0]));
+        EXPECT_TRUE(isNear(weights[1], weights[0]));
     }
 }
 

@@ -30,7 +30,7 @@ inline void expectSame(Arrays inputs, const std::function<NDArray(Arrays)>& call
         }
     }
     for (std::size_t i = 0; i < found[0].size(); ++i) {
-        EXPECT_TRUE(isClose(found[1].at(i), found[0][i], tolerance))
+        EXPECT_TRUE(isNear(found[1].at(i), found[0][i], tolerance))
             << (i == 0 ? "the result" : "a gradient") << ", for " << inputs[0].shape();
     }
 }

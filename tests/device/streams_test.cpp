@@ -36,7 +36,7 @@ TEST(Streams, AHundredThreadsAtOnceShareOneArray) {
     }
     shared.assign(0);
     EXPECT_VALUES(shared, 0, 0, 0, 0);
-    EXPECT_TRUE(isClose(stack(results), arange(count) * 8, 0));
+    EXPECT_TRUE(isNear(stack(results), arange(count) * 8, 0));
 }
 
 TEST_F(Simulated, ThreadsInTurnShareAStreamAndLeaveNoMemory) {
@@ -75,8 +75,8 @@ TEST(Streams, EachOfAHundredBatchesFromARingOfThreeSumsToOne) {
                 batch = {};
             });
         }
-        EXPECT_TRUE(isClose(stack(sums), ones({100}), 0));
-        EXPECT_TRUE(isClose(stack(places), arange(100), 0));
+        EXPECT_TRUE(isNear(stack(sums), ones({100}), 0));
+        EXPECT_TRUE(isNear(stack(places), arange(100), 0));
         manager().destroyWorkspace(ring);
     }
 }

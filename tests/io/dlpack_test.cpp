@@ -8,6 +8,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
@@ -78,9 +79,10 @@ TEST(ToDLPack, DescribesAViewWithoutACopy) {
 
 TEST(ToDLPack, GivesEachDTypeItsCodeAndGetsItBack) {
     const std::vector<std::pair<DType, int>> codes{
-        {DType::Bool, 6},    {DType::UInt8, 1},   {DType::Int8, 0},    {DType::Int16, 0},
-        {DType::Int32, 0},   {DType::Int64, 0},   {DType::Float16, 2}, {DType::BFloat16, 4},
-        {DType::Float32, 2}, {DType::Float64, 2},
+        {DType::Bool, 6},    {DType::UInt8, 1},     {DType::Int8, 0},       {DType::Int16, 0},
+        {DType::Int32, 0},   {DType::Int64, 0},     {DType::Float16, 2},    {DType::BFloat16, 4},
+        {DType::Float32, 2}, {DType::Float64, 2},   {DType::UInt16, 1},     {DType::UInt32, 1},
+        {DType::UInt64, 1},  {DType::Complex64, 5}, {DType::Complex128, 5},
     };
     for (const auto& [dtype, code] : codes) {
         DLManagedTensor* const tensor = toDLPack(ones({}, dtype));
@@ -89,7 +91,7 @@ TEST(ToDLPack, GivesEachDTypeItsCodeAndGetsItBack) {
                     ElementsAre(code, 8 * itemSize(dtype), 1));
         const NDArray back = fromDLPack(tensor);
         EXPECT_EQ(back.dtype(), dtype);
-        EXPECT_EQ(back.item<int>(), 1);
+        EXPECT_EQ(real(back).item<int>(), 1);
     }
 }
 
@@ -310,8 +312,8 @@ TEST_F(FromDLPack, LeavesATensorThatItRefusesWithTheCaller) {
     std::array<std::int64_t, 2> huge{INT64_MAX, 2};
     std::array<std::int64_t, 2> negative{2, -3};
     expectRefused(tensor.device.device_type, kDLVulkan, "device type 7");
-    expectRefused(tensor.dtype, {kDLComplex, 64, 1}, "complex64");
-    expectRefused(tensor.dtype, {kDLUInt, 16, 1}, "uint16");
+    expectRefused(tensor.dtype, {kDLComplex, 32, 1}, "complex32");
+    expectRefused(tensor.dtype, {kDLUInt, 4, 1}, "uint4");
     expectRefused(tensor.dtype, {10, 8, 1}, "code 10");
     expectRefused(tensor.dtype.lanes, 4, "4 lanes");
     expectRefused(tensor.ndim, 9, "9 dimensions");

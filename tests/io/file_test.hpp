@@ -8,6 +8,7 @@
 
 #include <gmock/gmock.h>
 
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/io.hpp>
 #include <nd/views.hpp>
@@ -21,16 +22,20 @@ namespace nd::test {
 using Arrays = std::map<std::string, NDArray>;
 
 inline constexpr std::array allDTypes{
-    DType::Bool,  DType::UInt8,   DType::Int8,     DType::Int16,   DType::Int32,
-    DType::Int64, DType::Float16, DType::BFloat16, DType::Float32, DType::Float64};
+    DType::Bool,   DType::UInt8,   DType::Int8,     DType::Int16,     DType::Int32,
+    DType::Int64,  DType::Float16, DType::BFloat16, DType::Float32,   DType::Float64,
+    DType::UInt16, DType::UInt32,  DType::UInt64,   DType::Complex64, DType::Complex128};
 
 /// Same dtype, shape and values, and `actual` is contiguous.
 inline void expectLoaded(const NDArray& actual, const NDArray& expected) {
     EXPECT_EQ(actual.dtype(), expected.dtype());
     EXPECT_EQ(actual.shape(), expected.shape());
     EXPECT_TRUE(actual.isContiguous());
-    if (isFloating(expected.dtype())) {
-        EXPECT_EQ(actual.toVector<double>(), expected.toVector<double>());
+    if (isFloating(expected.dtype()) || isComplex(expected.dtype())) {
+        EXPECT_EQ(real(actual).toVector<double>(), real(expected).toVector<double>());
+        EXPECT_EQ(imag(actual).toVector<double>(), imag(expected).toVector<double>());
+    } else if (isUnsigned(expected.dtype())) {
+        EXPECT_EQ(actual.toVector<std::uint64_t>(), expected.toVector<std::uint64_t>());
     } else {
         EXPECT_EQ(actual.toVector<std::int64_t>(), expected.toVector<std::int64_t>());
     }

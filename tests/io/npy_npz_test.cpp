@@ -1,3 +1,5 @@
+#include <complex>
+
 #include "io/file_test.hpp"
 
 namespace nd::test {
@@ -16,7 +18,7 @@ TEST_F(Npy, ReadsFortranOrder) {
     const std::string cube = "{'descr': '>u2', 'fortran_order': True, 'shape': (2, 2, 2), }";
     const std::string data = bytesOf<std::uint16_t>({0, 4, 2, 6, 1, 5, 3, 7}, big);
     expectLoaded(load(fileOf(npyWithHeader(cube, data))),
-                 astype(reshape(arange(8), {2, 2, 2}), DType::Int32));
+                 astype(reshape(arange(8), {2, 2, 2}), DType::UInt16));
 }
 
 TEST_F(Npy, ReadsEachVersionAndNamesAnUnknownOne) {
@@ -33,14 +35,19 @@ TEST_F(Npy, ReadsBigEndianData) {
     expectLoaded(load(fileOf(npy(">f8", "(2,)", bytesOf({0.1, -7.0}, big)))), array({0.1, -7.0}));
 }
 
-TEST_F(Npy, LoadsUnsignedTypesAsWiderSignedOnes) {
+TEST_F(Npy, LoadsUnsignedTypesWithTheirWholeRange) {
     expectLoaded(load(fileOf(npy("<u2", "(3,)", bytesOf<std::uint16_t>({1, 65535, 2})))),
-                 array({1, 65535, 2}));
+                 array<std::uint16_t>({1, 65535, 2}));
     expectLoaded(load(fileOf(npy(">u4", "(2,)", bytesOf({UINT32_MAX, 3U}, big)))),
-                 array<std::int64_t>({UINT32_MAX, 3}));
-    expectLoaded(load(fileOf(npy("<u8", "(1,)", bytesOf({INT64_MAX})))), array({INT64_MAX}));
-    expectRefused(load, npy("<u8", "(2,)", bytesOf<std::uint64_t>({0, 1ULL << 63U})),
-                  "cannot hold the value 9223372036854775808");
+                 array({UINT32_MAX, 3U}));
+    expectLoaded(load(fileOf(npy("<u8", "(1,)", bytesOf({UINT64_MAX})))), array({UINT64_MAX}));
+}
+
+TEST_F(Npy, SwapsTheBytesOfEachPartOfAComplexNumber) {
+    expectLoaded(load(fileOf(npy(">c8", "(1,)", bytesOf({1.5F, -2.0F}, big)))),
+                 array({std::complex{1.5F, -2.0F}}));
+    expectLoaded(load(fileOf(npy(">c16", "(1,)", bytesOf({0.1, 7.0}, big)))),
+                 array({std::complex{0.1, 7.0}}));
 }
 
 TEST_F(Npy, NormalisesBools) {
@@ -49,7 +56,7 @@ TEST_F(Npy, NormalisesBools) {
 }
 
 TEST_F(Npy, NamesADTypeThatItCannotLoad) {
-    expectRefused(load, npy("<c8", "(0,)", ""), R"("<c8" (complex numbers))");
+    expectRefused(load, npy("<c32", "(0,)", ""), R"("<c32" (complex long double))");
     expectRefused(load, npy("|O", "(0,)", ""), "pickled");
     expectRefused(load, npy("<U5", "(0,)", ""), "<U5");
     expectRefused(load, npy("", "(0,)", ""), R"(dtype "")");

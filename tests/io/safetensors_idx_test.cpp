@@ -83,11 +83,10 @@ TEST_F(Safetensors, LoadsUnsignedTypesAndNamesThoseItCannot) {
     const std::string entries = tensorEntry("a", "U16", "[1]", 0, 2) + ',' +
                                 tensorEntry("b", "U32", "[1]", 2, 6) + ',' +
                                 tensorEntry("c", "U64", "[1]", 6, 14);
-    expectLoaded(loadAll(fileOf(withEntries(entries, std::string(13, '\xFF') + '\x7F'))),
-                 {{"a", array({65535})},
-                  {"b", array<std::int64_t>({UINT32_MAX})},
-                  {"c", array({INT64_MAX})}});
-    expectRefused(loadAll, withEntries(entries, std::string(14, '\xFF')), R"(array "c": uint64)");
+    expectLoaded(loadAll(fileOf(withEntries(entries, std::string(14, '\xFF')))),
+                 {{"a", array<std::uint16_t>({65535})},
+                  {"b", array({UINT32_MAX})},
+                  {"c", array({UINT64_MAX})}});
     expectRefused(loadAll, withEntries(tensorEntry("q", "F8_E4M3", "[1]", 0, 1), "1"),
                   R"(array "q": the dtype "F8_E4M3")");
 }
@@ -152,11 +151,13 @@ TEST_F(Safetensors, WritesTheBytesThatThePackageWrites) {
               safetensors(json, bytesOf({3.0F, 1.0F, 2.0F}) + '\1'));
 }
 
-TEST_F(Safetensors, RoundTripsEveryDType) {
+TEST_F(Safetensors, RoundTripsEveryDTypeButComplex128) {
     Arrays arrays;
     for (const DType dtype : allDTypes) {
         arrays[toString(dtype)] = astype(array({0, 1, 100}), dtype);
     }
+    EXPECT_ERROR(saveAll(folder / "a.safetensors", arrays), Error, "no form for complex128");
+    arrays.erase("complex128");
     saveAll(folder / "a.safetensors", arrays);
     expectLoaded(loadAll(folder / "a.safetensors"), arrays);
 }

@@ -12,7 +12,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using Binary = std::function<NDArray(const NDArray&, const NDArray&)>;
 
 NDArray roundedIn(DType narrow, const NDArray& x) {
@@ -44,7 +44,7 @@ void expectRounded(const Binary& call, const Shape& ofA, const Shape& ofB) {
                                                   roundedIn(narrow, g), DType::Float32);
         for (std::size_t i = 0; i < found.size(); ++i) {
             EXPECT_EQ(found[i].dtype(), DType::Float32);
-            EXPECT_TRUE(isClose(found[i], expected[i], 2e-6)) << ofA << ofB << narrow << i;
+            EXPECT_TRUE(isNear(found[i], expected[i], 2e-6)) << ofA << ofB << narrow << i;
         }
     }
 }
@@ -112,7 +112,7 @@ TEST(NarrowArrays, AreMultipliedWithoutAWideCopy) {
         matmul(x, weights);
     }
     EXPECT_LT(workspace.stats().peakLiveBytes, 1U << 20);
-    EXPECT_TRUE(isClose(matmul(x, weights), expected));
+    EXPECT_TRUE(isNear(matmul(x, weights), expected));
 }
 
 Graph convolutionalNetwork() {
@@ -137,16 +137,16 @@ TEST(GraphPrecision, HoldsForInferenceInEveryRunner) {
                                            {Precision::Int8, 0.05}}) {
         SCOPED_TRACE(toString(precision));
         const NDArray y = graph.setPrecision(precision).feedForward(x);
-        EXPECT_TRUE(isClose(y, plain, bound));
-        EXPECT_FALSE(isClose(y, plain, bound / 30));
+        EXPECT_TRUE(isNear(y, plain, bound));
+        EXPECT_FALSE(isNear(y, plain, bound / 30));
         EXPECT_TRUE(arrayEqual(graph.clone().feedForward(x), y));
         EXPECT_TRUE(arrayEqual(graph.feedForward(x, true), training));
         RealtimeGraph planned{graph, {x}};
-        EXPECT_TRUE(isClose(test::runInRealTime(planned, {x}, {y})[0], y));
+        EXPECT_TRUE(isNear(test::runInRealTime(planned, {x}, {y})[0], y));
     }
     EXPECT_TRUE(arrayEqual(graph.setPrecision(Precision::Float32).feedForward(x), plain));
     const Autocast cast{DType::BFloat16};
-    EXPECT_FALSE(isClose(graph.feedForward(x), plain, 1e-4));
+    EXPECT_FALSE(isNear(graph.feedForward(x), plain, 1e-4));
 }
 
 TEST(GraphPrecision, KeepsWeightsThatDoNotFit) {
@@ -157,7 +157,7 @@ TEST(GraphPrecision, KeepsWeightsThatDoNotFit) {
         {{"dense.weight", random.normal({64, 64}) * 1e6}, {"dense.bias", zeros({64})}});
     const NDArray x = random.normal({3, 64});
     const NDArray plain = graph.feedForward(x);
-    EXPECT_TRUE(isClose(graph.setPrecision(Precision::Float16).feedForward(x), plain));
+    EXPECT_TRUE(isNear(graph.setPrecision(Precision::Float16).feedForward(x), plain));
 }
 
 TEST(Precisions, HaveNames) {

@@ -70,7 +70,7 @@ protected:
     /// `forward` always runs op by op.
     void expectAsEager(const NDArray& input) {
         const NoGrad noGrad;
-        EXPECT_TRUE(test::isClose(graph.feedForward(input), block->forward(input), 1e-5));
+        EXPECT_TRUE(test::isNear(graph.feedForward(input), block->forward(input), 1e-5));
     }
 
     static std::string reportOf(const Graph& model, const NDArray& input) {
@@ -139,7 +139,7 @@ TEST_F(InferenceProgram, FollowsEachKindOfChangeToAParameter) {
             }();
             for (int call = 0; call < 20;
                  ++call) {  // past the calls that a graph in training waits for
-                ASSERT_TRUE(test::isClose(model->feedForward(x), expected, 1e-5)) << call;
+                ASSERT_TRUE(test::isNear(model->feedForward(x), expected, 1e-5)) << call;
             }
         };
         expectRight();
@@ -322,7 +322,7 @@ TEST_F(InferenceProgram, GivesElementsToWhateverLooksAtThem) {
         for (int call = 0; call < 3; ++call) {
             const NDArray in = random.normal({3, 40});
             const NDArray result = model.feedForward(in);
-            EXPECT_TRUE(test::isClose(result, functions[i](in), 1e-6)) << i;
+            EXPECT_TRUE(test::isNear(result, functions[i](in), 1e-6)) << i;
         }
     }
 }
@@ -467,7 +467,7 @@ TEST_F(InferenceProgram, EqualsRandomCodeThatRunsOpByOp) {
                 in.data<float>()[0] = 1;  // each step then reads a copy
             }
             ASSERT_TRUE(
-                test::isClose(model.feedForward(in), runRandomCode(code, in, weight, number), 1e-5))
+                test::isNear(model.feedForward(in), runRandomCode(code, in, weight, number), 1e-5))
                 << ::testing::PrintToString(code);
         }
     }

@@ -10,7 +10,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 constexpr DType wide = DType::Float64;
 
 NDArray randomArray(const Shape& shape, DType dtype = wide) {
@@ -54,7 +54,7 @@ TEST(LSTM, FollowsItsEquations) {
                           matmul(h, p.at("hidden_weight")) + p.at("bias");
         c = sigmoid(gateOf(g, 2)) * c + sigmoid(gateOf(g, 0)) * tanh(gateOf(g, 3));
         h = sigmoid(gateOf(g, 1)) * tanh(c);
-        EXPECT_TRUE(isClose(y(Slice{}, t), h, 1e-12));
+        EXPECT_TRUE(isNear(y(Slice{}, t), h, 1e-12));
     }
 }
 
@@ -71,7 +71,7 @@ TEST(GRU, FollowsItsEquations) {
         h = update * h +
             (1 - update) * tanh(gateOf(a, 2) + reset * (gateOf(b, 2) + p.at("candidate_bias")));
     }
-    EXPECT_TRUE(isClose(layer.forward(x), h, 1e-12));
+    EXPECT_TRUE(isNear(layer.forward(x), h, 1e-12));
 }
 
 TEST(MultiHeadAttention, MixesEachHeadsValuesByItsOwnScores) {
@@ -84,7 +84,7 @@ TEST(MultiHeadAttention, MixesEachHeadsValuesByItsOwnScores) {
             softmax(matmul(gateOf(all, i), transpose(gateOf(all, 2 + i))) / std::numbers::sqrt3),
             gateOf(all, 4 + i));
     };
-    EXPECT_TRUE(isClose(
+    EXPECT_TRUE(isNear(
         layer.forward(expandDims(x, {0}))[0],
         matmul(concatenate({head(0), head(1)}, 1), p.at("out_weight")) + p.at("out_bias"), 1e-12));
 }
@@ -96,14 +96,14 @@ TEST(MultiHeadAttention, SeesNeitherLaterNorMaskedSteps) {
     };
     const NDArray x = randomArray({1, 5, 4});
     const NDArray start = build({}).forward(x(Slice{}, Slice{0, 3}));
-    EXPECT_TRUE(isClose(build({.causal = true}).forward(x)(0, 2), start(0, 2)));
+    EXPECT_TRUE(isNear(build({.causal = true}).forward(x)(0, 2), start(0, 2)));
     Graph graph;
     graph.addInput("x").addInput("mask").addLayer("y", build({.masked = true}), {"x", "mask"});
     const std::vector inputs{x, array({{1, 1, 1, 0, 0}})};
     const NDArray y = graph.feedForward({{"x", inputs[0]}, {"mask", inputs[1]}}).at("y");
-    EXPECT_TRUE(isClose(y(Slice{}, Slice{0, 3}), start));
+    EXPECT_TRUE(isNear(y(Slice{}, Slice{0, 3}), start));
     RealtimeGraph model{graph, inputs};
-    EXPECT_TRUE(isClose(test::runInRealTime(model, inputs, {y})[0], y));
+    EXPECT_TRUE(isNear(test::runInRealTime(model, inputs, {y})[0], y));
 }
 
 TEST(BatchNorm, TrainsOnTheBatchsStatisticsAndInfersWithItsRunningOnes) {
@@ -112,7 +112,7 @@ TEST(BatchNorm, TrainsOnTheBatchsStatisticsAndInfersWithItsRunningOnes) {
     EXPECT_VALUES(layer.forward(x, true), -1, 1);
     EXPECT_VALUES(layer.parameters().at("mean"), 1.5);
     EXPECT_VALUES(layer.parameters().at("variance"), 4.5);  // half way from 1 to the unbiased 8
-    EXPECT_TRUE(isClose(layer.forward(x), (x - 1.5) / std::sqrt(4.5)));
+    EXPECT_TRUE(isNear(layer.forward(x), (x - 1.5) / std::sqrt(4.5)));
     EXPECT_ERROR(layer.forward(ones({1, 1}), true), Error, "two values or more");
 }
 
@@ -169,7 +169,7 @@ void expectSameInRealTime(const Graph& graph, const NDArray& largest) {
     RealtimeGraph model{graph, {largest}};
     for (const NDArray& x : {largest, largest[Slice{0, 1}]}) {
         const NDArray y = graph.feedForward(x);
-        EXPECT_TRUE(isClose(test::runInRealTime(model, {x}, {y})[0], y, 1e-4));
+        EXPECT_TRUE(isNear(test::runInRealTime(model, {x}, {y})[0], y, 1e-4));
     }
 }
 

@@ -12,7 +12,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
@@ -33,7 +33,7 @@ TEST(BatchNorm, KeepsItsStatisticsWiderThanSixteenBits) {
     EXPECT_VALUES(y, -1, 1);
     EXPECT_TRUE(test::hasValues(layer.parameters().at("variance"), {18'000.9}, 1e-6));
     EXPECT_EQ(layer.forward(x).dtype(), DType::Float16);
-    EXPECT_TRUE(isClose(layer.forward(x), column({-300, 300}) / std::sqrt(18'000.9), 1e-3));
+    EXPECT_TRUE(isNear(layer.forward(x), column({-300, 300}) / std::sqrt(18'000.9), 1e-3));
 }
 
 TEST(BatchNorm, GivesZeroForEqualElementsAlsoInRealTime) {
@@ -51,9 +51,9 @@ TEST(BatchNorm, TrainsOnElementsWhoseSquaresLeaveTheRange) {
         BatchNorm layer{1, 0.1, unit > 1 ? 1e-5 : 0};
         const NDArray x = (column({5, 7, 5, 7}) * unit).setRequiresGrad();
         const NDArray y = layer.forward(x, true);
-        EXPECT_TRUE(isClose(y, column({-1, 1, -1, 1})));
+        EXPECT_TRUE(isNear(y, column({-1, 1, -1, 1})));
         y.backward(column({4, 0, 0, 0}));
-        EXPECT_TRUE(isClose(x.grad(), column({2, 0, -2, 0}) / unit));
+        EXPECT_TRUE(isNear(x.grad(), column({2, 0, -2, 0}) / unit));
     }
 }
 
@@ -70,8 +70,7 @@ Graph attention(AttentionOptions options, DType dtype = DType::Float32) {
 /// The result of an ordinary run, which one in real time must give too.
 NDArray attend(const Graph& graph, const NDArray& x, const NDArray& mask) {
     const NDArray y = graph.feedForward({{"x", x}, {"mask", mask}}).at("y");
-    EXPECT_TRUE(
-        isClose(inRealTime(graph, {x, mask}, y), y, itemSize(y.dtype()) == 2 ? 1e-3 : 1e-5));
+    EXPECT_TRUE(isNear(inRealTime(graph, {x, mask}, y), y, itemSize(y.dtype()) == 2 ? 1e-3 : 1e-5));
     return y;
 }
 
@@ -81,7 +80,7 @@ TEST(MultiHeadAttention, AStepThatMaySeeNothingAttendsToNothing) {
     const NDArray bias = causal.parameters().at("y.out_bias");
     const NDArray y = attend(causal, x, array({{0, 1}}));
     EXPECT_TRUE(arrayEqual(y(0, 0), bias));
-    EXPECT_TRUE(isClose(y(0, 1), attend(causal, x(Slice{}, Slice{1, 2}), array({{1}}))(0, 0)));
+    EXPECT_TRUE(isNear(y(0, 1), attend(causal, x(Slice{}, Slice{1, 2}), array({{1}}))(0, 0)));
     EXPECT_TRUE(arrayEqual(attend(attention({.masked = true}), x, array({{0, 0}}))(0, 1), bias));
 }
 
@@ -97,8 +96,8 @@ TEST(MultiHeadAttention, AHiddenStepNeverCountsWhateverItHolds) {
             const NDArray x = clean.dup();
             x(0, 2).assign(value);
             const NDArray y = graph.feedForward({{"x", x}, {"mask", mask}}).at("y");
-            EXPECT_TRUE(isClose(y(0, Slice{0, 2}), expected));
-            EXPECT_TRUE(isClose(inRealTime(graph, {x, mask}, y)(0, Slice{0, 2}), expected));
+            EXPECT_TRUE(isNear(y(0, Slice{0, 2}), expected));
+            EXPECT_TRUE(isNear(inRealTime(graph, {x, mask}, y)(0, Slice{0, 2}), expected));
             if (std::isnan(value) && !options.masked) {
                 EXPECT_TRUE(all(isNan(y(0, 2))).item<bool>()) << "a step sees itself";
             }
@@ -126,7 +125,7 @@ void expectRoundedOnce(const Graph& narrow, Graph wide, const NDArray& x) {
     const NDArray y = attend(narrow, x, mask);
     EXPECT_EQ(y.dtype(), DType::Float16);
     EXPECT_TRUE(all(isFinite(y)).item<bool>());
-    EXPECT_TRUE(isClose(y, attend(wide, astype(x, DType::Float32), mask), 0x1p-11));
+    EXPECT_TRUE(isNear(y, attend(wide, astype(x, DType::Float32), mask), 0x1p-11));
 }
 
 TEST(SixteenBitLayers, DropoutHoldsItsFactorWide) {

@@ -13,7 +13,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 
 /// Runs one block twice, with running statistics and dropout, recomputed to some depth.
 class Twice final : public Layer {
@@ -60,7 +60,7 @@ TEST(Recompute, GivesTheSameGradientsDrawsAndStatisticsAlsoWhenNested) {
         for (const auto& [name, wanted] : plain.parameters()) {
             const NDArray& found = recomputed.parameters().at(name);
             EXPECT_TRUE(arrayEqual(found, wanted)) << name;
-            EXPECT_TRUE(!wanted.requiresGrad() || isClose(found.grad(), wanted.grad())) << name;
+            EXPECT_TRUE(!wanted.requiresGrad() || isNear(found.grad(), wanted.grad())) << name;
         }
     }
 }

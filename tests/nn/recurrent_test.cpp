@@ -9,7 +9,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 
 struct RecurrentLayers : ::testing::TestWithParam<int> {
     static int parts() { return GetParam(); }
@@ -35,13 +35,13 @@ TEST_P(RecurrentLayers, GoOnFromAStateInPiecesAndBySteps) {
     const NDArray whole = layer->forward(x);
     const NDArray middle = layer->run(x(Slice{}, Slice{0, 1})).state;
     const auto [rest, last] = layer->run(x(Slice{}, Slice{1}), middle);
-    EXPECT_TRUE(isClose(rest, whole(Slice{}, Slice{1}), 1e-12));
+    EXPECT_TRUE(isNear(rest, whole(Slice{}, Slice{1}), 1e-12));
     NDArray state;
     for (int t = 0; t < 4; ++t) {
         state = layer->step(x(Slice{}, t), state);
-        EXPECT_TRUE(isClose(state[0], whole(Slice{}, t), 1e-12));
+        EXPECT_TRUE(isNear(state[0], whole(Slice{}, t), 1e-12));
     }
-    EXPECT_TRUE(isClose(state, last, 1e-12));
+    EXPECT_TRUE(isNear(state, last, 1e-12));
     EXPECT_TRUE(arrayEqual(layer->run(x(Slice{}, Slice{0, 0}), last).state, last));
 }
 
@@ -55,10 +55,10 @@ TEST_P(RecurrentLayers, InBothDirectionsAreTwoLayersOfWhichOneReadsBackward) {
     const auto ahead = make()->run(x, state(ellipsis, Slice{0, 3}));
     const auto back = second->run(flip(x, {1}), state(ellipsis, Slice{3}));
     const auto [outputs, last] = both->run(x, state);
-    EXPECT_TRUE(isClose(outputs, concatenate({ahead.outputs, flip(back.outputs, {1})}, -1), 1e-12));
-    EXPECT_TRUE(isClose(last, concatenate({ahead.state, back.state}, -1), 1e-12));
-    EXPECT_TRUE(isClose(make({Steps::Last, Direction::Reverse})->forward(x),
-                        make({Steps::Last})->forward(flip(x, {1})), 1e-12));
+    EXPECT_TRUE(isNear(outputs, concatenate({ahead.outputs, flip(back.outputs, {1})}, -1), 1e-12));
+    EXPECT_TRUE(isNear(last, concatenate({ahead.state, back.state}, -1), 1e-12));
+    EXPECT_TRUE(isNear(make({Steps::Last, Direction::Reverse})->forward(x),
+                       make({Steps::Last})->forward(flip(x, {1})), 1e-12));
 }
 
 TEST_P(RecurrentLayers, HaveTheGradientsOfFiniteDifferencesThroughTheirStates) {
@@ -81,7 +81,7 @@ TEST_P(RecurrentLayers, RunInRealTimeWithEachOption) {
             const std::vector inputs{x, stateOf(direction == Direction::Both ? 6 : 3)};
             const NDArray y = graph.feedForward({{"x", x}, {"state", inputs[1]}}).at("y");
             RealtimeGraph model{graph, inputs};
-            EXPECT_TRUE(isClose(test::runInRealTime(model, inputs, {y})[0], y, 1e-12));
+            EXPECT_TRUE(isNear(test::runInRealTime(model, inputs, {y})[0], y, 1e-12));
         }
     }
 }
@@ -96,7 +96,7 @@ TEST_P(RecurrentLayers, FeedTheirStateBackInRealTime) {
     for (const Slice& block : {Slice{0, 1}, Slice{1, 4}}) {
         const NDArray y = whole(Slice{}, block);
         EXPECT_TRUE(
-            isClose(test::runInRealTime(model, {x(Slice{}, block).dup()}, {y})[0], y, 1e-12));
+            isNear(test::runInRealTime(model, {x(Slice{}, block).dup()}, {y})[0], y, 1e-12));
     }
 }
 

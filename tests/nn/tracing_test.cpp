@@ -47,7 +47,7 @@ void expectAgrees(const Graph& graph, RealtimeGraph& model, const Shapes& shapes
     const std::vector<NDArray> inputs = randomArrays(shapes);
     NDArray y;
     graph.feedForward(inputs, {&y, 1});
-    EXPECT_TRUE(test::isClose(test::runInRealTime(model, inputs, {y})[0], y, 1e-4));
+    EXPECT_TRUE(test::isNear(test::runInRealTime(model, inputs, {y})[0], y, 1e-4));
 }
 
 void expectRefused(RealtimeGraph& model, const Shapes& shapes, RunStatus status, const char* text) {

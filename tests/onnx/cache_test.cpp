@@ -47,7 +47,7 @@ TEST(Caches, GrowWithFewCopiesAndFewPlans) {
     }
     EXPECT_TRUE(arrayEqual(outputs[1], all));
     EXPECT_TRUE(
-        test::isClose(outputs[0], matmul(softmax(matmul(inputs[0], swapAxes(all, 2, 3))), all)));
+        test::isNear(outputs[0], matmul(softmax(matmul(inputs[0], swapAxes(all, 2, 3))), all)));
     EXPECT_LE(copies, 6);  // at 1, 2, 65, 131, 263 and 527 steps
     EXPECT_LT(graph.workspace().stats().systemAllocations, 30);  // a plan for each step takes 2000
 }
@@ -56,7 +56,7 @@ TEST(Caches, CausalAttentionToALongPromptMakesNoMask) {
     test::OnnxModel m{23};
     const std::string x = m.input("x", {1, 1, "n", 4});
     const Graph graph = m.output(m.node("Attention", {x, x, x}, {{"is_causal", 1}})).load();
-    EXPECT_TRUE(test::isClose(graph.feedForward(ones({1, 1, 1024, 4})), ones({1, 1, 1024, 4})));
+    EXPECT_TRUE(test::isNear(graph.feedForward(ones({1, 1, 1024, 4})), ones({1, 1, 1024, 4})));
     EXPECT_LT(graph.workspace().stats().peakLiveBytes, 1024 * 1024 / 4);
 }
 

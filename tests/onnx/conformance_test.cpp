@@ -26,9 +26,8 @@ namespace fs = std::filesystem;
 /// Those of the default domain that nd does not have.
 const std::set<std::string> refusedOperators{"DequantizePacked", "ImageDecoder"};
 
-/// Those that train, cast to uint32 on the way, or have four axes of pixels or the Scan of opset 8.
-const std::regex refusedCases{
-    "training|^test_pack_.*_expanded|^test_maxunpool_export_4d$|^test_scan_sum$"};
+/// Those that train, or have four axes of pixels or the Scan of opset 8.
+const std::regex refusedCases{"training|^test_maxunpool_export_4d$|^test_scan_sum$"};
 
 /// Why a case may be unable to run in real time.
 constexpr const char* unboundedSteps =
@@ -103,7 +102,8 @@ struct Case {
         return std::ranges::all_of(model.graph().node(), isListed) &&
                std::ranges::all_of(typesOf(model.graph().input()), isOurs) &&
                std::ranges::all_of(typesOf(model.graph().output()), isOurs) &&
-               !std::regex_search(folder.filename().string(), refusedCases);
+               !std::regex_search(folder.filename().string(), refusedCases) &&
+               !test::isTooWideForTheDevice(folder.filename());
     }
 
     fs::path folder;
@@ -120,7 +120,7 @@ void expectOutputs(const std::vector<NDArray>& actual, const DataSet& set, const
                                  : itemSize(dtype) == 2 ? half
                                                         : set.tolerance;
         EXPECT_EQ(actual[i].dtype(), dtype) << how << ", output " << i;
-        EXPECT_TRUE(test::isClose(actual[i], expected[i], tolerance)) << how << ", output " << i;
+        EXPECT_TRUE(test::isNear(actual[i], expected[i], tolerance)) << how << ", output " << i;
     }
 }
 
@@ -283,7 +283,7 @@ bool checkAgainstOrdinaryRun(const Graph& graph, RealtimeGraph& model,
     if (status == RunStatus::Ok) {
         EXPECT_EQ(refusal, "");
         for (std::size_t i = 0; refusal.empty() && i < results.size(); ++i) {
-            EXPECT_TRUE(test::isClose(results[i], expected[i], 1e-2));
+            EXPECT_TRUE(test::isNear(results[i], expected[i], 1e-2));
         }
     } else if (!std::string_view{model.message()}.ends_with("for the largest inputs")) {
         EXPECT_THAT(refusal, ::testing::HasSubstr(model.message()));

@@ -53,7 +53,7 @@ TEST(ControlFlow, ALoopRunsInTheMemoryOfOneTurn) {
     for (int turn = 0; turn < 50; ++turn) {
         expected = tanh(matmul(expected, weights));
     }
-    EXPECT_TRUE(test::isClose(y, expected, 1e-3));
+    EXPECT_TRUE(test::isNear(y, expected, 1e-3));
     EXPECT_LT(graph.workspace().stats().peakLiveBytes, sizeof(float) * 8 * 8 * 128);
 }
 

@@ -57,7 +57,7 @@ protected:
             for (std::size_t i = 0; i < outputs.size(); ++i) {
                 const DType dtype = expected[i].dtype();
                 EXPECT_EQ(outputs[i].dtype(), dtype);
-                EXPECT_TRUE(test::isClose(outputs[i], expected[i], toleranceFor(dtype)));
+                EXPECT_TRUE(test::isNear(outputs[i], expected[i], toleranceFor(dtype)));
             }
         }
     } catch (const Error& error) {

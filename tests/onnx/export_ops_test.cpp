@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "export_fixture.hpp"
+#include "support/errors.hpp"
 
 namespace nd {
 namespace {
@@ -62,6 +63,24 @@ TEST_F(Export, KeepsIntegerArithmeticAtZeroAndAtTheEndsOfItsRange) {
         {BINARY(maximum)}, {BINARY(minimum)}, {BINARY(less)}, {BINARY(equal)}, {BINARY(bitwiseOr)},
         {UNARY(bitwiseNot)}, {"where", OF(where(x, y, logicalNot(y)))},
     }, allPairs(array({0, 1, 1}), Bool));
+}
+
+TEST_F(Export, KeepsContractionsAndComposedFunctions) {
+    checkFunctions({
+        {"einsum", OF(einsum("bij,bkj->bki", {x + y, x * y}))}, {"tensordot", OF(tensordot(x, y[0], {2}, {1}))},
+        {"kron", OF(kron(x[0], y[0]))}, {"cross", OF(linalg::cross(x, y))}, {BINARY(vecdot)},
+        {"trace", OF(linalg::trace(x))}, {"vectorNorm", OF(linalg::vectorNorm(x, 3, -1))},
+        {UNARY(arcsinh)}, {UNARY(exp2)}, {UNARY(cbrt)}, {BINARY(hypot)}, {BINARY(logaddexp)},
+        {BINARY(fmod)}, {UNARY(diff)}, {"nanmean", OF(nanmean(x, -1))},
+    }, batches({{-1, 4, 3}, {-1, 4, 3}}, Float32));
+}
+
+TEST_F(Export, RefusesDecompositionsAndTransforms) {
+    Graph graph;
+    graph.addInput("x").addLayer("inverse", [](const LayerCall& call) { return linalg::inv(call.input()); });
+    EXPECT_ERROR(onnx::save(file, graph, {eye(3)}), Error, "inverse");
+    graph.addLayer("spectrum", [](const LayerCall& call) { return abs(fft::rfft(call.input())); });
+    EXPECT_ERROR(onnx::save(file, graph, {eye(3)}), Error, "an array of complex64");
 }
 
 TEST_F(Export, KeepsViewsCopiesAndIndexing) {

@@ -302,6 +302,10 @@ TEST_F(Export, KeepsTheNodeCasesOfOnnx) {
             EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "Conv in float64");
             continue;
         }
+        if (path.filename().string().find("uint64") != std::string::npos) {
+            EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "an array of uint64");
+            continue;
+        }
         if (std::regex_search(path.filename().string(), unsaved)) {
             EXPECT_ERROR(onnx::save(file, *graph, set.inputs), Error, "runs but cannot save");
             continue;

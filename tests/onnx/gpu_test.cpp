@@ -28,7 +28,7 @@ TEST_F(OnGpu, AModelIsReplayedAtEachLength) {
             const NDArray x = random.normal(shapeFor(call % 2 == 0 ? 11 : 2));
             const NDArray y = there.feedForward(x);
             EXPECT_EQ(y.device(), test::device());
-            EXPECT_TRUE(test::isClose(y, here.feedForward(x), 1e-4)) << name;
+            EXPECT_TRUE(test::isNear(y, here.feedForward(x), 1e-4)) << name;
         }
         EXPECT_GE(there.replayStats().replays, 6U) << name << ": " << there.replayStats().obstacle;
     }
@@ -53,7 +53,7 @@ void expectSameFilter(const Shape& images, const Shape& weights, int groups,
         onnx::parse(std::as_bytes(std::span<const char>{model.proto.SerializeAsString()}))
             .feedForward(input);
     const Graph there = model.load();
-    EXPECT_TRUE(test::isClose(there.feedForward(input), expected, 1e-4)) << weights;
+    EXPECT_TRUE(test::isNear(there.feedForward(input), expected, 1e-4)) << weights;
     input(0, 0, 0, 0).assign(std::nan(""));
     EXPECT_TRUE(isNan(there.feedForward(input))(0, 0, 0, 0).item<bool>()) << weights;
 }

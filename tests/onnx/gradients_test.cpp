@@ -144,6 +144,7 @@ TEST(Gradients, AreRightForTheNodeCasesOfEachDifferentiableOperator) {
         ASSERT_TRUE(model.ParseFromString(test::readFile(folder / "model.onnx")));
         const std::string type = model.graph().node(0).op_type();
         if (model.graph().node_size() != 1 || !operators.contains(type) ||
+            test::isTooWideForTheDevice(name) ||
             std::ranges::any_of(std::array{"training", "peepholes", "scatternd_m", "reduction_m"},
                                 [&](const char* form) { return name.find(form) != name.npos; })) {
             continue;

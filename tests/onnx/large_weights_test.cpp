@@ -11,7 +11,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 
 std::size_t heldBytes() {
@@ -38,7 +38,7 @@ TEST(LargeWeights, AreRightInEitherOrderWithAScaleAndInEachPrecision) {
         onnx::parse(std::as_bytes(std::span{bytes}), {.precision = precision})
             .feedForward({x}, outputs);
         for (const NDArray& y : outputs) {
-            EXPECT_TRUE(isClose(y, matmul(x, weights) * scales, tolerance)) << toString(precision);
+            EXPECT_TRUE(isNear(y, matmul(x, weights) * scales, tolerance)) << toString(precision);
         }
     }
 }
@@ -69,8 +69,8 @@ TEST(LargeWeights, AreHeldOnceAsATableAndAsALayerOfTwoBranches) {
     };
     const NDArray ids = array({{0, 4098, 17}, {-1, -4099, 2048}});
     const NDArray expected = matmul(take(table, ids, 0), transpose(table)) / 2;
-    EXPECT_TRUE(isClose(run(ids, false), expected));
-    EXPECT_TRUE(isClose(run(ids, true), -expected));
+    EXPECT_TRUE(isNear(run(ids, false), expected));
+    EXPECT_TRUE(isNear(run(ids, true), -expected));
     EXPECT_ERROR(run(array({{4099}}), true), Error, "index 4099 is out of range");
 }
 
@@ -82,7 +82,7 @@ TEST(LargeWeights, ServeOtherNodesAndOutputsToo) {
         .output(m.constant(weights));
     std::vector<NDArray> outputs(2);
     m.load().feedForward({eye(128)}, outputs);
-    EXPECT_TRUE(isClose(outputs[0], 2 * weights));
+    EXPECT_TRUE(isNear(outputs[0], 2 * weights));
     EXPECT_TRUE(arrayEqual(outputs[1], weights));
 }
 

@@ -23,12 +23,12 @@ TEST(OnnxLoader, ListsAllThatIsUnsupportedInOneMessage) {
     m.output(m.node("Relu", {y}));
     m.proto.mutable_graph()->mutable_node()->rbegin()->set_domain("com.example");
     m.proto.mutable_graph()->mutable_input(0)->mutable_type()->mutable_tensor_type()->set_elem_type(
-        13);
+        14);
     EXPECT_EQ(
         test::messageOf([&] { return m.load(); }),
         "onnx::parse: the model needs what nd does not support: Cast with to = 8, a dtype that nd "
         "lacks; Pad with mode = \"mirror\"; Relu with the attribute colour; operator ImageDecoder; "
-        "operator StringSplit; operator com.example.Relu; the dtype UINT64");
+        "operator StringSplit; operator com.example.Relu; the dtype COMPLEX64");
 }
 
 /// A part of [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]], which is split along its last axis.

@@ -19,7 +19,7 @@ extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppression
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 
 constexpr std::size_t mebibyte = 1 << 20;
@@ -68,7 +68,7 @@ TEST(Folding, ComputesAndPacksTheWeightOfAnUnrolledLoopOnce) {
         y = m.node("Mul", {y, m.constant(full({}, 1 + i / 1000.0, DType::Float32))});
         expected = matmul(expected, transpose(weight)) * (1 + i / 1000.0);
     }
-    EXPECT_TRUE(isClose(loadWithin(m.output(y), 8 * mebibyte).feedForward(x), expected, 1e-4));
+    EXPECT_TRUE(isNear(loadWithin(m.output(y), 8 * mebibyte).feedForward(x), expected, 1e-4));
 }
 
 TEST(Folding, SharesTheBiasOfAWideProduct) {

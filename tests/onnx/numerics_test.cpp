@@ -12,7 +12,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 using Integers = OnnxModel::Integers;
 
@@ -25,9 +25,9 @@ TEST(Optimization, ReductionsTakeElementsOfAnySize) {
         OnnxModel m;
         return m.output(m.node(type, {m.input("x", {2})})).load().feedForward(x);
     };
-    EXPECT_TRUE(isClose(reduced("ReduceL2", array({3e19f, 4e19f})), array({5e19}), 1e-6));
-    EXPECT_TRUE(isClose(reduced("ReduceL2", array({3e-24f, 4e-24f})), array({5e-24}), 1e-6));
-    EXPECT_TRUE(isClose(reduced("ReduceMean", array({2e38f, 3e38f})), array({2.5e38}), 1e-6));
+    EXPECT_TRUE(isNear(reduced("ReduceL2", array({3e19f, 4e19f})), array({5e19}), 1e-6));
+    EXPECT_TRUE(isNear(reduced("ReduceL2", array({3e-24f, 4e-24f})), array({5e-24}), 1e-6));
+    EXPECT_TRUE(isNear(reduced("ReduceMean", array({2e38f, 3e38f})), array({2.5e38}), 1e-6));
 }
 
 TEST(Optimization, SumsOfSeveralInputsOrUpdatesAreWide) {
@@ -48,8 +48,8 @@ TEST(Optimization, LayerNormalizationGivesItsStatisticsAtAnySize) {
     m.output(m.node("LayerNormalization", {m.input("x", {2}), m.constant(ones({2}))}));
     m.output(m.nextOutput("mean")).output(m.nextOutput("factor"));
     const auto results = m.load().feedForward({{"x", array({1e30f, 5e30f})}});
-    EXPECT_TRUE(isClose(results.at("mean"), array({3e30})));
-    EXPECT_TRUE(isClose(results.at("factor"), array({5e-31})));
+    EXPECT_TRUE(isNear(results.at("mean"), array({3e30})));
+    EXPECT_TRUE(isNear(results.at("factor"), array({5e-31})));
 }
 
 TEST(Optimization, GemmAndAttentionHoldNothingInSixteenBits) {
@@ -80,8 +80,8 @@ TEST(Optimization, AttentionMayReplaceScoresWhereAMaskSaysSo) {
             const std::string masked =
                 m.node("Where", {"mask", hides ? low : scores, hides ? scores : low});
             m.output(m.node("MatMul", {m.node("Softmax", {masked}), "x"}));
-            EXPECT_TRUE(isClose(m.load().feedForward({{"x", x}, {"mask", mask}}).begin()->second,
-                                matmul(softmax(where(mask == hides, -2, matmul(x, x) / 2)), x)));
+            EXPECT_TRUE(isNear(m.load().feedForward({{"x", x}, {"mask", mask}}).begin()->second,
+                               matmul(softmax(where(mask == hides, -2, matmul(x, x) / 2)), x)));
         }
     }
 }

@@ -32,7 +32,16 @@ TEST(OnnxOperators, PackPutsTheLeastSignificantBitsFirst) {
     EXPECT_VALUES(packed(reshape(array({1, 31, 2, 0, 3, 16}), {3, 2}), {{"bits", 5}, {"axis", 0}}),
                   65, 31, 12, 64);
     EXPECT_VALUES(packed(reshape(array({1, 2}), {1, 2}), {{"radix", 3}, {"group_size", 5}}), 7);
+    EXPECT_VALUES(packed(reshape(array({1, 2, 3}), {1, 3}), {{"bits", 5}, {"output_type", 12}}),
+                  3137);
     EXPECT_VALUES(unpacked(full({1, 1}, 255), 2, {{"bits", 3}}), 7, 7);
+}
+
+TEST(OnnxOperators, QuantizeLinearUsesTheWholeRangeOfUInt16) {
+    OnnxModel m{21};
+    m.output(m.node("QuantizeLinear", {m.input("x", {3}), m.constant(full({}, 2.0F)),
+                                       m.constant(full({}, 32767, DType::UInt16))}));
+    EXPECT_VALUES(m.load().feedForward(array({3.0F, 7e4F, -7e4F})), 32769, 65535, 0);
 }
 
 TEST(OnnxOperators, UnpackUndoesPackUpToTheWidestGroups) {
@@ -55,7 +64,7 @@ TEST(OnnxOperators, PackAndUnpackRefuseWhatTheCodeCannotHold) {
     EXPECT_ERROR(packed(x, {{"radix", 1}, {"group_size", INT32_MAX}}), Error, "from 2 to 256");
     for (const std::int64_t count :
          {std::int64_t{-1}, std::int64_t{2}, std::int64_t{6}, INT64_MAX}) {
-        EXPECT_ERROR(unpacked(x, count, {{"bits", 3}}), Error, "do not take 2 bytes");
+        EXPECT_ERROR(unpacked(x, count, {{"bits", 3}}), Error, "do not take 2 words");
     }
 }
 

@@ -18,7 +18,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 using Integers = OnnxModel::Integers;
 using Arrays = std::map<std::string, NDArray>;
@@ -39,8 +39,8 @@ NDArray runUnoptimized(const OnnxModel& original, Arrays inputs) {
 }
 
 void expectSameOptimized(const OnnxModel& model, const Arrays& inputs) {
-    EXPECT_TRUE(isClose(model.load().feedForward(inputs).begin()->second,
-                        runUnoptimized(model, inputs), 1e-4));
+    EXPECT_TRUE(isNear(model.load().feedForward(inputs).begin()->second,
+                       runUnoptimized(model, inputs), 1e-4));
 }
 
 TEST(Optimization, KeepsTheResultsAtEachLengthInAnyOrder) {
@@ -49,7 +49,7 @@ TEST(Optimization, KeepsTheResultsAtEachLengthInAnyOrder) {
         for (const int length : {7, 7, 1, 90, 2, 7, 90}) {
             const NDArray x =
                 Generator{static_cast<std::uint64_t>(length)}.normal(shapeFor(length));
-            EXPECT_TRUE(isClose(graph.feedForward(x), runUnoptimized(model, {{"x", x}}), 1e-4))
+            EXPECT_TRUE(isNear(graph.feedForward(x), runUnoptimized(model, {{"x", x}}), 1e-4))
                 << name << " at " << length;
         }
     }
@@ -237,7 +237,7 @@ TEST(Optimization, LeavesALookalikeOfGeluAlone) {
     const std::string erf = m.node("Erf", {m.node("Div", {m.input("x", {9}), number(1.5f)})});
     m.output(m.node("Mul", {m.node("Mul", {"x", m.node("Add", {erf, number(1)})}), number(0.5f)}));
     const NDArray x = linspace(-2, 2, 9);
-    EXPECT_TRUE(isClose(m.load().feedForward(x), x * (nd::erf(x / 1.5) + 1) / 2));
+    EXPECT_TRUE(isNear(m.load().feedForward(x), x * (nd::erf(x / 1.5) + 1) / 2));
 }
 
 TEST(LoadedGraph, RunsWithoutTheHeapInLittleMoreThanTheLivePeak) {

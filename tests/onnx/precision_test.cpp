@@ -13,7 +13,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 
 Graph loadIn(Precision precision, const OnnxModel& model, Device device = {},
@@ -34,11 +34,11 @@ protected:
     static Graph expectGives(const OnnxModel& model, const NDArray& x, const NDArray& expected,
                              double tolerance = 1e-5) {
         Graph graph = loadIn(Precision::Float32, model, test::device());
-        EXPECT_TRUE(isClose(graph.feedForward(x), expected, tolerance));
-        EXPECT_TRUE(isClose(loadIn(Precision::Float32, model, {}, true).feedForward(x), expected,
-                            tolerance));
+        EXPECT_TRUE(isNear(graph.feedForward(x), expected, tolerance));
+        EXPECT_TRUE(isNear(loadIn(Precision::Float32, model, {}, true).feedForward(x), expected,
+                           tolerance));
         RealtimeGraph planned{loadIn(Precision::Float32, model), {x}};
-        EXPECT_TRUE(isClose(test::runInRealTime(planned, {x}, {expected})[0], expected, tolerance));
+        EXPECT_TRUE(isNear(test::runInRealTime(planned, {x}, {expected})[0], expected, tolerance));
         return graph;
     }
 
@@ -77,9 +77,9 @@ TEST_F(Narrow, SampleModelsStayCloseInEachPrecision) {
             for (const int length : {1, 9}) {
                 const NDArray x = random.normal(shapeFor(length));
                 const NDArray plain = model.load().feedForward(x);
-                EXPECT_TRUE(isClose(graph.feedForward(x), plain, bound))
+                EXPECT_TRUE(isNear(graph.feedForward(x), plain, bound))
                     << name << ' ' << toString(precision);
-                changed += isClose(graph.feedForward(x), plain, 2e-5) ? 0 : 1;
+                changed += isNear(graph.feedForward(x), plain, 2e-5) ? 0 : 1;
             }
         }
         EXPECT_GE(changed, 4);
@@ -96,8 +96,8 @@ TEST_F(Narrow, ALoadedModelKeepsItsPrecisionAndSavesItsRoundedWeights) {
                  "Load it again with the precision f32");
     const test::TempFolder folder;
     onnx::save(folder / "saved.onnx", graph, {eye(40)});
-    EXPECT_TRUE(isClose(onnx::load(folder / "saved.onnx").feedForward(eye(40)),
-                        astype(weights, DType::BFloat16), 0));
+    EXPECT_TRUE(isNear(onnx::load(folder / "saved.onnx").feedForward(eye(40)),
+                       astype(weights, DType::BFloat16), 0));
 }
 
 TEST_F(Narrow, WeightsOutsideTheRangeOfFloat16StayWide) {
@@ -108,8 +108,8 @@ TEST_F(Narrow, WeightsOutsideTheRangeOfFloat16StayWide) {
             OnnxModel m;
             m.output(m.node("Mul", {m.node("MatMul", {m.input("x", {3, 32}), m.constant(weights)}),
                                     m.constant(full({}, factor))}));
-            EXPECT_TRUE(isClose(loadIn(Precision::Float16, m, test::device()).feedForward(x),
-                                matmul(doubles(x), doubles(weights)) * factor))
+            EXPECT_TRUE(isNear(loadIn(Precision::Float16, m, test::device()).feedForward(x),
+                               matmul(doubles(x), doubles(weights)) * factor))
                 << shape;
         }
     }
@@ -134,8 +134,8 @@ TEST_F(Narrow, TablesAreRoundedRowByRow) {
     OnnxModel m;
     m.output(m.node("Gather", {m.constant(table), m.input("x", {2, 2}, ids.dtype())}));
     const NDArray rows = take(table, ids, 0);
-    EXPECT_TRUE(isClose(loadIn(Precision::BFloat16, m, test::device()).feedForward(ids),
-                        astype(rows, DType::BFloat16), 0));
+    EXPECT_TRUE(isNear(loadIn(Precision::BFloat16, m, test::device()).feedForward(ids),
+                       astype(rows, DType::BFloat16), 0));
     const NDArray error = max(abs(loadIn(Precision::Int8, m).feedForward(ids) - rows), -1);
     const NDArray step = (max(rows, -1) - min(rows, -1)) / 255;
     EXPECT_TRUE(all((error <= 0.501 * step) & (error > 0.1 * step)).item<bool>());
@@ -197,8 +197,8 @@ TEST_F(Narrow, PairsAroundAProductOrAConvolutionRoundItsInput) {
                              "Load the model as trainable");
                 ravel(x)[5].assign(0);
                 onnx::save(folder / "saved.onnx", loadIn(Precision::Float32, m, {}, true), {x});
-                EXPECT_TRUE(isClose(onnx::load(folder / "saved.onnx").feedForward(x),
-                                    graph.feedForward(x)));
+                EXPECT_TRUE(
+                    isNear(onnx::load(folder / "saved.onnx").feedForward(x), graph.feedForward(x)));
             }
         }
     }
@@ -231,7 +231,7 @@ TEST_F(Narrow, ADynamicGridServesAProductOfIntegers) {
     const NDArray step = (max(x) - min(x)) / 255;
     const NDArray input = onGrid(x, step, astype(round(-min(x) / step), DType::UInt8));
     expectPacked(expectGives(m, x, matmul(input, (doubles(weights) - zeros) * scales)), weights);
-    EXPECT_TRUE(isClose(m.load().feedForward(zerosLike(x)), nd::zeros({2, 3, 200})));
+    EXPECT_TRUE(isNear(m.load().feedForward(zerosLike(x)), nd::zeros({2, 3, 200})));
 }
 
 TEST_F(Narrow, BlocksOfNibblesAreWidenedInTheKernel) {

@@ -36,7 +36,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_mutex_lock(pthread_mutex_t
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 using test::runInRealTime;
 using ::testing::HasSubstr;
@@ -62,7 +62,7 @@ TEST(Realtime, AgreesWithTheGraphAtAnyLengthWithNoHeapCallOrLockOnANewThread) {
                 EXPECT_EQ(heap.calls() + locksTaken - locks, 0);
                 EXPECT_EQ(status, RunStatus::Ok) << model.message();
             }}.join();
-            EXPECT_TRUE(isClose(y, expected, 1e-4));
+            EXPECT_TRUE(isNear(y, expected, 1e-4));
         }
     }
 }
@@ -173,8 +173,8 @@ TEST(Realtime, FeedsStateBackOrCarriesItAsIfTheBlocksWereOneSignal) {
         for (const int length : {1, 1, 1, 1, 1, 59, 0, 512, 7, 7, 7, 7, 7}) {
             const Slice block{start, start + length};
             const NDArray y = expected[block];
-            EXPECT_TRUE(isClose(runInRealTime(fed, {signal[block]}, {y})[0], y));
-            EXPECT_TRUE(isClose(runInRealTime(carrying, {signal[block]}, {y, h, c})[0], y));
+            EXPECT_TRUE(isNear(runInRealTime(fed, {signal[block]}, {y})[0], y));
+            EXPECT_TRUE(isNear(runInRealTime(carrying, {signal[block]}, {y, h, c})[0], y));
             // A run that fails leaves the state alone.
             EXPECT_EQ(fed.run({RealtimeInput{largest}}, {RealtimeOutput{h}}),
                       RunStatus::OutputTooSmall);
@@ -200,7 +200,7 @@ TEST(Realtime, ASavedStateGoesOnInAnotherObjectWithNoHeapCallOrLock) {
         const auto expectBlock = [&](RealtimeGraph& model, const Slice& block) {
             const NDArray y = expected[block];
             const std::vector likes = carries ? std::vector{y, h, h} : std::vector{y};
-            EXPECT_TRUE(isClose(runInRealTime(model, {signal[block]}, likes)[0], y));
+            EXPECT_TRUE(isNear(runInRealTime(model, {signal[block]}, likes)[0], y));
         };
         RealtimeGraph source = prepare(h);
         RealtimeGraph target = prepare(-h);
@@ -258,7 +258,7 @@ TEST(Realtime, RunsALoadedModelWithLayersAddedAtAnyLength) {
         for (const int length : {12, 1, 7}) {
             const NDArray x = Generator{1}.normal(sample.shapeFor(length));
             const NDArray y = graph.feedForward(x);
-            EXPECT_TRUE(isClose(runInRealTime(model, {x}, {y})[0], y, 1e-4));
+            EXPECT_TRUE(isNear(runInRealTime(model, {x}, {y})[0], y, 1e-4));
         }
     }
 }
@@ -298,7 +298,7 @@ TEST(Realtime, RunsInExactlyTheMemoryThatItAsksFor) {
     const std::size_t need = RealtimeGraph{graph, {x}}.memoryBytes();
     RealtimeGraph model{graph, {x}, {.memoryLimit = need}};
     const NDArray expected = graph.feedForward(x);
-    EXPECT_TRUE(isClose(runInRealTime(model, {x}, {expected})[0], expected));
+    EXPECT_TRUE(isNear(runInRealTime(model, {x}, {expected})[0], expected));
     EXPECT_ERROR((RealtimeGraph{graph, {x}, {.memoryLimit = need - 1}}), WorkspaceFullError,
                  "needs " + std::to_string(need) + " bytes");
 }
@@ -339,7 +339,7 @@ TEST(Realtime, ComputesWithSubnormalNumbersAsAnyRunDoes) {
     m.output(m.node("Log", {m.node("Softmax", {m.input("x", {2})})}));
     const NDArray x = array({0.0f, -90.0f});
     RealtimeGraph model{m.load(), {x}};
-    EXPECT_TRUE(isClose(runInRealTime(model, {x}, {x})[0], x));
+    EXPECT_TRUE(isNear(runInRealTime(model, {x}, {x})[0], x));
 }
 
 TEST(Realtime, ZeroesAStateThatHasBecomeSubnormal) {
@@ -368,8 +368,8 @@ TEST(Realtime, CarriesNoStateOverOneThatFollowsFromTheInputsElements) {
     const auto isSecondRunOrdinary = [&](const Graph& graph) {
         const NDArray y = graph.feedForward(x);
         RealtimeGraph model{graph, {x}, {.carryState = true}};
-        EXPECT_TRUE(isClose(runInRealTime(model, {x}, {y})[0], y));
-        return static_cast<bool>(isClose(runInRealTime(model, {x}, {y})[0], y));
+        EXPECT_TRUE(isNear(runInRealTime(model, {x}, {y})[0], y));
+        return static_cast<bool>(isNear(runInRealTime(model, {x}, {y})[0], y));
     };
     EXPECT_TRUE(
         isSecondRunOrdinary(startedGru([](OnnxModel& m) { return m.node("Tanh", {"x"}); })));

@@ -15,7 +15,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 using test::OnnxModel;
 using test::runInRealTime;
 
@@ -36,7 +36,7 @@ void expectRepeats(const std::function<NDArray(const NDArray&)>& function, const
     for (int run = 0; run < repeatedRuns; ++run) {
         const NDArray x = inputs.emplace_back(random.normal(shape));
         const NDArray y = function(x);
-        EXPECT_TRUE(isClose(runInRealTime(model, {x}, {y})[0], y, 1e-4)) << "run " << run;
+        EXPECT_TRUE(isNear(runInRealTime(model, {x}, {y})[0], y, 1e-4)) << "run " << run;
     }
 }
 
@@ -73,7 +73,7 @@ TEST(RepeatedRuns, AgreeWithTheModelThroughConvolutionsNormalizationsAndScatters
         const std::vector<NDArray> in = draw();
         const NDArray y =
             graph.feedForward({{"x", in[0]}, {"w", in[1]}, {"s", in[2]}}).begin()->second;
-        EXPECT_TRUE(isClose(runInRealTime(model, in, {y})[0], y, 1e-4)) << "run " << run;
+        EXPECT_TRUE(isNear(runInRealTime(model, in, {y})[0], y, 1e-4)) << "run " << run;
     }
 }
 
@@ -98,8 +98,7 @@ TEST(RepeatedRuns, FollowNumbersThatAStepReadsItself) {
     RealtimeGraph model{m.load(), {ones({1}), ones({2})}};
     for (const double n : {2, 2, 2, 3, 1, 2}) {
         const NDArray y = astype(array({n, std::pow(2, n), std::pow(3, n)}), DType::Float32);
-        EXPECT_TRUE(
-            isClose(runInRealTime(model, {y[Slice{0, 1}], array({2.0f, 3.0f})}, {y})[0], y));
+        EXPECT_TRUE(isNear(runInRealTime(model, {y[Slice{0, 1}], array({2.0f, 3.0f})}, {y})[0], y));
     }
 }
 
@@ -150,7 +149,7 @@ TEST(RepeatedRuns, CheckIndicesAndKeepTheStateAfterAFailure) {
                   RunStatus::Failed);
         EXPECT_THAT(model.message(), ::testing::HasSubstr("index 5 is out of range"));
         EXPECT_EQ(untouched, 7);
-        EXPECT_TRUE(isClose(runInRealTime(model, {x, wholeNumbersOf({step % 5})}, {y})[0], y));
+        EXPECT_TRUE(isNear(runInRealTime(model, {x, wholeNumbersOf({step % 5})}, {y})[0], y));
     }
 }
 
@@ -209,7 +208,7 @@ TEST(RepeatedRuns, FitSmallerInputsOfARecurrentLayerInTheMemoryOfALargerOne) {
                 for (int run = 0; run < 4; ++run) {
                     const NDArray x = random.normal(shape);
                     const NDArray y = graph.feedForward(concatenate({x, x, x}))[Slice{0, shape[0]}];
-                    EXPECT_TRUE(isClose(runInRealTime(model, {x}, {y})[0], y, 1e-5));
+                    EXPECT_TRUE(isNear(runInRealTime(model, {x}, {y})[0], y, 1e-5));
                 }
             }
         }

@@ -89,8 +89,8 @@ TEST(Trainable, GivesTheOutputsAndErrorsOfTheOptimizedModel) {
         for (const int length : {5, 2, 5, 5}) {
             const NDArray x = random.normal(shapeFor(length));
             const NDArray expected = optimized.feedForward(x);
-            EXPECT_TRUE(test::isClose(graph.feedForward(x), expected, 1e-4)) << name;
-            EXPECT_TRUE(test::isClose(graph.feedForward(x, true), expected, 1e-4)) << name;
+            EXPECT_TRUE(test::isNear(graph.feedForward(x), expected, 1e-4)) << name;
+            EXPECT_TRUE(test::isNear(graph.feedForward(x, true), expected, 1e-4)) << name;
         }
         EXPECT_EQ(test::messageOf([&] { return graph.feedForward(ones({3})); }),
                   test::messageOf([&] { return optimized.feedForward(ones({3})); }));
@@ -233,7 +233,7 @@ TEST(TrainableOnHost, ThreadsRunItAtOnce) {
         const NDArray x = Generator{1}.normal(sample.shapeFor(length));
         threads.emplace_back([&graph, x, expected = graph.feedForward(x)] {
             for (int run = 0; run < 20; ++run) {
-                EXPECT_TRUE(test::isClose(graph.feedForward(x), expected));
+                EXPECT_TRUE(test::isNear(graph.feedForward(x), expected));
             }
         });
     }

@@ -107,7 +107,7 @@ TEST(Attention, IgnoresHiddenKeysThatAreNotFinite) {
             inputs[2][3].assign(bad);
             const auto found = withGradients(inputs, DType::Float32, attend);
             for (std::size_t i = 0; i < found.size(); ++i) {
-                EXPECT_TRUE(isClose(found[i], expected[i])) << rows << " rows, array " << i;
+                EXPECT_TRUE(isNear(found[i], expected[i])) << rows << " rows, array " << i;
             }
         }
     }
@@ -121,7 +121,7 @@ TEST(Attention, PassesOnANanOnlyToTheQueriesThatSeeIt) {
     sum(y[Slice{0, 6}]).backward();
     const NDArray early = stopGradient(x[Slice{0, 6}]).dup().setRequiresGrad();
     sum(attention(early, early, early, {.causal = true})).backward();
-    EXPECT_TRUE(isClose(x.grad()[Slice{0, 6}], early.grad()));
+    EXPECT_TRUE(isNear(x.grad()[Slice{0, 6}], early.grad()));
 }
 
 TEST(Attention, PicksTheBestKeyAmongScoresThatOverflowAnExponential) {

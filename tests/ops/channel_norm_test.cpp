@@ -9,7 +9,7 @@
 namespace nd {
 namespace {
 
-using test::isClose;
+using test::isNear;
 
 /// `x` standardized by plain loops, over all axes but `axis` and, for `perExample`, but axis 0.
 NDArray plainlyStandardized(const NDArray& x, std::size_t axis, bool perExample) {
@@ -62,10 +62,9 @@ TEST(ChannelNorms, MatchPlainLoopsOnEachAxisOfAView) {
                 return moveAxis(last * scale + shift, -1, axis);
             };
             EXPECT_EQ(onBatch(x, axis, scale, shift).dtype(), dtype);
-            EXPECT_TRUE(isClose(onBatch(x, axis, scale, shift), expected(false), tolerance));
+            EXPECT_TRUE(isNear(onBatch(x, axis, scale, shift), expected(false), tolerance));
             if (axis > 0) {
-                EXPECT_TRUE(
-                    isClose(instanceNorm(x, scale, shift, axis), expected(true), tolerance));
+                EXPECT_TRUE(isNear(instanceNorm(x, scale, shift, axis), expected(true), tolerance));
                 EXPECT_TRUE(instanceNorm(x, scale, shift, axis).isContiguous());
             }
         }
@@ -81,8 +80,8 @@ TEST(ChannelNorms, GiveTheSameBitsForManyTilesOnAnyNumberOfThreads) {
             return stack({onBatch(x, axis), instanceNorm(x, {}, {}, axis)});
         };
         const NDArray alone = onThreads(1);
-        EXPECT_TRUE(isClose(alone[0], plainlyStandardized(x, axis, false), 2e-7));
-        EXPECT_TRUE(isClose(alone[1], plainlyStandardized(x, axis, true), 2e-7));
+        EXPECT_TRUE(isNear(alone[0], plainlyStandardized(x, axis, false), 2e-7));
+        EXPECT_TRUE(isNear(alone[1], plainlyStandardized(x, axis, true), 2e-7));
         EXPECT_TRUE(arrayEqual(onThreads(2), alone));
     }
 }
@@ -132,7 +131,7 @@ TEST(ChannelNorms, HaveTheFormulasValuesAndGradientsForLargeExamples) {
                 centred / sqrt(mean(square(centred), {1, 2}, KeepDims::Yes) + 1e-5);
             const auto expected = withGradients(moveAxis(unit * scale + shift, -1, axis));
             for (std::size_t i = 0; i < found.size(); ++i) {
-                EXPECT_TRUE(isClose(found[i], expected[i], tolerance)) << axis << ' ' << i;
+                EXPECT_TRUE(isNear(found[i], expected[i], tolerance)) << axis << ' ' << i;
             }
         }
     }
@@ -163,13 +162,13 @@ TEST(ChannelNorms, KeepToTheEdgesOfTheirDtype) {
         };
         const NDArray x = (elements({-3, 3, -3, 3}) * unit).setRequiresGrad();
         const NDArray y = instanceNorm(x, {}, {}, 1, 0);
-        EXPECT_TRUE(isClose(y, elements({-1, 1, -1, 1})));
+        EXPECT_TRUE(isNear(y, elements({-1, 1, -1, 1})));
         y.backward(elements({12, 0, 0, 0}));
-        EXPECT_TRUE(isClose(x.grad() * unit, elements({2, 0, -2, 0})));
+        EXPECT_TRUE(isNear(x.grad() * unit, elements({2, 0, -2, 0})));
         EXPECT_VALUES(max(abs(instanceNorm(full({1, 1, 7}, 1.1 * unit, dtype)))), 0);
     }
     // The mean lies between two neighbouring numbers.
-    EXPECT_TRUE(isClose(onBatch(array({{0x1p60}, {0x1p60 + 256}}), 1), array({{-1}, {1}})));
+    EXPECT_TRUE(isNear(onBatch(array({{0x1p60}, {0x1p60 + 256}}), 1), array({{-1}, {1}})));
 }
 
 TEST(ChannelNorms, GiveNoGradientToASetOfNanOnWhichNothingDepends) {

@@ -37,7 +37,7 @@ TEST(Conv, GivesTheSameGradientsOnOneThreadAndOnThree) {
         sum(square(conv(x, w))).backward();
         return concatenate({ravel(x.grad()), ravel(w.grad())});
     };
-    EXPECT_TRUE(test::isClose(gradients(3), gradients(1), 1e-13));
+    EXPECT_TRUE(test::isNear(gradients(3), gradients(1), 1e-13));
 }
 
 TEST(Pooling, TakesTheLargestOrTheMeanOfEachWindow) {

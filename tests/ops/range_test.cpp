@@ -23,7 +23,7 @@ protected:
 
     ::testing::AssertionResult is(const NDArray& x, const std::vector<double>& values,
                                   double unit = 1) const {
-        return isClose(ravel(x), array(values) * unit, isSingle ? 1e-6 : 1e-14);
+        return isNear(ravel(x), array(values) * unit, isSingle ? 1e-6 : 1e-14);
     }
 
     const DType dtype = GetParam();
@@ -154,7 +154,7 @@ TEST(SixteenBits, HoldNoPartOfAGradient) {
         return x.grad();
     };
     const auto expect = [](const NDArray& got, double wanted) {
-        EXPECT_TRUE(isClose(got, array({wanted}), 2e-3));
+        EXPECT_TRUE(isNear(got, array({wanted}), 2e-3));
     };
     using Array = const NDArray&;
     expect(slope([](Array x) { return sigmoid(x); }, 9, 1), 1 / (2 + 2 * std::cosh(9)));

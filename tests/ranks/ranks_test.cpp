@@ -61,7 +61,7 @@ TEST(Ranks, TogetherTheyMatchOneProcessWithTheWholeBatch) {
         EXPECT_NEAR(trainer.step(), loss.item<double>(), 1e-5);
     }
     for (const auto& [name, expected] : alone.parameters()) {
-        EXPECT_TRUE(test::isClose(shared.parameters().at(name), expected)) << name;
+        EXPECT_TRUE(test::isNear(shared.parameters().at(name), expected)) << name;
     }
     EXPECT_NEAR(trainer.validate().at("accuracy"), accuracy(shared, data), 1e-12);
 }
@@ -75,10 +75,10 @@ TEST(Ranks, AllSkipAStepThatOverflowsOnOne) {
                     {.optimizer = {.method = Method::Sgd, .learningRate = 0.5},
                      .precision = Precision::Float16}};
     trainer.step();
-    EXPECT_TRUE(test::isClose(w, ones({2, 2})));
+    EXPECT_TRUE(test::isNear(w, ones({2, 2})));
     factor = 0;
     trainer.step();
-    EXPECT_TRUE(test::isClose(w, full({2, 2}, 0.5F)));
+    EXPECT_TRUE(test::isNear(w, full({2, 2}, 0.5F)));
 }
 
 TEST(Ranks, SumASharedWeightOnceAndFollowAThaw) {
@@ -108,7 +108,7 @@ TEST(Ranks, SumASharedWeightOnceAndFollowAThaw) {
         trainer.step();
     }
     for (const auto& [name, expected] : alone.parameters()) {
-        EXPECT_TRUE(test::isClose(shared.parameters().at(name), expected)) << name;
+        EXPECT_TRUE(test::isNear(shared.parameters().at(name), expected)) << name;
     }
 }
 
@@ -151,7 +151,7 @@ TEST(Ranks, WithSharedStatisticsAndAccumulationTheyMatchOneProcess) {
             trainer.step();
         }
         for (const auto& [name, expected] : alone.parameters()) {
-            EXPECT_TRUE(test::isClose(shared.parameters().at(name), expected, 1e-4)) << name;
+            EXPECT_TRUE(test::isNear(shared.parameters().at(name), expected, 1e-4)) << name;
         }
     }
 }
@@ -226,7 +226,7 @@ TEST(Ranks, WithSharedStatisticsNormalizeAsOneProcessDoes) {
             const std::array expected{whole[0][part], whole[1][part], whole[2], whole[3],
                                       sum(terms, {0, 1})};
             for (std::size_t i = 0; i < expected.size(); ++i) {
-                EXPECT_TRUE(test::isClose(mine[i], expected[i])) << i << " with " << each;
+                EXPECT_TRUE(test::isNear(mine[i], expected[i])) << i << " with " << each;
             }
         }
     }

@@ -71,7 +71,7 @@ TEST(PointerNetwork, FollowsThePapersEquations) {
     const NDArray tours = array({{3, 0, 4, 1, 2}, {1, 2, 0, 4, 3}});
     const NDArray found = model.logLikelihood(instances, tours);
     for (int i = 0; i < 2; ++i) {
-        EXPECT_TRUE(test::isClose(
+        EXPECT_TRUE(test::isNear(
             found[i], PointerByHand{model}.logLikelihood(instances.points[i], tours[i]), 1e-12));
     }
 }

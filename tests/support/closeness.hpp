@@ -12,8 +12,8 @@ namespace nd::test {
 
 /// Whether the shapes are equal, and no element is further off than `tolerance` times the largest
 /// finite one that is expected. NaN matches NaN.
-inline ::testing::AssertionResult isClose(const NDArray& actual, const NDArray& expected,
-                                          double tolerance = 1e-5) {
+inline ::testing::AssertionResult isNear(const NDArray& actual, const NDArray& expected,
+                                         double tolerance = 1e-5) {
     if (actual.shape() != expected.shape()) {
         return ::testing::AssertionFailure()
                << "the shape is " << actual.shape() << ", not " << expected.shape();

@@ -29,7 +29,7 @@ inline void expectRightGradients(const std::vector<NDArray>& arrays,
             slopes.push_back((lossAt(value + step) - lossAt(value - step)) / (2 * step));
             x.data<double>()[i] = value;
         }
-        EXPECT_TRUE(isClose(x.grad(), array(slopes, x.shape()), 1e-6))
+        EXPECT_TRUE(isNear(x.grad(), array(slopes, x.shape()), 1e-6))
             << "array " << &x - arrays.data();
     }
 }

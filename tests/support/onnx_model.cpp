@@ -16,10 +16,11 @@ using ::onnx::AttributeProto;
 using ::onnx::TensorProto;
 
 /// In the order of `DType`.
-constexpr std::array<int, 10> onnxTypes{
-    TensorProto::BOOL,  TensorProto::UINT8, TensorProto::INT8,    TensorProto::INT16,
-    TensorProto::INT32, TensorProto::INT64, TensorProto::FLOAT16, TensorProto::BFLOAT16,
-    TensorProto::FLOAT, TensorProto::DOUBLE};
+constexpr std::array<int, 13> onnxTypes{
+    TensorProto::BOOL,  TensorProto::UINT8,  TensorProto::INT8,    TensorProto::INT16,
+    TensorProto::INT32, TensorProto::INT64,  TensorProto::FLOAT16, TensorProto::BFLOAT16,
+    TensorProto::FLOAT, TensorProto::DOUBLE, TensorProto::UINT16,  TensorProto::UINT32,
+    TensorProto::UINT64};
 
 char* bytesOf(const NDArray& array) {
     return detail::visitType(array.dtype(), [&]<class T>(std::type_identity<T>) {
@@ -55,6 +56,13 @@ NDArray fromProto(const TensorProto& tensor) {
         to = std::copy_n(reinterpret_cast<const char*>(&value), item, to);
     }
     return array;
+}
+
+bool isTooWideForTheDevice(const std::string& nodeCase) {
+    return device() != Device::cpu() &&
+           std::ranges::any_of(std::array{"uint16", "uint32", "uint64"}, [&](const char* dtype) {
+               return nodeCase.find(dtype) != std::string::npos;
+           });
 }
 
 Graph parse(const std::string& bytes) {

@@ -16,6 +16,9 @@ namespace nd::test {
 /// Undefined unless nd has the dtype.
 NDArray fromProto(const ::onnx::TensorProto& tensor);
 
+/// Whether the tests run on a GPU, and the case's name has a dtype that is for the host alone.
+bool isTooWideForTheDevice(const std::string& nodeCase);
+
 Graph parse(const std::string& bytes);
 Graph parse(const ::onnx::ModelProto& model);
 

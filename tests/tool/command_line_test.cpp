@@ -219,8 +219,8 @@ TEST_F(CommandLine, TheSavedModelScoresOnTheStoredPixelsAsReported) {
     EXPECT_EQ(mean(argmax(graph.feedForward(x), 1) == y).item<double>(), reported);
 
     const auto expectSameAsOnnx = [&] {
-        EXPECT_TRUE(test::isClose(onnx::load(folder / "run/model.onnx").feedForward(x),
-                                  graph.feedForward(x)));
+        EXPECT_TRUE(test::isNear(onnx::load(folder / "run/model.onnx").feedForward(x),
+                                 graph.feedForward(x)));
     };
     expectSameAsOnnx();
     ASSERT_EQ(run("train --resume run --epochs 5").status, 0);

@@ -36,12 +36,12 @@ TEST(Pixels, DividesUInt8AloneAndGivesFloats) {
             dtype == DType::UInt8 ? array({0.0f, 0.2f, 1.0f}) : array({0.0f, 51.0f, 255.0f});
         for (const NDArray& y : {graph.feedForward(x), inRealTime(graph, x)}) {
             EXPECT_EQ(y.dtype(), DType::Float32);
-            EXPECT_TRUE(test::isClose(y, expected));
+            EXPECT_TRUE(test::isNear(y, expected));
         }
     }
     Graph late;
     late.addInput("x").addLayer("rows", Reshape{{-1}}).addLayer("pixels", Pixels{});
-    EXPECT_TRUE(test::isClose(inRealTime(late, full({2}, 51, DType::UInt8)), full({2, 1}, 0.2f)));
+    EXPECT_TRUE(test::isNear(inRealTime(late, full({2}, 51, DType::UInt8)), full({2, 1}, 0.2f)));
 }
 
 TEST(Models, GiveForStoredPixelsWhatTheyGiveForDividedOnes) {
@@ -50,7 +50,7 @@ TEST(Models, GiveForStoredPixelsWhatTheyGiveForDividedOnes) {
     const NDArray divided = astype(stored, DType::Float32) / 255;
     for (const Graph& graph : {mlp(30, 4, random), cnn({6, 5}, 4, random)}) {
         EXPECT_TRUE(arrayEqual(graph.feedForward(stored), graph.feedForward(divided)));
-        EXPECT_TRUE(test::isClose(inRealTime(graph, stored), graph.feedForward(divided), 1e-4));
+        EXPECT_TRUE(test::isNear(inRealTime(graph, stored), graph.feedForward(divided), 1e-4));
     }
 }
 
@@ -76,8 +76,8 @@ TEST(Models, ChannelsLastGiveWhatTheSameImagesGiveWithChannelsFirst) {
     const NDArray expected =
         cnn({4, 8, 6}, 3, random).feedForward(transpose(last, {0, 3, 1, 2}).dup());
     const Graph graph = cnn({8, 6, 4}, 3, same);
-    EXPECT_TRUE(test::isClose(graph.feedForward(last), expected, 1e-5));
-    EXPECT_TRUE(test::isClose(inRealTime(graph, last), expected, 1e-4));
+    EXPECT_TRUE(test::isNear(graph.feedForward(last), expected, 1e-5));
+    EXPECT_TRUE(test::isNear(inRealTime(graph, last), expected, 1e-4));
     EXPECT_ERROR(cnn({3, 8, 8}, 2, random, Channels::Last), Error,
                  "(height, width, channels), and at least 4 by 4, but is (3, 8, 8)");
 }

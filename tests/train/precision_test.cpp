@@ -79,7 +79,7 @@ TEST_F(NarrowRuns, LearnAndResumeBitForBit) {
     for (const Precision precision : {Precision::BFloat16, Precision::Float16}) {
         const std::string name = toString(precision);
         const NDArray whole = train(name, precision, 200);
-        EXPECT_TRUE(test::isClose(whole, ones({20, 1}), 0.01));
+        EXPECT_TRUE(test::isNear(whole, ones({20, 1}), 0.01));
         EXPECT_FALSE(arrayEqual(whole, train(name + "-plain", Precision::Float32, 200)));
         train(name + "-parts", precision, 1);
         train(name + "-parts", precision, 9, 1, true);
@@ -96,11 +96,11 @@ TEST_F(NarrowRuns, OfFloat16SkipStepsUntilTheGradientsFit) {
         loadAll(folder / "few" / "checkpoint-000000000005.safetensors").at("loss_scale/scale"),
         2048);
     EXPECT_TRUE(
-        test::isClose(train("few", Precision::Float16, 200, 1000, true), ones({20, 1}), 0.01));
+        test::isNear(train("few", Precision::Float16, 200, 1000, true), ones({20, 1}), 0.01));
 }
 
 TEST_F(NarrowRuns, OfFloat16LearnFromGradientsBelowItsRange) {
-    EXPECT_TRUE(test::isClose(train("tiny", Precision::Float16, 200, 1e-8), ones({20, 1}), 0.01));
+    EXPECT_TRUE(test::isNear(train("tiny", Precision::Float16, 200, 1e-8), ones({20, 1}), 0.01));
 }
 
 TEST_F(NarrowRuns, RefuseInt8) {

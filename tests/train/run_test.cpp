@@ -274,8 +274,8 @@ TEST_F(Runs, OneOfFormatVersion1StillResumes) {
     train("old", true, 12);
     const auto weights = loadAll(folder / "old/model.safetensors");
     for (const char* const name : {"wide.weight", "norm.variance", "logits.weight"}) {
-        EXPECT_TRUE(test::isClose(
-            weights.at(name), loadAll(ND_FIXTURES "/run-v1-step-12.safetensors").at(name), 1e-3))
+        EXPECT_TRUE(test::isNear(weights.at(name),
+                                 loadAll(ND_FIXTURES "/run-v1-step-12.safetensors").at(name), 1e-3))
             << name;
     }
     EXPECT_THAT(warnings, ElementsAre());

@@ -211,9 +211,9 @@ TEST(Accumulation, EqualsTheLargeBatchInTheMemoryOfTheSmallOne) {
     NoisyNet small{1, 0, 256};
     const auto [expected, largeBytes] = train(large, 64, 1);
     const auto [losses, bytes] = train(inParts, 16, 4);
-    EXPECT_TRUE(test::isClose(losses, expected));
+    EXPECT_TRUE(test::isNear(losses, expected));
     for (const auto& [name, parameter] : large.parameters()) {
-        EXPECT_TRUE(test::isClose(inParts.parameters().at(name), parameter)) << name;
+        EXPECT_TRUE(test::isNear(inParts.parameters().at(name), parameter)) << name;
     }
     EXPECT_LT(bytes, largeBytes / 3);
     EXPECT_LT(bytes, train(small, 16, 1).second + 4096);

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "backend/elements.hpp"
-#include "core/dtypes.hpp"
+#include "core/complex_types.hpp"
 #include "cpu/copy/copy.hpp"
 
 namespace nd::detail::cpu {
@@ -33,9 +33,10 @@ void cast(BlockSize size, const Plane& in, const Plane& out) {
 }  // namespace
 
 CopyKernel findCast(DType from, DType to) {
-    return visitType(from, [to]<class From>(std::type_identity<From>) {
-        return visitType(to, []<class To>(std::type_identity<To>) -> CopyKernel {
-            if constexpr (std::is_same_v<From, To>) {
+    return visitAnyType(from, [to]<class From>(std::type_identity<From>) {
+        return visitAnyType(to, []<class To>(std::type_identity<To>) -> CopyKernel {
+            if constexpr (std::is_same_v<From, To> ||
+                          dropsImaginary(dtypeOf<From>(), dtypeOf<To>())) {
                 return nullptr;
             } else {
                 return cast<From, To>;

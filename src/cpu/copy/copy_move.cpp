@@ -135,8 +135,12 @@ CopyKernel moveFor(DType dtype, const Plane& in, const Plane& out) {
             return moveOf<std::uint16_t>(in, out);
         case 4:
             return moveOf<std::uint32_t>(in, out);
-        default:
+        case 8:
             return moveOf<std::uint64_t>(in, out);
+        default:
+            return in.columnStride == 16 && out.columnStride == 16
+                       ? moveRows
+                       : moveEach<std::array<std::uint64_t, 2>>;
     }
 }
 

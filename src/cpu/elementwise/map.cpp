@@ -147,7 +147,8 @@ void runThroughChunks(const Call& call, const Block& layout, Rows rows,
 [[gnu::noinline]] void runLoop(const Call& call, Extents shape) {
     StridedLoop loop{shape, call.in, call.out};
     const std::int64_t grain = call.kernel.grain;
-    const std::int64_t chunkElements = chunkBytes / bytesOf(call.compute);
+    const std::int64_t chunkElements =
+        chunkBytes / std::max(bytesOf(call.compute), bytesOf(call.kernel.result));
     const Rows rows = rowsFor(loop.inner(), chunkElements);
     const auto isOutput = [&](const Strided& in) { return in.data == call.out.data; };
     if (rows == Rows::Joined || !call.isDirect(loop.inner())) {

@@ -39,7 +39,10 @@ struct MapKernel {
 /// The kernel for float32 or float64, or null if the op has no vector form.
 const MapKernel* findVectorMap(MapOp op, DType compute);
 
-/// The kernel for an integer type or bool, or for a floating op that has no vector form.
+/// The kernel for a complex type, or for making one of its parts. It may be null.
+const MapKernel* findComplexMap(MapOp op, DType dtype);
+
+/// The kernel for any other type, or for a floating op that has no vector form.
 const MapKernel* findPlainMap(MapOp op, DType compute);
 
 inline const MapKernel& findMap(MapOp op, DType compute) {

@@ -6,11 +6,10 @@
 #include <limits>
 #include <numbers>
 #include <type_traits>
-#include <utility>
 
 #include "backend/elements.hpp"
 #include "core/dtypes.hpp"
-#include "cpu/elementwise/map.hpp"
+#include "cpu/elementwise/plain_loop.hpp"
 
 namespace nd::detail::cpu {
 namespace {
@@ -34,6 +33,13 @@ struct BoolOrIntegerOps {
 template <class T>
 struct LibmOps : FloatDivisions<T> {
     static T erf(T x) { return std::erf(x); }
+    static T arcsinh(T x) { return std::asinh(x); }
+    static T arccosh(T x) { return std::acosh(x); }
+    static T arctanh(T x) { return std::atanh(x); }
+    static T cbrt(T x) { return std::cbrt(x); }
+    static T hypot(T a, T b) { return std::hypot(a, b); }
+    static T copySign(T a, T b) { return std::copysign(a, b); }
+    static T nextAfter(T a, T b) { return std::nextafter(a, b); }
     static T arctan2(T y, T x) { return std::atan2(y, x); }
     static T truncRemainder(T a, T b) { return std::fmod(a, b); }
     static T power(T base, T exponent) { return std::pow(base, exponent); }
@@ -49,59 +55,22 @@ struct LibmOps : FloatDivisions<T> {
     }
 };
 
-// Compilers do not vectorize loads of bool, so its bytes are read as integers.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
-
-template <auto op, class Signature = decltype(op)>
-struct Loop;
-
-template <auto op, class Result, class First, class... Others>
-struct Loop<op, Result (*)(First, Others...)> {
-    static void row(std::int64_t count, Stored<Result>* out, const Stored<First>* first,
-                    const Stored<Others>*... others) {
-        for (std::int64_t i = 0; i < count; ++i) {
-            out[i] = op(static_cast<First>(first[i]), static_cast<Others>(others[i])...);
-        }
-    }
-
-    template <std::size_t... k>
-    static void rows(const Block& block, std::index_sequence<k...>) {
-        for (std::int64_t i = 0; i < block.size.rows; ++i) {
-            row(block.size.columns, block.out.at<Stored<Result>>(i),
-                block.in[0].at<Stored<First>>(i), block.in[k + 1].at<Stored<Others>>(i)...);
-        }
-    }
-
-    static void run(const Block& block) { rows(block, std::index_sequence_for<Others...>{}); }
-
-    static constexpr MapKernel kernel(std::int32_t grain) {
-        return {run, grain, dtypeOf<Result>(), dtypeOf<First>(), false};
-    }
-};
-
-template <auto op>
-constexpr MapKernel cheap = Loop<op>::kernel(memoryGrain);
-
-template <auto op>
-constexpr MapKernel costly = Loop<op>::kernel(libmGrain);
-
 // clang-format off
 template <class T, class Ops = BoolOrIntegerOps<T>>
 const MapKernel* boolOrIntegerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Maximum:        return &cheap<Ops::maximum>;
-        case MapOp::Minimum:        return &cheap<Ops::minimum>;
-        case MapOp::Equal:          return &cheap<Ops::equal>;
-        case MapOp::NotEqual:       return &cheap<Ops::notEqual>;
-        case MapOp::Less:           return &cheap<Ops::less>;
-        case MapOp::LessEqual:      return &cheap<Ops::lessEqual>;
-        case MapOp::BitwiseNot:     return &cheap<Ops::bitwiseNot>;
-        case MapOp::BitwiseAnd:     return &cheap<Ops::bitwiseAnd>;
-        case MapOp::BitwiseOr:      return &cheap<Ops::bitwiseOr>;
-        case MapOp::BitwiseXor:     return &cheap<Ops::bitwiseXor>;
-        case MapOp::Where:          return &cheap<Ops::where>;
-        case MapOp::Clip:           return &cheap<Ops::clip>;
+        case MapOp::Maximum:        return &cheapLoop<Ops::maximum>;
+        case MapOp::Minimum:        return &cheapLoop<Ops::minimum>;
+        case MapOp::Equal:          return &cheapLoop<Ops::equal>;
+        case MapOp::NotEqual:       return &cheapLoop<Ops::notEqual>;
+        case MapOp::Less:           return &cheapLoop<Ops::less>;
+        case MapOp::LessEqual:      return &cheapLoop<Ops::lessEqual>;
+        case MapOp::BitwiseNot:     return &cheapLoop<Ops::bitwiseNot>;
+        case MapOp::BitwiseAnd:     return &cheapLoop<Ops::bitwiseAnd>;
+        case MapOp::BitwiseOr:      return &cheapLoop<Ops::bitwiseOr>;
+        case MapOp::BitwiseXor:     return &cheapLoop<Ops::bitwiseXor>;
+        case MapOp::Where:          return &cheapLoop<Ops::where>;
+        case MapOp::Clip:           return &cheapLoop<Ops::clip>;
         default:                    return nullptr;
     }
 }
@@ -109,19 +78,21 @@ const MapKernel* boolOrIntegerKernel(MapOp op) {
 template <class T, class Ops = IntegerOps<T>>
 const MapKernel* integerKernel(MapOp op) {
     switch (op) {
-        case MapOp::Negative:       return &cheap<Ops::negative>;
-        case MapOp::Abs:            return &cheap<Ops::abs>;
-        case MapOp::Sign:           return &cheap<Ops::sign>;
-        case MapOp::Square:         return &cheap<Ops::square>;
-        case MapOp::Relu:           return &cheap<Ops::relu>;
-        case MapOp::Add:            return &cheap<Ops::add>;
-        case MapOp::Subtract:       return &cheap<Ops::subtract>;
-        case MapOp::Multiply:       return &cheap<Ops::multiply>;
-        case MapOp::FloorDivide:    return &costly<Ops::floorDivide>;
-        case MapOp::Remainder:      return &costly<Ops::remainder>;
-        case MapOp::Power:          return &costly<Ops::power>;
-        case MapOp::TruncDivide:    return &costly<Ops::truncDivide>;
-        case MapOp::TruncRemainder: return &costly<Ops::truncRemainder>;
+        case MapOp::Negative:       return &cheapLoop<Ops::negative>;
+        case MapOp::Abs:            return &cheapLoop<Ops::abs>;
+        case MapOp::Sign:           return &cheapLoop<Ops::sign>;
+        case MapOp::Square:         return &cheapLoop<Ops::square>;
+        case MapOp::Relu:           return &cheapLoop<Ops::relu>;
+        case MapOp::Add:            return &cheapLoop<Ops::add>;
+        case MapOp::Subtract:       return &cheapLoop<Ops::subtract>;
+        case MapOp::Multiply:       return &cheapLoop<Ops::multiply>;
+        case MapOp::FloorDivide:    return &costlyLoop<Ops::floorDivide>;
+        case MapOp::Remainder:      return &costlyLoop<Ops::remainder>;
+        case MapOp::Power:          return &costlyLoop<Ops::power>;
+        case MapOp::TruncDivide:    return &costlyLoop<Ops::truncDivide>;
+        case MapOp::TruncRemainder: return &costlyLoop<Ops::truncRemainder>;
+        case MapOp::LeftShift:      return &cheapLoop<Ops::leftShift>;
+        case MapOp::RightShift:     return &cheapLoop<Ops::rightShift>;
         default:                    return boolOrIntegerKernel<T>(op);
     }
 }
@@ -129,13 +100,20 @@ const MapKernel* integerKernel(MapOp op) {
 template <class T, class Ops = LibmOps<T>>
 const MapKernel* libmKernel(MapOp op) {
     switch (op) {
-        case MapOp::Erf:            return &costly<Ops::erf>;
-        case MapOp::Gelu:           return &costly<Ops::gelu>;
-        case MapOp::Arctan2:        return &costly<Ops::arctan2>;
-        case MapOp::TruncRemainder: return &costly<Ops::truncRemainder>;
-        case MapOp::FloorDivide:    return &costly<Ops::floorDivide>;
-        case MapOp::Remainder:      return &costly<Ops::remainder>;
-        case MapOp::Power:          return &costly<Ops::power>;
+        case MapOp::Erf:            return &costlyLoop<Ops::erf>;
+        case MapOp::Gelu:           return &costlyLoop<Ops::gelu>;
+        case MapOp::Arcsinh:        return &costlyLoop<Ops::arcsinh>;
+        case MapOp::Arccosh:        return &costlyLoop<Ops::arccosh>;
+        case MapOp::Arctanh:        return &costlyLoop<Ops::arctanh>;
+        case MapOp::Cbrt:           return &costlyLoop<Ops::cbrt>;
+        case MapOp::Hypot:          return &costlyLoop<Ops::hypot>;
+        case MapOp::CopySign:       return &cheapLoop<Ops::copySign>;
+        case MapOp::NextAfter:      return &costlyLoop<Ops::nextAfter>;
+        case MapOp::Arctan2:        return &costlyLoop<Ops::arctan2>;
+        case MapOp::TruncRemainder: return &costlyLoop<Ops::truncRemainder>;
+        case MapOp::FloorDivide:    return &costlyLoop<Ops::floorDivide>;
+        case MapOp::Remainder:      return &costlyLoop<Ops::remainder>;
+        case MapOp::Power:          return &costlyLoop<Ops::power>;
         default:                    return nullptr;
     }
 }
@@ -144,6 +122,9 @@ const MapKernel* libmKernel(MapOp op) {
 }  // namespace
 
 const MapKernel* findPlainMap(MapOp op, DType compute) {
+    if (isComplex(compute) || op == MapOp::MakeComplex) {
+        return findComplexMap(op, compute);
+    }
     return visitType(compute, [op]<class T>(std::type_identity<T>) -> const MapKernel* {
         if constexpr (std::is_same_v<T, bool>) {
             return boolOrIntegerKernel<T>(op);

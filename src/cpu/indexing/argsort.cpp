@@ -27,7 +27,7 @@ auto keyOf(T value) {
     using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
     constexpr Key sign = Key{1} << (std::numeric_limits<Key>::digits - 1);
     if constexpr (std::is_integral_v<T>) {
-        return static_cast<Key>(value) ^ sign;
+        return static_cast<Key>(value) ^ (std::is_signed_v<T> ? sign : 0);
     } else {
         const auto bits = std::bit_cast<Key>(value + T{0});
         const Key key = (bits & sign) != 0 ? ~bits : bits | sign;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <complex>
 #include <cstring>
 #include <limits>
 
@@ -83,8 +84,10 @@ Transfer findAssign(DType dtype) {
             return transfer<Assign<2>, side>;
         case 4:
             return transfer<Assign<4>, side>;
-        default:
+        case 8:
             return transfer<Assign<8>, side>;
+        default:
+            return transfer<Assign<16>, side>;
     }
 }
 
@@ -94,6 +97,10 @@ Transfer findAdd(DType dtype) {
             return transfer<Add<float>, IndexedSide::Output>;
         case DType::Float64:
             return transfer<Add<double>, IndexedSide::Output>;
+        case DType::Complex64:
+            return transfer<Add<std::complex<float>>, IndexedSide::Output>;
+        case DType::Complex128:
+            return transfer<Add<std::complex<double>>, IndexedSide::Output>;
         default:  // unsigned, so that it wraps
             return transfer<Add<std::uint64_t>, IndexedSide::Output>;
     }

@@ -24,13 +24,18 @@ std::optional<OpenBlas> load() noexcept {
     auto* const dgemm = find<decltype(cblas_dgemm)>(library, "cblas_dgemm");
     auto* const parallel = find<decltype(openblas_get_parallel)>(library, "openblas_get_parallel");
     auto* const core = find<decltype(openblas_get_corename)>(library, "openblas_get_corename");
-    if (sgemm == nullptr || dgemm == nullptr || parallel == nullptr || core == nullptr) {
+    if (sgemm == nullptr || dgemm == nullptr || parallel == nullptr || core == nullptr ||
+        dlsym(library, "zgesdd_") == nullptr) {
         return std::nullopt;
     }
-    return OpenBlas{sgemm, dgemm, parallel() == OPENBLAS_OPENMP, core()};
+    return OpenBlas{sgemm, dgemm, parallel() == OPENBLAS_OPENMP, core(), library};
 }
 
 }  // namespace
+
+void* OpenBlas::find(const char* name) const noexcept {
+    return dlsym(library, name);
+}
 
 const OpenBlas* openBlas() noexcept {
     if (isAddressSpaceLimited()) {

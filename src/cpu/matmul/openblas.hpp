@@ -15,6 +15,10 @@ struct OpenBlas {
     decltype(&cblas_dgemm) dgemm;
     bool usesOpenMp;
     std::string_view core;
+    void* library;
+
+    /// A routine of the LAPACK that it comes with.
+    void* find(const char* name) const noexcept;
 };
 
 /// Null if it is absent, and while the address space has a limit.

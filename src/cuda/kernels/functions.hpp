@@ -72,6 +72,8 @@ ND_DEVICE inline std::int64_t apply(MapOp op, std::int64_t x, std::int64_t a, st
         case MapOp::TruncDivide:    return Ops::truncDivide(x, a);
         case MapOp::TruncRemainder: return Ops::truncRemainder(x, a);
         case MapOp::Power:          return Ops::power(x, a);
+        case MapOp::LeftShift:      return Ops::leftShift(x, a);
+        case MapOp::RightShift:     return Ops::rightShift(x, a);
         case MapOp::BitwiseNot:     return ~x;
         case MapOp::BitwiseAnd:     return x & a;
         case MapOp::BitwiseOr:      return x | a;
@@ -117,6 +119,13 @@ ND_DEVICE ND_NO_INLINE T applyRare(MapOp op, T x, T a) {
         case MapOp::Arctan:         return std::atan(x);
         case MapOp::Sinh:           return std::sinh(x);
         case MapOp::Cosh:           return std::cosh(x);
+        case MapOp::Arcsinh:        return std::asinh(x);
+        case MapOp::Arccosh:        return std::acosh(x);
+        case MapOp::Arctanh:        return std::atanh(x);
+        case MapOp::Cbrt:           return std::cbrt(x);
+        case MapOp::Hypot:          return std::hypot(x, a);
+        case MapOp::CopySign:       return std::copysign(x, a);
+        case MapOp::NextAfter:      return std::nextafter(x, a);
         case MapOp::Arctan2:        return std::atan2(x, a);
         case MapOp::Expm1:          return std::expm1(x);
         case MapOp::Log1p:          return std::log1p(x);

@@ -99,7 +99,7 @@ struct IntegerDivision {
     explicit IntegerDivision(In in) : x(in.x), y(in.y), divisor(in.y) {
         const std::optional<Integers> known = knownIntegers(y);
         if (!known || std::ranges::any_of(*known, [](auto n) { return n == 0 || n == -1; })) {
-            isReplaced = x.dtype == DType::UInt8 ? equals(y, 0) : equals(y, 0) | equals(y, -1);
+            isReplaced = isUnsigned(x.dtype) ? equals(y, 0) : equals(y, 0) | equals(y, -1);
             divisor = select(isReplaced, 1, y);
         }
     }
@@ -146,6 +146,34 @@ Value floorDivide(In in) {
     return select(equals(in.y, 0), in.x / in.y, node("Round", {whole}));
 }
 
+/// ONNX Runtime shifts only unsigned integers, so it is a product or a quotient in int64.
+template <bool GoesLeft>
+Value shift(In in) {
+    const Value x = cast(in.x, DType::Int64);
+    const Value places = cast(in.y, DType::Int64);
+    const Value fits = (-1 < places) & (places < (GoesLeft ? 64 : 63));
+    // Pow goes through float64, which holds every power of two but no sign bit.
+    const Value some = select(fits, places, 0);
+    const Value two = x.builder->number(2, DType::Int64);
+    const Value powers = node("Pow", {two, some / 2}) * node("Pow", {two, some - some / 2});
+    return GoesLeft ? select(fits, x * powers, 0)
+                    : select(fits, floorDivide({x, powers}), clipped(x, -1, 0));
+}
+
+/// In units of the longer side, whose square cannot overflow.
+Value hypotenuse(In in) {
+    const Value a = node("Abs", {in.x});
+    const Value b = node("Abs", {in.y});
+    const Value longer = node("Max", {a, b});
+    const Value ratio = select(equals(a, b), 1, node("Min", {a, b}) / longer);
+    return longer * node("Sqrt", {ratio * ratio + 1});
+}
+
+Value withSignOf(In in) {
+    const Value size = node("Abs", {in.x});
+    return select((in.y < 0) | (1 / in.y < 0), node("Neg", {size}), size);
+}
+
 Value power(In in) {
     const Value result = node("Pow", {in.x, in.y});
     return isFloating(in.x.dtype) ? result : select(equals(in.x, 0) & (in.y < 0), 0, result);
@@ -171,6 +199,7 @@ constexpr auto rows = std::to_array<Row>({
     {Ceil, "Ceil"}, {Round, "Round"}, {IsNan, "IsNaN"}, {IsInf, "IsInf"}, {Negative, "Neg"},
     {Abs, "Abs"}, {Sign, "Sign"}, {Divide, "Div"}, {Add, "Add"}, {Subtract, "Sub"},
     {Multiply, "Mul"}, {Equal, "Equal"}, {Less, "Less"}, {LessEqual, "LessOrEqual"},
+    {Arcsinh, "Asinh"}, {Arccosh, "Acosh"}, {Arctanh, "Atanh"},
     {Where, "Where"}, {Maximum, "Max", "Or"}, {Minimum, "Min", "And"},
     {BitwiseNot, "BitwiseNot", "Not"}, {BitwiseAnd, "BitwiseAnd", "And"},
     {BitwiseOr, "BitwiseOr", "Or"}, {BitwiseXor, "BitwiseXor", "Xor"},
@@ -178,11 +207,14 @@ constexpr auto rows = std::to_array<Row>({
     {Cos, cosine}, {Softplus, softplus}, {LeakyRelu, leakyRelu}, {Elu, elu},
     {HardSigmoid, hardSigmoid}, {Arctan2, arctan2}, {FloorDivide, floorDivide},
     {Remainder, remainder}, {TruncRemainder, truncRemainder}, {Power, power},
+    {LeftShift, shift<true>}, {RightShift, shift<false>}, {Hypot, hypotenuse}, {CopySign, withSignOf},
 
     {Expm1, +[](In in) { return expm1Of(in.x); }},
     {Log1p, +[](In in) { return log1pOf(in.x); }},
     {Log2, +[](In in) { return node("Log", {in.x}) / std::numbers::ln2; }},
     {Log10, +[](In in) { return node("Log", {in.x}) / std::numbers::ln10; }},
+    {Cbrt, +[](In in) {
+        return node("Sign", {in.x}) * binary("Pow", node("Abs", {in.x}), 1.0 / 3); }},
     {Silu, +[](In in) { return in.x * node("Sigmoid", {in.x}); }},
     {Gelu, +[](In in) { return in.x * (node("Erf", {in.x / std::numbers::sqrt2}) + 1) * 0.5; }},
     {Softsign, +[](In in) {

@@ -24,7 +24,8 @@ struct Support {
 
 /// An operator that is not here takes any dtype.
 constexpr auto supports = std::to_array<Support>({
-    {" Acos Asin Atan AveragePool Conv ConvTranspose Cos Cosh Elu Erf GRU HardSigmoid HardSwish "
+    {" Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Elu Erf GRU "
+     "HardSigmoid HardSwish "
      "LeakyRelu LSTM Sinh Softplus Softsign Tan ",
      setOf<Float32>},
     {" BatchNormalization Ceil Exp Floor Gemm IsInf IsNaN LayerNormalization Log LogSoftmax "
@@ -45,7 +46,7 @@ bool isAmong(std::string_view type, std::string_view types) {
 DType runnableType(std::string_view type, DType given) {
     const auto* const row = std::ranges::find_if(
         supports, [&](const Support& each) { return isAmong(type, each.types); });
-    const DType wide = isFloating(given) ? Float32 : Int32;
+    const DType wide = isFloating(given) ? Float32 : given == UInt32 ? Int64 : Int32;
     for (const DType dtype : {given, given == Bool ? UInt8 : given, wide}) {
         if (row == supports.end() || (((row->operands >> static_cast<unsigned>(dtype)) & 1U) != 0 &&
                                       itemSize(dtype) >= itemSize(given))) {

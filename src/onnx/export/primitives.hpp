@@ -95,6 +95,14 @@ Value write(const prim::SoftmaxProducts& products, const Site& in);
 Value write(const prim::PackedProduct& product, const Site& in);
 Value write(const prim::PackedTranspose& transpose, const Site& in);
 
+inline Value write(const prim::Decompose& /*decompose*/, const Site& /*in*/) {
+    throw Inexpressible{"a decomposition of matrices, which ONNX lacks"};
+}
+
+inline Value write(const prim::Fourier& /*fourier*/, const Site& /*in*/) {
+    throw Inexpressible{"a transform of complex numbers, which ONNX Runtime lacks"};
+}
+
 inline Value write(const prim::None& /*routine*/, const Site& /*in*/) {
     throw Inexpressible{"an operator that nd runs but cannot save"};
 }

@@ -181,6 +181,12 @@ std::vector<nd::onnx::AxisLimit> nd::onnx::save(const std::filesystem::path& fil
         }
         const GraphProgram source =
             programOf(exporter::op, graph, examples, Reach::AnyLength, options.trustLengths);
+        for (const auto& value : source.program->values) {
+            if (isComplex(value.dtype) || value.dtype == DType::UInt64) {
+                fail("the graph has an array of {}, for which ONNX Runtime lacks operators",
+                     value.dtype);
+            }
+        }
         exporter::Translation{source, graph, examples}.save(file);
         return exporter::limitsOf(*source.program, source.lengths);
     });

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include <nd/views.hpp>
-
 namespace nd::detail {
 
 bool Operator::knows(std::string_view attribute) const {
@@ -16,13 +14,6 @@ bool Operator::knows(std::string_view attribute) const {
         rest.remove_prefix(std::min(end + 1, rest.size()));
     }
     return false;
-}
-
-void refuseGradientOf(const NDArray& x) {
-    if (slice(expandDims(x, 0), {0, 0}, 0)
-            .requiresGrad()) {  // a view does unless gradients are off
-        fail("an input requires a gradient, but it has none");
-    }
 }
 
 const Operator* findOperator(std::string_view type) {

@@ -33,9 +33,6 @@ const Operator* findOperator(std::string_view type);
 /// attributes, and the inputs [x, position, split?].
 inline constexpr const char* partOfSplit = "SequenceAt of SplitToSequence";
 
-/// For a routine that reads the elements of `x` itself. Throws `Error` if they need a gradient.
-void refuseGradientOf(const NDArray& x);
-
 // One family to a file of the folder operators.
 // clang-format off
 namespace attention_operators { std::span<const Operator> table(); }

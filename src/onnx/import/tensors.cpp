@@ -30,6 +30,9 @@ constexpr auto onnxTypes = std::to_array<std::pair<int, DType>>({
     {TensorProto::BFLOAT16, DType::BFloat16},
     {TensorProto::FLOAT, DType::Float32},
     {TensorProto::DOUBLE, DType::Float64},
+    {TensorProto::UINT16, DType::UInt16},
+    {TensorProto::UINT32, DType::UInt32},
+    {TensorProto::UINT64, DType::UInt64},
 });
 
 struct Header {
@@ -143,6 +146,9 @@ NDArray fromMessage(const Header& header, const TensorProto& tensor) {
             return fromField(header, tensor.double_data());
         case DType::Int64:
             return fromField(header, tensor.int64_data());
+        case DType::UInt32:
+        case DType::UInt64:
+            return fromField(header, tensor.uint64_data());
         default:
             return fromField(header, tensor.int32_data());
     }

@@ -25,9 +25,8 @@ bool hasBytes(const Value* value) {
 }
 
 std::pair<double, double> levelRange(DType dtype) {
-    const auto count = static_cast<double>(std::int64_t{1} << (8 * itemSize(dtype)));
-    const double lowest = dtype == DType::UInt8 ? 0 : -count / 2;
-    return {lowest, lowest + count - 1};
+    const IntegerInfo range = iinfo(dtype);
+    return {static_cast<double>(range.min), static_cast<double>(range.max)};
 }
 
 }  // namespace

@@ -14,7 +14,10 @@ namespace {
 /// Each group of codes is stored as the digits of one number.
 class Code {
 public:
-    explicit Code(const OnnxNode& node) {
+    Code(const OnnxNode& node, DType words) : wordBits_(8 * itemSize(words)) {
+        if (words != DType::UInt8 && words != DType::UInt32) {
+            fail("its words must be uint8 or uint32, but are {}", words);
+        }
         const bool hasBits = node.find<std::int64_t>("bits") != nullptr;
         if (hasBits && (node.count("bits") > 8 || node.find<std::int64_t>("radix") != nullptr ||
                         node.find<std::int64_t>("group_size") != nullptr)) {
@@ -33,13 +36,13 @@ public:
     }
 
     /// The count is at most the elements of a tensor.
-    std::int64_t bytesFor(std::int64_t count) const {
+    std::int64_t wordsFor(std::int64_t count) const {
         const std::size_t groups = (static_cast<std::size_t>(count) + group_ - 1) / group_;
-        return static_cast<std::int64_t>((groups * width_ + 7) / 8);
+        return static_cast<std::int64_t>((groups * width_ + wordBits_ - 1) / wordBits_);
     }
 
-    /// The bytes start as zeros.
-    void pack(std::span<const std::uint8_t> codes, std::span<std::uint8_t> bytes) const {
+    /// The words start as zeros.
+    void pack(std::span<const std::uint32_t> codes, std::span<std::uint32_t> words) const {
         for (std::size_t first = 0, bit = 0; first < codes.size(); first += group_) {
             std::uint64_t number = 0;
             for (std::size_t i = std::min(first + group_, codes.size()); i-- > first;) {
@@ -49,25 +52,27 @@ public:
                 number = number * radix_ + codes[i];
             }
             for (std::size_t k = 0; k < width_; ++k, ++bit) {
-                bytes[bit / 8] |= static_cast<std::uint8_t>((number >> k & 1) << bit % 8);
+                words[bit / wordBits_] |=
+                    static_cast<std::uint32_t>((number >> k & 1) << bit % wordBits_);
             }
         }
     }
 
-    void unpack(std::span<const std::uint8_t> bytes, std::span<std::uint8_t> codes) const {
+    void unpack(std::span<const std::uint32_t> words, std::span<std::uint32_t> codes) const {
         for (std::size_t first = 0, bit = 0; first < codes.size(); first += group_) {
             std::uint64_t number = 0;
             for (std::size_t k = 0; k < width_; ++k, ++bit) {
-                number |= (std::uint64_t{bytes[bit / 8]} >> bit % 8 & 1) << k;
+                number |= (std::uint64_t{words[bit / wordBits_]} >> bit % wordBits_ & 1) << k;
             }
             for (std::size_t i = first; i < std::min(first + group_, codes.size()); ++i) {
-                codes[i] = static_cast<std::uint8_t>(number % radix_);
+                codes[i] = static_cast<std::uint32_t>(number % radix_);
                 number /= radix_;
             }
         }
     }
 
 private:
+    std::size_t wordBits_;
     std::uint64_t radix_;
     std::size_t group_;
     std::size_t width_;  // of a group, in bits
@@ -75,50 +80,46 @@ private:
 
 /// Makes each line of `x` along an axis into one of the given length.
 NDArray convertLines(const NDArray& x, std::int64_t axis, std::int64_t length, const Code& code,
-                     decltype(&Code::pack) convert) {
+                     decltype(&Code::pack) convert, DType dtype) {
     const NDArray lines = moveAxis(x, axis, -1);
-    const std::vector<std::uint8_t> given = lines.toVector<std::uint8_t>();
+    const std::vector<std::uint32_t> given = lines.toVector<std::uint32_t>();
     Shape shape = lines.shape();
     const auto from = static_cast<std::size_t>(std::exchange(shape[-1], length));
     const auto to = static_cast<std::size_t>(length);
-    const NDArray result = zeros(shape, DType::UInt8);
-    auto* const made = result.data<std::uint8_t>();
+    const NDArray result = zeros(shape, DType::UInt32);
+    auto* const made = result.data<std::uint32_t>();
     for (std::size_t i = 0; i * from < given.size(); ++i) {
         (code.*convert)({given.data() + i * from, from}, {made + i * to, to});
     }
-    return moveAxis(result, -1, axis).to(x.device());
-}
-
-Value* bytesIn(const OnnxNode& node) {
-    if (node.in(0)->dtype != DType::UInt8 ||
-        node.dtype("output_type", DType::UInt8) != DType::UInt8) {
-        fail("it takes and gives uint8 alone");
-    }
-    return node.in(0);
+    return astype(moveAxis(result, -1, axis), dtype).to(x.device());
 }
 
 Value* pack(OnnxNode& node) {
-    const auto compute = [code = Code{node},
+    if (node.in(0)->dtype != DType::UInt8) {
+        fail("its codes must be uint8, but are {}", node.in(0)->dtype);
+    }
+    const DType dtype = node.dtype("output_type", DType::UInt8);
+    const auto compute = [code = Code{node, dtype}, dtype,
                           axis = node.integer("axis", -1)](const RoutineCall& call) {
         const NDArray& x = call.inputs[0];
         const std::int64_t count = moveAxis(x, axis, 0).shape()[0];
-        return convertLines(x, axis, code.bytesFor(count), code, &Code::pack);
+        return convertLines(x, axis, code.wordsFor(count), code, &Code::pack, dtype);
     };
-    return node.addRoutine(compute, {bytesIn(node)}, DType::UInt8);
+    return node.addRoutine(compute, {node.in(0)}, dtype);
 }
 
 Value* unpack(OnnxNode& node) {
-    const auto compute = [code = Code{node},
+    const auto compute = [code = Code{node, node.in(0)->dtype},
                           axis = node.integer("axis", -1)](const RoutineCall& call) {
         const NDArray& x = call.inputs[0];
-        const std::int64_t bytes = moveAxis(x, axis, 0).shape()[0];
+        const std::int64_t words = moveAxis(x, axis, 0).shape()[0];
         const auto count = call.inputs[1].item<std::int64_t>();
-        if (count < 0 || count / 8 > bytes || code.bytesFor(count) != bytes) {
-            fail("{} codes do not take {} bytes", count, bytes);
+        if (count < 0 || count / 32 > words || code.wordsFor(count) != words) {
+            fail("{} codes do not take {} words", count, words);
         }
-        return convertLines(x, axis, count, code, &Code::unpack);
+        return convertLines(x, axis, count, code, &Code::unpack, DType::UInt8);
     };
-    return node.addRoutine(compute, {bytesIn(node), node.in(1, Kinds::Integers)}, DType::UInt8);
+    return node.addRoutine(compute, {node.in(0), node.in(1, Kinds::Integers)}, DType::UInt8);
 }
 
 constexpr auto operators = std::to_array<Operator>({

@@ -92,32 +92,6 @@ Value* shrink(OnnxNode& node) {
     return (x < -limit).select(x + bias, (limit < x).select(x - bias, 0)).as(given.dtype());
 }
 
-/// Through log1p, which keeps the digits of small results. From 2^27 on, two of them are log(2x).
-Value* inverseHyperbolic(OnnxNode& node) {
-    const Expression x = input(node, 0, Floats).as(DType::Float64);
-    if (node.is("Atanh")) {
-        return ((x.map(Log1p) - (0 - x).map(Log1p)) / 2).as(node.in(0)->dtype);
-    }
-    const Expression signs = (x < 0).select(valueOf(node, node.is("Asinh") ? -1 : 1, x.dtype()), 1);
-    const Expression a = x * signs;
-    const Expression excess = node.is("Asinh") ? a + a * a / (1 + (a * a + 1).map(Sqrt))
-                                               : a - 1 + (a - 1).map(Sqrt) * (a + 1).map(Sqrt);
-    return ((a < 0x1p27).select(excess.map(Log1p), a.map(Log) + std::numbers::ln2) * signs)
-        .as(node.in(0)->dtype);
-}
-
-/// A shift is a product or a quotient in int64. One past the width leaves only the sign.
-Value* bitShift(OnnxNode& node) {
-    const DType dtype = node.in(0, Integers)->dtype;
-    const bool goesLeft = node.choice("direction", {"RIGHT", "LEFT"}) == 1;
-    const Expression x = input(node, 0).as(DType::Int64);
-    const Expression places = inputLike(node, 1).as(DType::Int64);
-    const Expression fits = (0 <= places) & (places < (goesLeft ? 64 : 63));
-    const Expression powers = valueOf(node, 2).map(Power, {fits.select(places, 0)});
-    return (goesLeft ? fits.select(x * powers, 0) : fits.select(x / powers, x.map(Clip, {-1, 0})))
-        .as(dtype);
-}
-
 template <MapOp Op, Kinds Takes = Numbers>
 Value* binary(OnnxNode& node) {
     return node.map(Op, {node.in(0, Takes), node.like(1)});
@@ -126,6 +100,11 @@ Value* binary(OnnxNode& node) {
 template <MapOp Op, std::size_t First, Kinds Takes = Numbers>
 Value* compare(OnnxNode& node) {
     return node.map(Op, {node.in(First, Takes), node.like(1 - First, First)}, DType::Bool);
+}
+
+Value* bitShift(OnnxNode& node) {
+    return node.choice("direction", {"RIGHT", "LEFT"}) == 1 ? binary<LeftShift, Integers>(node)
+                                                            : binary<RightShift, Integers>(node);
 }
 
 Value* divide(OnnxNode& node) {
@@ -197,9 +176,9 @@ constexpr auto operators = std::to_array<Operator>({
     {"Log", unary<Log>},
     {"Expm1", unary<Expm1>},
     {"Log1p", unary<Log1p>},
-    {"Asinh", inverseHyperbolic},
-    {"Acosh", inverseHyperbolic},
-    {"Atanh", inverseHyperbolic},
+    {"Asinh", unary<Arcsinh>},
+    {"Acosh", unary<Arccosh>},
+    {"Atanh", unary<Arctanh>},
     {"Erf", unary<Erf>},
     {"Sin", unary<Sin>},
     {"Cos", unary<Cos>},

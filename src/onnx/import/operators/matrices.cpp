@@ -1,12 +1,12 @@
 // Operators on stacks of matrices, other than the plain product.
 
 #include <algorithm>
-#include <cmath>
 
 #include <nd/assembly.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/indexing.hpp>
+#include <nd/linalg.hpp>
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
@@ -16,43 +16,9 @@
 namespace nd::detail::matrix_operators {
 namespace {
 
-/// By elimination with partial pivoting, which overwrites the matrix.
-double determinantOf(double* matrix, std::int64_t side) {
-    const auto row = [&](std::int64_t i) { return matrix + i * side; };
-    double product = 1;
-    for (std::int64_t k = 0; k < side; ++k) {
-        std::int64_t pivot = k;
-        for (std::int64_t i = k + 1; i < side; ++i) {
-            pivot = std::abs(row(i)[k]) <= std::abs(row(pivot)[k]) ? pivot : i;
-        }
-        if (pivot != k) {
-            std::swap_ranges(row(k), row(k + 1), row(pivot));
-        }
-        product *= pivot == k ? row(k)[k] : -row(k)[k];
-        for (std::int64_t i = k + 1; i < side && row(k)[k] != 0; ++i) {
-            const double factor = row(i)[k] / row(k)[k];
-            std::transform(row(i) + k, row(i + 1), row(k) + k, row(i) + k,
-                           [&](double a, double b) { return a - factor * b; });
-        }
-    }
-    return product;
-}
-
 Value* determinant(OnnxNode& node) {
     const auto compute = [](const RoutineCall& call) {
-        const NDArray& x = call.inputs[0];
-        refuseGradientOf(x);
-        if (x.ndim() < 2 || x.shape()[-1] != x.shape()[-2]) {
-            fail("it needs square matrices, but has the shape {}", x.shape());
-        }
-        std::vector<double> values = x.toVector<double>();
-        const NDArray result = empty(axesOf(x.shape(), 0, x.ndim() - 2), DType::Float64);
-        auto* const to = result.data<double>();
-        const std::int64_t side = x.shape()[-1];
-        for (std::int64_t i = 0; i < result.size(); ++i) {
-            to[i] = determinantOf(values.data() + i * side * side, side);
-        }
-        return astype(result, x.dtype()).to(call.device);
+        return linalg::det(call.inputs[0].to(Device::cpu())).to(call.device);
     };
     return node.addRoutine(compute, {node.in(0, Kinds::Floats)}, node.in(0)->dtype);
 }

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <numbers>
 
-#include <nd/creation.hpp>
+#include <nd/assembly.hpp>
+#include <nd/complex.hpp>
+#include <nd/fft.hpp>
 #include <nd/views.hpp>
 
 #include "onnx/import/expression.hpp"
-#include "onnx/import/fourier.hpp"
 #include "onnx/import/operators.hpp"
 
 namespace nd::detail::signal_operators {
@@ -23,36 +24,17 @@ struct Transform {
         if (length < 1 || length > INT32_MAX || parts < 1 || parts > 2) {
             fail("it cannot transform the shape {} with the length {}", signals.shape(), length);
         }
-        const bool givesReal = isInverse && isOneSided;
-        const std::int64_t steps = signals.shape()[-2];
-        const std::int64_t read = std::min(steps, givesReal ? length / 2 + 1 : length);
-        Shape shape = signals.shape();
-        shape[-2] = isOneSided && !isInverse ? length / 2 + 1 : length;
-        shape[-1] = givesReal ? 1 : 2;
-        const NDArray result = empty(shape, DType::Float64);
-        const std::vector<double> values = signals.toVector<double>();
-        const double* from = values.data();
-        auto* to = result.data<double>();
-        const double sign = isInverse ? -1 : 1;
-        const double factor = isInverse ? 1 / static_cast<double>(length) : 1;
-        Fourier fourier{static_cast<std::size_t>(length)};
-        std::vector<Fourier::Complex> line(static_cast<std::size_t>(length));
-        for (const double* const end = to + result.size(); to != end; from += steps * parts) {
-            std::ranges::fill(line, 0);
-            for (std::int64_t i = 0; i < read; ++i) {
-                line.begin()[i] = {from[i * parts], parts == 2 ? sign * from[i * parts + 1] : 0};
-                if (givesReal && i > 0) {
-                    line.begin()[length - i] = std::conj(line.begin()[i]);
-                }
-            }
-            fourier.transform(line);
-            for (const Fourier::Complex& value :
-                 std::span{line}.first(static_cast<std::size_t>(shape[-2]))) {
-                to = std::copy_n(
-                    std::array{value.real() * factor, sign * value.imag() * factor}.begin(),
-                    shape[-1], to);
-            }
-        }
+        const NDArray given = signals.to(Device::cpu());
+        const NDArray x =
+            parts == 1 ? given(ellipsis, 0) : makeComplex(given(ellipsis, 0), given(ellipsis, 1));
+        const fft::Options options{.length = length};
+        const NDArray y =
+            isInverse ? (isOneSided ? fft::irfft : fft::ifft)(x, options)
+            : isOneSided && parts == 1
+                ? fft::rfft(x, options)
+                : slice(fft::fft(x, options), {0, isOneSided ? length / 2 + 1 : length}, -1);
+        const NDArray result =
+            isComplex(y.dtype()) ? stack({real(y), imag(y)}, -1) : expandDims(y, -1);
         return astype(result, signals.dtype()).to(signals.device());
     }
 };
@@ -61,7 +43,6 @@ Value* addTransform(const OnnxNode& node, Transform transform, Value* signal, Va
                     Value* axis) {
     const auto compute = [transform](const RoutineCall& call) {
         const NDArray& x = call.inputs[0];
-        refuseGradientOf(x);
         const auto along = call.inputs[2].item<std::int64_t>();
         if (along == -1 || along == std::ssize(x.shape()) - 1) {
             fail("the last axis holds the parts of numbers, and cannot be transformed");

@@ -1,0 +1,106 @@
+// What follows from the singular values that are not negligible. The gradients are those of Golub
+// and Pereyra (1973), which unlike that of the decomposition itself take equal singular values.
+
+#include <algorithm>
+
+#include <nd/elementwise.hpp>
+#include <nd/matmul.hpp>
+#include <nd/views.hpp>
+
+#include "array/grad_mode.hpp"
+#include "core/fail.hpp"
+#include "linalg/matrices.hpp"
+
+namespace nd::linalg {
+
+using namespace detail;
+
+namespace {
+
+NDArray areSignificant(const char* op, const NDArray& a, const NDArray& values,
+                       std::optional<double> rtol) {
+    if (rtol && !(*rtol >= 0)) {
+        fail("{}: the tolerance must be 0 or more, but is {}", op, *rtol);
+    }
+    const auto longest = static_cast<double>(std::max(a.shape()[-2], a.shape()[-1]));
+    return values > slice(values, {0, 1}, -1) * rtol.value_or(longest * finfo(values.dtype()).eps);
+}
+
+/// The pseudo-inverse as `left right`. Applied in turn, they round less than their product would.
+struct PseudoInverse {
+    PseudoInverse(const MatrixCall& call, const NDArray& a, std::optional<double> rtol) {
+        if (isComplex(a.dtype()) && tracks(a)) {
+            fail("{}: an input requires a gradient, but for complex matrices it has none", call.op);
+        }
+        const auto [u, s, vh] = call.decompose({Decomposition::Svd}, stopGradient(a));
+        left = adjoint(vh) * expandDims(where(areSignificant(call.op, a, s, rtol), 1 / s, 0), -2);
+        right = adjoint(u);
+    }
+
+    NDArray left;
+    NDArray right;
+};
+
+void pinvBackward(const Backward& backward) {
+    const NDArray& a = backward.saved(0);
+    const NDArray& p = backward.saved(1);
+    const NDArray pt = matrixTranspose(p);
+    const NDArray gt = matrixTranspose(backward.gradient());
+    // No product is to have the longer side twice.
+    const auto product = [isTall = a.shape()[-2] >= a.shape()[-1]](
+                             const NDArray& x, const NDArray& y, const NDArray& z) {
+        return isTall ? matmul(x, matmul(y, z)) : matmul(matmul(x, y), z);
+    };
+    const NDArray outsideRange = product(gt, p, pt);
+    const NDArray outsideRows = product(pt, p, gt);
+    backward.give(0, outsideRange - product(a, p, outsideRange) + outsideRows -
+                         product(outsideRows, p, a) - product(pt, backward.gradient(), pt));
+}
+
+void lstsqBackward(const Backward& backward) {
+    const NDArray& a = backward.saved(0);
+    const NDArray& x = backward.saved(2);
+    const NDArray& g = backward.gradient();
+    const NDArray p = matmul(backward.saved(3), backward.saved(4));
+    const NDArray ofB = matmul(adjoint(p), g);
+    backward.give(1, ofB);
+    if (backward.needs(0)) {
+        const NDArray residual = backward.saved(1) - matmul(a, x);
+        backward.give(0, matmul(residual, adjoint(matmul(p, ofB))) - matmul(ofB, adjoint(x)) +
+                             matmul(matmul(adjoint(p), x), adjoint(g - matmul(p, matmul(a, g)))));
+    }
+}
+
+}  // namespace
+
+NDArray pinv(const NDArray& a, std::optional<double> rtol) {
+    const MatrixCall call{"pinv", a};
+    const NDArray wide = call.widened(a);
+    const PseudoInverse factors{call, wide, rtol};
+    const NDArray p = matmul(factors.left, factors.right);
+    return call.rounded(withGradient(call.op, p, {wide}, {wide, p}, pinvBackward));
+}
+
+NDArray lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol) {
+    checkUsable("lstsq", b);
+    const MatrixCall call{"lstsq", a, b};
+    if (b.ndim() == 0 || b.shape()[b.ndim() == 1 ? 0 : -2] != a.shape()[-2]) {
+        fail("lstsq: the right side of shape {} does not suit matrices of shape {}", b.shape(),
+             a.shape());
+    }
+    const NDArray left = call.widened(a);
+    const NDArray right = call.widened(b.ndim() == 1 ? expandDims(b, -1) : b);
+    const PseudoInverse factors{call, left, rtol};
+    NDArray x = matmul(factors.left, matmul(factors.right, stopGradient(right)));
+    x = withGradient(call.op, x, {left, right}, {left, right, x, factors.left, factors.right},
+                     lstsqBackward);
+    return call.rounded(b.ndim() == 1 ? squeeze(x, -1) : x);
+}
+
+NDArray matrixRank(const NDArray& a, std::optional<double> rtol) {
+    const MatrixCall call{"matrixRank", a};
+    const NDArray values = call.decompose({Decomposition::Svd}, stopGradient(a), bitsAt<0, 2>)[1];
+    return sum(areSignificant(call.op, a, values, rtol), -1);
+}
+
+}  // namespace nd::linalg

@@ -1,0 +1,127 @@
+// Against central differences.
+
+#include <nd/nd.hpp>
+
+#include "support/checks.hpp"
+#include "support/gradients.hpp"
+
+namespace nd::linalg {
+namespace {
+
+using test::expectRightGradients;
+
+NDArray leaf(const Shape& shape, std::uint64_t seed = 1) {
+    return Generator{seed}.normal(shape, 0, 1, DType::Float64).setRequiresGrad();
+}
+
+NDArray definiteFrom(const NDArray& x) {
+    return matmul(x, matrixTranspose(x)) + eye(x.shape()[-2], x.dtype());
+}
+
+NDArray partsOf(const NDArray& z) {
+    return stack({real(z), imag(z)});
+}
+
+const std::vector<Shape> anyShapes{{2, 4, 4}, {5, 3}, {3, 5}};
+
+TEST(LinalgGradients, OfFactorsOfSymmetricMatrices) {
+    for (const Shape& shape : {Shape{2, 4, 4}, Shape{18, 2}}) {
+        const NDArray x = leaf(shape);
+        for (const Triangle triangle : {Triangle::Lower, Triangle::Upper}) {
+            expectRightGradients({x}, [&] { return cholesky(definiteFrom(x), triangle); });
+        }
+    }
+    const NDArray x = leaf({2, 4, 4});
+    expectRightGradients({x}, [&] { return eigvalsh(definiteFrom(x)); });
+    expectRightGradients({x}, [&] {
+        const auto [values, vectors] = eigh(definiteFrom(x), Triangle::Upper);
+        return square(vectors) * expandDims(values, -2);
+    });
+}
+
+TEST(LinalgGradients, OfFactorsOfAnyMatrices) {
+    for (const Shape& shape : anyShapes) {
+        SCOPED_TRACE(toString(shape));
+        const NDArray a = leaf(shape);
+        expectRightGradients({a}, [&] { return lu(a).l; });
+        expectRightGradients({a}, [&] { return lu(a).u; });
+        expectRightGradients({a}, [&] { return qr(a).q; });
+        expectRightGradients({a}, [&] { return qr(a).r; });
+        expectRightGradients({a}, [&] { return qr(a, Factors::Complete).r; });
+        expectRightGradients({a}, [&] { return svdvals(a); });
+        expectRightGradients({a}, [&] { return square(svd(a, Factors::Reduced).u); });
+        expectRightGradients({a}, [&] { return square(svd(a, Factors::Reduced).vh); });
+    }
+}
+
+TEST(LinalgGradients, OfSolutions) {
+    const NDArray a = leaf({2, 4, 4});
+    const NDArray one = leaf({4, 4}, 3);
+    for (const NDArray& b : {leaf({4}, 2), leaf({3, 1, 4, 2}, 2)}) {
+        expectRightGradients({a, b}, [&] { return solve(a, b); });
+        expectRightGradients({one, b}, [&] { return solve(one, b); });
+        expectRightGradients({a, b}, [&] { return solveTriangular(a + 3, b, Triangle::Upper); });
+        expectRightGradients(
+            {a, b}, [&] { return solveTriangular(a, b, Triangle::Lower, Diagonal::Unit); });
+    }
+    expectRightGradients({a}, [&] { return inv(a); });
+    expectRightGradients({a}, [&] { return matrixPower(a, -3); });
+}
+
+TEST(LinalgGradients, OfLeastSquaresWithEqualSingularValuesToo) {
+    for (const Shape& shape : anyShapes) {
+        const NDArray b = leaf({shape[-2], 2}, 2);
+        const NDArray identity = eye(shape[-2], shape[-1], 0, DType::Float64).setRequiresGrad();
+        for (const NDArray& a : {leaf(shape), identity}) {
+            expectRightGradients({a}, [&] { return pinv(a); });
+            expectRightGradients({a, b}, [&] { return lstsq(a, b); });
+        }
+    }
+}
+
+TEST(LinalgGradients, OfDeterminantsOfSingularMatricesToo) {
+    const NDArray a = leaf({2, 4, 4});
+    expectRightGradients({a}, [&] { return det(a); });
+    expectRightGradients({a}, [&] { return slogdet(a).logAbsDet; });
+    const NDArray singular = array({{1.0, 2.0}, {2.0, 4.0}}).setRequiresGrad();
+    det(singular).backward();
+    EXPECT_TRUE(test::hasValues(singular.grad(), {4, -2, -2, 1}, 1e-14));
+}
+
+TEST(LinalgGradients, OfNorms) {
+    const NDArray a = leaf({2, 3, 4});
+    for (int order = 0; order <= static_cast<int>(MatrixNorm::MinRowSum); ++order) {
+        expectRightGradients({a}, [&] { return matrixNorm(a, static_cast<MatrixNorm>(order)); });
+    }
+    for (const double order : {1.0, 3.5, -2.0, HUGE_VAL}) {
+        expectRightGradients({a}, [&] { return vectorNorm(a, order, -1); });
+    }
+}
+
+TEST(LinalgGradients, AreRefusedWhereThereAreNone) {
+    const NDArray a = leaf({4, 2});
+    EXPECT_ERROR(sum(svd(a).u).backward(), Error, "reduced");
+    EXPECT_ERROR(sum(qr(a, Factors::Complete).q).backward(), Error, "reduced");
+    EXPECT_ERROR(eig(leaf({2, 2})), Error, "has none");
+    const NDArray z = makeComplex(leaf({2, 2}), 1);
+    EXPECT_ERROR(inv(z), Error, "has none");
+    EXPECT_ERROR(det(z), Error, "has none");
+    EXPECT_ERROR(pinv(z), Error, "has none");
+}
+
+TEST(FourierGradients, OfEachKindForEvenAndOddLengths) {
+    for (const std::int64_t length : {5, 6}) {
+        const NDArray x = leaf({length, 2});
+        const NDArray y = leaf({length, 2}, 2);
+        for (const fft::Options& how :
+             {fft::Options{.axis = 0}, {7, 0, fft::Norm::Ortho}, {4, 0, fft::Norm::Forward}}) {
+            expectRightGradients({x}, [&] { return partsOf(fft::rfft(x, how)); });
+            expectRightGradients({x, y}, [&] { return fft::irfft(makeComplex(x, y), how); });
+            expectRightGradients({x, y}, [&] { return partsOf(fft::fft(makeComplex(x, y), how)); });
+            expectRightGradients({x}, [&] { return abs(fft::ifft(x, how)); });
+        }
+    }
+}
+
+}  // namespace
+}  // namespace nd::linalg
