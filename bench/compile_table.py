@@ -16,14 +16,10 @@ from pathlib import Path
 
 from compile_peers import SHAPES
 from results import Record, quantile
+from workers import KEEP_MEMORY
 
 PEERS = Path(__file__).with_name("compile_peers.py")
 ENGINES = ("torch", "torch.compile", "jax.jit")
-
-# With these, glibc keeps large blocks and gives them huge pages: the peers then have no faults.
-KEEP_MEMORY = (
-    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
-)
 
 
 def output_of(command: list[str], **variables: str) -> list[str]:

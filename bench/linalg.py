@@ -10,7 +10,7 @@ import sys
 import tempfile
 
 import numpy as np
-from workers import answer_with_times, speed_over, started, take_turns
+from workers import KEEP_MEMORY, answer_with_times, speed_over, started, take_turns
 
 FACTORS = "cholesky", "slogdet", "solve", "inv", "qr", "svd", "eigh", "eig"
 CASES = [
@@ -31,6 +31,7 @@ def work_for_numpy(op: str, file: str) -> None:
 
 
 def main(program: str, rounds: int, pattern: str) -> None:
+    os.environ["GLIBC_TUNABLES"] = KEEP_MEMORY
     print(f"| Op | Shape | Dtype | nd, us | Over NumPy {np.__version__} |\n|---|---|---|---|---|")
     for op, shape, dtype in (case for case in CASES if re.search(pattern, str(case))):
         x = np.random.default_rng(1).standard_normal(shape).astype(dtype)

@@ -13,6 +13,11 @@ from pathlib import Path
 TURN_MS = 100
 TURNS_PER_ROUND = 3
 
+# With these, glibc keeps large blocks and gives them huge pages: the peers then have no faults.
+KEEP_MEMORY = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+)
+
 
 class Worker:
     """Answers a line of numbers with another. In between it is stopped, or its threads would spin."""

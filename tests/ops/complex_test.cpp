@@ -2,6 +2,7 @@
 
 #include <complex>
 #include <functional>
+#include <limits>
 
 #include <nd/nd.hpp>
 
@@ -70,6 +71,23 @@ TEST(ComplexArrays, AreMadeReadMovedAndPrinted) {
     EXPECT_VALUES(abs(z), 7, 5);
     const NDArray many = makeComplex(arange(6000.0f)[Slice{.step = 2}], 1);
     EXPECT_EQ(many[-1].item<Z>(), Z(5998, 1));
+}
+
+TEST(ComplexArrays, HaveAnAbsoluteValueAtEveryScale) {
+    const auto check = []<class T>(T) {
+        using Limits = std::numeric_limits<T>;
+        std::vector<std::complex<T>> numbers;
+        std::vector<T> expected;
+        for (int e = Limits::min_exponent - Limits::digits; e < Limits::max_exponent - 2; ++e) {
+            numbers.emplace_back(std::ldexp(T{3}, e), std::ldexp(T{-4}, e));
+            expected.push_back(std::ldexp(T{5}, e));
+        }
+        numbers.insert(numbers.end(), {{-0.0, 0}, {Limits::quiet_NaN(), -Limits::infinity()}});
+        expected.insert(expected.end(), {0, Limits::infinity()});
+        EXPECT_EQ(abs(array(numbers)).template toVector<T>(), expected);
+    };
+    check(0.0F);
+    check(0.0);
 }
 
 TEST(ComplexArrays, NeverLoseTheirImaginaryPartsSilently) {

@@ -42,6 +42,9 @@ const MapKernel* findVectorMap(MapOp op, DType compute);
 /// The kernel for a complex type, or for making one of its parts. It may be null.
 const MapKernel* findComplexMap(MapOp op, DType dtype);
 
+/// That for `Abs` among them.
+const MapKernel* findMagnitudeMap(DType parts);
+
 /// The kernel for any other type, or for a floating op that has no vector form.
 const MapKernel* findPlainMap(MapOp op, DType compute);
 

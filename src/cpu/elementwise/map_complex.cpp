@@ -18,7 +18,6 @@ struct ComplexOps {
     static Z make(T real, T imag) { return {real, imag}; }
     static T real(Z z) { return z.real(); }
     static T imag(Z z) { return z.imag(); }
-    static T abs(Z z) { return std::hypot(z.real(), z.imag()); }
     static Z conj(Z z) { return std::conj(z); }
     static Z negative(Z z) { return -z; }
     static Z round(Z z) { return {std::nearbyint(z.real()), std::nearbyint(z.imag())}; }
@@ -114,7 +113,7 @@ const MapKernel* complexKernel(MapOp op) {
         case MapOp::IsNan:         return &cheapLoop<Ops::isNan>;
         case MapOp::IsInf:         return &cheapLoop<Ops::isInf>;
         case MapOp::IsFinite:      return &cheapLoop<Ops::isFinite>;
-        case MapOp::Abs:           return &costlyLoop<Ops::abs>;
+        case MapOp::Abs:           return findMagnitudeMap(dtypeOf<T>());
         case MapOp::Round:         return &costlyLoop<Ops::round>;
         case MapOp::Divide:        return &costlyLoop<Ops::divide>;
         case MapOp::Reciprocal:    return &costlyLoop<Ops::reciprocal>;

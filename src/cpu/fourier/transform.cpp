@@ -129,34 +129,42 @@ private:
             (direction > 0 ? x_.re[n * Width + w] : x_.im[w]) = a - b;
             x_.im[n * Width + w] = 0;
         }
-        const T factor = direction > 0 ? T{0.5} : 1;
-        const T* __restrict const cosines = static_cast<const T*>(call_.table) + plan_.halvingAt;
-        const T* __restrict const sines = cosines + n + 1;
-        T* __restrict const re = x_.re;
-        T* __restrict const im = x_.im;
-        T* __restrict const farRe = x_.re + n * Width;
-        T* __restrict const farIm = x_.im + n * Width;
-        for (std::int64_t k = 1; k < (n + 1) / 2; ++k) {
-            const T cosine = cosines[k] * direction;
-            for (std::int64_t w = 0; w < Width; ++w) {
-                const std::int64_t near = k * Width + w;
-                const std::int64_t far = w - k * Width;
-                const T sumRe = re[near] + farRe[far];
-                const T sumIm = im[near] - farIm[far];
-                const T gapRe = re[near] - farRe[far];
-                const T gapIm = im[near] + farIm[far];
-                const T turnedRe = cosine * gapIm + sines[k] * gapRe;
-                const T turnedIm = sines[k] * gapIm - cosine * gapRe;
-                re[near] = (sumRe + turnedRe) * factor;
-                im[near] = (sumIm + turnedIm) * factor;
-                farRe[far] = (sumRe - turnedRe) * factor;
-                farIm[far] = (turnedIm - sumIm) * factor;
-            }
+        // The last two vectors of one line may overlap, and then agree but for rounding.
+        constexpr std::int64_t terms = signalsAbreast<T> / Width;
+        std::int64_t k = 1;
+        for (; k + terms <= n - k + 1; k += terms) {
+            untanglePair(hn::ScalableTag<T>{}, k, n - k + 1 - terms, direction);
         }
-        for (std::int64_t w = 0; n % 2 == 0 && w < Width; ++w) {
-            re[n / 2 * Width + w] *= 2 * factor;
-            im[n / 2 * Width + w] *= -2 * factor;
+        for (; k <= n - k; ++k) {
+            untanglePair(hn::CappedTag<T, 1>{}, k, n - k, direction);
         }
+    }
+
+    /// A vector from the term `near` on, and its mirror image, which starts at `far`.
+    template <class D>
+    HWY_INLINE void untanglePair(D d, std::int64_t near, std::int64_t far, T direction) const {
+        using V = hn::Vec<D>;
+        const auto mirrored = [d](V v) HWY_ATTR { return Width == 1 ? hn::Reverse(d, v) : v; };
+        const auto root = [d](const T* at)
+                              HWY_ATTR { return Width == 1 ? hn::LoadU(d, at) : hn::Set(d, *at); };
+        const T* const cosines = static_cast<const T*>(call_.table) + plan_.halvingAt;
+        const V cosine = root(cosines + near) * hn::Set(d, direction);
+        const V sine = root(cosines + plan_.core + 1 + near);
+        const V factor = hn::Set(d, direction > 0 ? T{0.5} : 1);
+        const SplitSignals<T> a{x_.re + near * Width, x_.im + near * Width};
+        const SplitSignals<T> b{x_.re + far * Width, x_.im + far * Width};
+        const V farRe = mirrored(hn::LoadU(d, b.re));
+        const V farIm = mirrored(hn::LoadU(d, b.im));
+        const V sumRe = hn::LoadU(d, a.re) + farRe;
+        const V sumIm = hn::LoadU(d, a.im) - farIm;
+        const V gapRe = hn::LoadU(d, a.re) - farRe;
+        const V gapIm = hn::LoadU(d, a.im) + farIm;
+        const V turnedRe = hn::MulAdd(cosine, gapIm, sine * gapRe);
+        const V turnedIm = hn::NegMulAdd(cosine, gapRe, sine * gapIm);
+        hn::StoreU(mirrored((sumRe - turnedRe) * factor), d, b.re);
+        hn::StoreU(mirrored((turnedIm - sumIm) * factor), d, b.im);
+        hn::StoreU((sumRe + turnedRe) * factor, d, a.re);
+        hn::StoreU((sumIm + turnedIm) * factor, d, a.im);
     }
 
     static constexpr std::integral_constant<std::int64_t, 1> one{};

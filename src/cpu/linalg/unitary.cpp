@@ -146,7 +146,9 @@ private:
 
     template <RoutineName RealName, RoutineName ComplexName = RealName, class... Arguments>
     void solve(Arguments... arguments) {
-        const LibraryThreads threads;
+        // Half of the work is products with one vector, at each of which the threads meet.
+        constexpr std::int64_t elementsPerThread = 1 << 16;
+        const LibraryThreads threads{m_ * n_ / elementsPerThread};
         callRoutine<T, RealName, ComplexName>(arguments..., &info_);
     }
 

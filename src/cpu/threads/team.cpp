@@ -129,8 +129,8 @@ void Team::spread(void (*call)(const void*, int), const void* body) const {
     account.noteRegion(start, Clock::now(), firstShare * size_);
 }
 
-LibraryThreads::LibraryThreads() noexcept
-    : team_(numThreads()), callersCount_(omp_get_max_threads()) {
+LibraryThreads::LibraryThreads(std::int64_t wanted) noexcept
+    : team_(wanted), callersCount_(omp_get_max_threads()) {
     omp_set_num_threads(team_.size() > 1 ? ownPool.grant(team_.size()) : 1);
 }
 

@@ -121,7 +121,7 @@ void parallelFor(std::int64_t count, std::int64_t grain, const Body& body) {
 /// OpenMP count, which is set here and put back afterwards.
 class LibraryThreads {
 public:
-    LibraryThreads() noexcept;
+    explicit LibraryThreads(std::int64_t wanted = INT32_MAX) noexcept;
     ~LibraryThreads();
     LibraryThreads(const LibraryThreads&) = delete;
     LibraryThreads& operator=(const LibraryThreads&) = delete;
