@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import numpy as np
+
 from workers import KEEP_MEMORY, answer_with_times, speed_over, started, take_turns
 
 FACTORS = "cholesky", "slogdet", "solve", "inv", "qr", "svd", "eigh", "eig"

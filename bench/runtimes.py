@@ -2,8 +2,8 @@
 
 usage: runtimes.py ND_BENCH_RUNTIME ROUNDS FILTER FOLDER...
 
-Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Each engine has a process
-of its own, and they take short turns. Memory and start-up count from when a process has its
+Each .npz under a FOLDER is a row, whose model is the model.onnx beside it. Each engine has a
+process of its own, and they take short turns. Memory and start-up count from when a process has its
 libraries and inputs. OpenVINO is told the shapes beforehand.
 """
 
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from workers import Worker, answer_with_times, speed_over, started, take_turns
 
 PEERS = "onnxruntime", "openvino"

@@ -2,8 +2,8 @@
 
 usage: service.py ND_BENCH_SERVICE MODEL.onnx ROUNDS
 
-Requests have 5 to 256 tokens and batches of 1 to 8, both uniformly. Each gets one thread. The engines
-take turns at a few requests.
+Requests have 5 to 256 tokens and batches of 1 to 8, both uniformly. Each gets one thread. The
+engines take turns at a few requests.
 """
 
 import sys
@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+
 from workers import answer_with, started
 
 REQUESTS_PER_ROUND = 100

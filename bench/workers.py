@@ -20,7 +20,7 @@ KEEP_MEMORY = (
 
 
 class Worker:
-    """Answers a line of numbers with another. In between it is stopped, or its threads would spin."""
+    """Answers a line of numbers with another. It is then stopped, or its threads would spin."""
 
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process = process

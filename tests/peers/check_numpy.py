@@ -77,7 +77,7 @@ def sprinkled(shape, dtype):
 
 
 def check_reductions(nd):
-    real = FLOATS + [np.uint16, np.uint32, np.uint64, np.int32]
+    real = [*FLOATS, np.uint16, np.uint32, np.uint64, np.int32]
     families = [
         ("sum prod mean var stddev any all countNonzero", real + COMPLEX, draw),
         ("min max argmin argmax median nanmin nanmax nanargmin nanargmax", real, sprinkled),
@@ -91,8 +91,10 @@ def check_reductions(nd):
             axes, keep = tuple(random.permutation(x.ndim)[:count]), random.integers(2)
             wide = np.int64 if op in ("sum", "prod") and dtype in (np.uint16, np.uint32) else dtype
 
-            def reference(op=op, x=x.astype(wide), axes=axes, keep=bool(keep)):
-                return in_numpy(op)(x, axis=axes[0] if "arg" in op else axes, keepdims=keep)
+            def reference(op=op, x=x, wide=wide, axes=axes, keep=bool(keep)):
+                return in_numpy(op)(
+                    x.astype(wide), axis=axes[0] if "arg" in op else axes, keepdims=keep
+                )
 
             if x.size or "median" not in op:  # where NumPy fails to reshape
                 nd.same(op, [x], [keep, *axes], reference, 32, True, dtype is not np.uint16)
@@ -108,7 +110,7 @@ def check_reductions(nd):
             scaled=True,
             dtype=False,
         )
-    for dtype, shape, initial in product(INEXACT + [np.int32, np.uint64], SHAPES, [0, 1]):
+    for dtype, shape, initial in product([*INEXACT, np.int32, np.uint64], SHAPES, [0, 1]):
         x, axis = draw(shape, dtype), random.integers(-len(shape), len(shape))
         for op, total in ("cumsum", np.cumulative_sum), ("cumprod", np.cumulative_prod):
             nd.same(
@@ -262,7 +264,7 @@ if __name__ == "__main__":
     driver = Driver(sys.argv[1])
     for family in check_elementwise, check_reductions, check_linalg, check_fourier:
         family(driver)
-    for kind in INEXACT + [np.uint16, np.uint32, np.uint64, np.int32]:
+    for kind in [*INEXACT, np.uint16, np.uint32, np.uint64, np.int32]:
         check_movement(driver, kind)
         check_products(driver, kind)
         if kind not in COMPLEX:

@@ -47,7 +47,7 @@ class Driver:
         return holds
 
     def same(self, op, arrays, numbers, reference, ulps=8, scaled=False, dtype=True):
-        """Both fail, or agree to so many roundings: of each element, or if scaled, of the largest."""
+        """Both fail, or agree to so many roundings of each element, or if scaled of the largest."""
         got = self.run(op, arrays, numbers)
         try:
             expected = reference()

@@ -34,7 +34,7 @@ def off_unitary(q):
 
 
 def check_residual(nd, op, arrays, numbers, reference, residual):
-    """It may be 4 times that of NumPy, which computes float32 in float64, or a rounding for each row."""
+    """It may be 4 times that of NumPy, which computes in float64, or a rounding for each row."""
     got, theirs = nd.run(op, arrays, numbers), reference()
     theirs = theirs if isinstance(theirs, tuple) else (theirs,)
     if not nd.require(not isinstance(got, str), got):

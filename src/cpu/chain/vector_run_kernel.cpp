@@ -27,6 +27,14 @@ public:
     static constexpr std::size_t vectors = 8;
     static constexpr std::int64_t columns = vectors * width;
 
+    // Empty braces would leave NEON's vectors undefined.
+    HWY_INLINE Accumulator() {
+#pragma GCC unroll 8
+        for (V& x : values_) {
+            x = hn::Zero(tag);
+        }
+    }
+
     template <auto op>
     HWY_INLINE void apply() {
 #pragma GCC unroll 8
@@ -77,7 +85,7 @@ public:
     }
 
 private:
-    V values_[vectors]{};  // NOLINT(modernize-avoid-c-arrays): it has to stay in registers
+    V values_[vectors];  // NOLINT(modernize-avoid-c-arrays): it has to stay in registers
 };
 static_assert(VectorRun::columnUnit % Accumulator::columns == 0);
 
