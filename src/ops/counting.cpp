@@ -72,8 +72,8 @@ Histogram histogram(const NDArray& x, Index bins, std::optional<HistogramRange> 
     const auto [low, high] = range ? *range : rangeOf(x);
     if (bins < 1 || bins == INT64_MAX || !std::isfinite(low) || !std::isfinite(high) ||
         low > high) {
-        fail("{}: it needs a bin or more, and a finite range, but has {} and [{}, {}]", op, +bins,
-             low, high);
+        fail("{}: it needs from 1 to 2^63 - 2 bins, and a finite range, but has {} and [{}, {}]",
+             op, +bins, low, high);
     }
     const double margin = low == high ? 0.5 : 0;
     const DType dtype = isFloating(x.dtype()) ? computeType(x.dtype()) : DType::Float64;

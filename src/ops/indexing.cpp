@@ -29,6 +29,11 @@ void checkAreIntegers(const char* op, const NDArray& indices) {
     }
 }
 
+/// As an int64, a uint64 from 2^63 on would count from the end. This keeps it out of range.
+NDArray withoutWrapping(const char* op, const NDArray& indices) {
+    return convert(op, minimum(indices, INT64_MAX), DType::Int64);
+}
+
 void checkAlong(const char* op, const NDArray& indices, std::int64_t length, IndexRule rule) {
     checkIndexRange(op, indices, {rule == IndexRule::FromStart ? 0 : -length, length},
                     [op, length](std::int64_t index) {
@@ -43,6 +48,9 @@ NDArray applyIndexed(const char* op, P primitive, const NDArray& x, const NDArra
                      Input values = {}) {
     checkUsable(op, x);
     checkAreIntegers(op, indices);
+    if (indices.dtype() == DType::UInt64) [[unlikely]] {
+        return applyIndexed(op, primitive, x, withoutWrapping(op, indices), values);
+    }
     if (indices.device() != x.device()) {
         checkAlong(op, indices, x.shape()[checkedAxis(op, primitive.axis, x.ndim())],
                    std::exchange(primitive.rule, IndexRule::Trusted));
@@ -74,8 +82,9 @@ NDArray detail::checkedIndices(const char* op, const NDArray& indices, const NDA
     if (activeTracer != nullptr) {  // the check has to be a step of the program
         return applyIndexed(op, prim::Take{}, arange(x.shape()[axis], x.device()), indices);
     }
-    checkAlong(op, indices, x.shape()[axis], IndexRule::FromEitherEnd);
-    return convert(op, indices, DType::Int64).to(x.device());
+    const NDArray given = indices.dtype() == DType::UInt64 ? withoutWrapping(op, indices) : indices;
+    checkAlong(op, given, x.shape()[axis], IndexRule::FromEitherEnd);
+    return convert(op, given, DType::Int64).to(x.device());
 }
 
 void detail::checkLabels(const char* op, const NDArray& labels, std::int64_t classes) {

@@ -58,6 +58,16 @@ TEST(UInt64, KeepsItsOrderAndDigitsPastTheSignedRange) {
     EXPECT_ERROR(x + -1, Error, "does not fit");
 }
 
+TEST(UInt64, IsNoIndexFromTheEnd) {
+    const NDArray x = arange(9);
+    const NDArray top = array({UINT64_MAX});
+    EXPECT_VALUES(take(x, array({std::uint64_t{8}})), 8);
+    EXPECT_ERROR(take(x, top), Error, "out of range");
+    EXPECT_ERROR(gather(x, top, 0), Error, "out of range");
+    EXPECT_ERROR(scatter(x, top, x[0], 0), Error, "out of range");
+    EXPECT_ERROR(assignAt(x, {top}, x[0]), Error, "out of range");
+}
+
 TEST(ComplexArrays, AreMadeReadMovedAndPrinted) {
     const NDArray z = array({Z{1, 2}, Z{3, -4}});
     EXPECT_EQ(toString(z), "[1+2j, 3-4j]");
