@@ -64,12 +64,10 @@ ND_PORTABLE To truncateAndClamp(From value) {
 /// As `Backend::copy` converts.
 template <class To, class From>
 ND_PORTABLE To convertElement(From value) {
-    if constexpr (ComplexNumber<From> && ComplexNumber<To>) {
-        return static_cast<To>(value);
-    } else if constexpr (ComplexNumber<From>) {
+    if constexpr (ComplexNumber<From> && !ComplexNumber<To>) {
         static_assert(std::is_same_v<To, bool>);
         return value != From{};
-    } else if constexpr (ComplexNumber<To>) {
+    } else if constexpr (ComplexNumber<To> && !ComplexNumber<From>) {
         return convertElement<typename To::value_type>(value);
     } else if constexpr (HalfFloat<From>) {
         return convertElement<To>(static_cast<float>(value));

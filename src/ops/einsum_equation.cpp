@@ -25,7 +25,7 @@ struct WrittenTerm {
                 dots = letters.size();
                 i += 2;
             } else if (text[i] != ' ') {
-                fail("einsum: the term \"{}\" may have only letters and one \"...\"", text);
+                fail(R"(einsum: the term "{}" may have only letters and one "...")", text);
             }
         }
     }
@@ -87,7 +87,7 @@ EinsumLabels parseEinsum(std::string_view equation, ArrayList operands,
     const WrittenTerm term{equation.substr(arrow + 2)};
     const auto spread = static_cast<std::size_t>(std::popcount(used & ellipsisLabels));
     if (spread > 0 && !term.dots) {
-        fail("einsum: the result of \"{}\" needs \"...\" for the axes that have no letter",
+        fail(R"(einsum: the result of "{}" needs "..." for the axes that have no letter)",
              equation);
     }
     const EinsumLabels result = term.labels(spread);

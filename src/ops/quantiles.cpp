@@ -62,7 +62,7 @@ NDArray quantilesOf(const Reduction& reduction, const NDArray& x, const NDArray&
 }
 
 NDArray fractionFor(const Reduction& reduction, const NDArray& x, double q) {
-    if (!(q >= 0 && q <= 1)) {
+    if (std::isnan(q) || q < 0 || q > 1) {
         fail("{}: q must be from 0 to 1, but is {}", reduction.op, q);
     }
     return full({}, q, x.device());

@@ -120,24 +120,27 @@ private:
     /// any. Each is the identity.
     void fillForEmpty() const {
         for (const std::optional<Tensor>& result : results_) {
-            if (!result || result->size() == 0) {
-                continue;
+            if (result && result->size() > 0) {
+                fillWithIdentity(*result);
             }
-            if (result->dtype == DType::Int64) {
-                auto* const order = static_cast<std::int64_t*>(step_.write(*result));
-                for (std::int64_t i = 0; order != nullptr && i < result->size(); ++i) {
-                    order[i] = i % call_.rows;
-                }
-                continue;
-            }
-            Tensor ones = *result;
-            if (result->rank() > batch_.size()) {
-                context_.fill(*result, 0);
-                ones = result->at(result->rank() - 1, 0);
-                ++ones.strides[-1];
-            }
-            context_.fill(ones, 1);
         }
+    }
+
+    void fillWithIdentity(const Tensor& result) const {
+        if (result.dtype == DType::Int64) {
+            auto* const order = static_cast<std::int64_t*>(step_.write(result));
+            for (std::int64_t i = 0; order != nullptr && i < result.size(); ++i) {
+                order[i] = i % call_.rows;
+            }
+            return;
+        }
+        Tensor ones = result;
+        if (result.rank() > batch_.size()) {
+            context_.fill(result, 0);
+            ones = result.at(result.rank() - 1, 0);
+            ++ones.strides[-1];
+        }
+        context_.fill(ones, 1);
     }
 
     void report(const DecompositionFailure& failure) const {

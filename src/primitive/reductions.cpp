@@ -47,6 +47,11 @@ struct Reduced {
     double divisor = 1;
 };
 
+double extremeOfNothing(ReduceOp op, DType dtype) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return op == ReduceOp::Min ? infinity : (dtype == DType::Bool ? 0 : -infinity);
+}
+
 /// The kernels compare integers as int64, which has the order of uint64 with its top bit flipped.
 void flipTopBit(const Context& context, const Tensor& x, const Tensor& out) {
     context.map(MapOp::BitwiseXor, DType::Int64, {x, -0x1p63}, out);
@@ -97,12 +102,10 @@ void prim::Reduce::run(const Context& context) const {
     const Reduced axes{*this, context};
     const Shape shape = reducedShape(x.shape, axes.set, keepsAxes);
     if (axes.count == 0 && !givesTotal(op)) {
-        constexpr double infinity = std::numeric_limits<double>::infinity();
         if (context.require(!refusesEmpty,
                             "there is no element to choose along the axes {} of the shape {}",
                             axes.list, x.shape)) {
-            context.fill(context.make(0, shape, result),
-                         op == ReduceOp::Min ? infinity : (result == DType::Bool ? 0 : -infinity));
+            context.fill(context.make(0, shape, result), extremeOfNothing(op, result));
         }
         return;
     }

@@ -5,6 +5,7 @@
 
 #include <boost/align/aligned_allocator.hpp>
 
+#include "cpu/block.hpp"
 #include "cpu/convolution/window.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/threads/team.hpp"

@@ -253,8 +253,11 @@ TEST_F(Windows, DenseLayersAreRightForEveryHeightOfTileAndEveryKindOfBlock) {
         sizes.push_back({rows, between(1, 9), between(1, 150)});
         sizes.push_back({rows, between(380, 800), rows % 3 == 0 ? between(1, 8) : between(64, 90)});
     }
-    for (const auto& [rows, depth, columns] : sizes) {
-        SCOPED_TRACE(::testing::PrintToString(std::array{rows, depth, columns}));
+    for (const auto& size : sizes) {
+        SCOPED_TRACE(::testing::PrintToString(size));
+        const std::int64_t rows = size[0];
+        const std::int64_t depth = size[1];
+        const std::int64_t columns = size[2];
         const ConvolutionShape shape{1, depth, columns};
         const Reference reference{shape, rows, noise(rows * depth), noise(columns * depth),
                                   noise(rows * columns)};

@@ -56,8 +56,8 @@ public:
                     }
                     node = edge->second;
                     // A single token is the same with any gap.
-                    if (columns_[node] && (gap == 0 || i > first)) {
-                        ++counts[*columns_[node]];
+                    if (const auto& column = columns_[node]; column && (gap == 0 || i > first)) {
+                        ++counts[*column];
                     }
                 }
             }
