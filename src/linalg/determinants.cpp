@@ -2,8 +2,6 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
-#include "array/grad_mode.hpp"
-#include "core/fail.hpp"
 #include "linalg/matrices.hpp"
 
 namespace nd::linalg {
@@ -15,12 +13,8 @@ namespace {
 /// The determinant is the product of these.
 struct Pivots {
     Pivots(const MatrixCall& call, const NDArray& a) {
-        if (a.shape()[-2] != a.shape()[-1]) {
-            fail("{}: it needs square matrices, but has the shape {}", call.op, a.shape());
-        }
-        if (isComplex(a.dtype()) && tracks(a)) {
-            fail("{}: an input requires a gradient, but for complex matrices it has none", call.op);
-        }
+        checkSquare(call.op, a);
+        refuseComplexGradient(call.op, a);
         const auto results = call.decompose({Decomposition::Lu}, stopGradient(a), bitsAt<1>);
         values = diagonal(results[0]);
         parity = results[2];

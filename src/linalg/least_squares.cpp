@@ -7,7 +7,6 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
-#include "array/grad_mode.hpp"
 #include "core/fail.hpp"
 #include "linalg/matrices.hpp"
 
@@ -29,9 +28,7 @@ NDArray areSignificant(const char* op, const NDArray& a, const NDArray& values,
 /// The pseudo-inverse as `left right`. Applied in turn, they round less than their product would.
 struct PseudoInverse {
     PseudoInverse(const MatrixCall& call, const NDArray& a, std::optional<double> rtol) {
-        if (isComplex(a.dtype()) && tracks(a)) {
-            fail("{}: an input requires a gradient, but for complex matrices it has none", call.op);
-        }
+        refuseComplexGradient(call.op, a);
         const auto [u, s, vh] = call.decompose({Decomposition::Svd}, stopGradient(a));
         left = adjoint(vh) * expandDims(where(areSignificant(call.op, a, s, rtol), 1 / s, 0), -2);
         right = adjoint(u);

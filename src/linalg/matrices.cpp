@@ -5,6 +5,7 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
+#include "array/grad_mode.hpp"
 #include "core/fail.hpp"
 
 namespace nd::detail {
@@ -35,10 +36,20 @@ NDArray adjoint(const NDArray& a) {
     return conj(matrixTranspose(a));
 }
 
-NDArray identityLike(const char* op, const NDArray& a) {
+void checkSquare(const char* op, const NDArray& a) {
     if (a.shape()[-2] != a.shape()[-1]) {
         fail("{}: it needs square matrices, but has the shape {}", op, a.shape());
     }
+}
+
+void refuseComplexGradient(const char* op, const NDArray& a) {
+    if (isComplex(a.dtype()) && tracks(a)) {
+        fail("{}: an input requires a gradient, but for complex matrices it has none", op);
+    }
+}
+
+NDArray identityLike(const char* op, const NDArray& a) {
+    checkSquare(op, a);
     return broadcastTo(eye(a.shape()[-1], a.dtype(), a.device()), a.shape());
 }
 

@@ -30,6 +30,12 @@ private:
 /// The conjugate transpose.
 NDArray adjoint(const NDArray& a);
 
+/// Throws unless the matrices are square.
+void checkSquare(const char* op, const NDArray& a);
+
+/// Throws if the matrices are complex and require a gradient.
+void refuseComplexGradient(const char* op, const NDArray& a);
+
 /// An identity matrix in the shape, dtype and device of each of `a`, which is square.
 NDArray identityLike(const char* op, const NDArray& a);
 
