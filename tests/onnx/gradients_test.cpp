@@ -132,7 +132,7 @@ TEST(Gradients, AreRightForTheNodeCasesOfEachDifferentiableOperator) {
         InstanceNormalization LSTM GRU Tan Atan Sinh Cosh Asinh Celu Shrink ThresholdedRelu Resize Einsum
         ReduceL1 ReduceLogSum ReduceLogSumExp ReduceSumSquare LRN MeanVarianceNormalization DepthToSpace
         SpaceToDepth GridSample Compress ReverseSequence MaxUnpool NegativeLogLikelihoodLoss
-        SoftmaxCrossEntropyLoss )"};
+        SoftmaxCrossEntropyLoss Det DFT )"};
     const std::set<std::string> operators{std::istream_iterator<std::string>{list}, {}};
     const char* const moved = std::getenv("ND_ONNX_TEST_DATA");  // NOLINT(concurrency-mt-unsafe)
     const fs::path root = fs::path{moved != nullptr ? moved : ND_ONNX_TEST_DATA} / "node";
