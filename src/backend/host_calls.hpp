@@ -57,7 +57,7 @@ struct DecompositionFailure {
     std::int64_t matrix;
 };
 
-/// Stops at the first matrix that fails. Under `SoloKernels`, only the first four kinds run.
+/// Stops at the first matrix that fails. Under `SoloKernels`, Eig cannot run.
 std::optional<DecompositionFailure> decomposeOnHost(const DecompositionCall& call,
                                                     Scratch& scratch);
 

@@ -20,7 +20,7 @@ public:
             !context_.require(a.rank() >= 2 && (!needsSquare || a.shape[-2] == a.shape[-1]),
                               "it needs {}matrices, but has the shape {}",
                               needsSquare ? "square " : "", a.shape) ||
-            !context_.require(call_.kind <= Triangular || !context_.runner().isPlanned(),
+            !context_.require(call_.kind != Eig || !context_.runner().isPlanned(),
                               "it calls LAPACK, and so cannot run in real time")) {
             return false;
         }

@@ -76,7 +76,7 @@ TEST(LinalgLoops, RunInAGraphAndInRealTime) {
     }
 }
 
-TEST(LinalgLoops, RunContractionsInRealTimeButNotLapack) {
+TEST(LinalgLoops, RunInRealTimeButForEig) {
     const auto graphOf = [](NDArray (*function)(const NDArray&)) {
         Graph graph;
         graph.addInput("x").addLayer(
@@ -91,6 +91,18 @@ TEST(LinalgLoops, RunContractionsInRealTimeButNotLapack) {
     RealtimeGraph model{contractions, x};
     const std::vector expected{contractions.feedForward(x[0])};
     EXPECT_TRUE(test::isNear(test::runInRealTime(model, x, expected)[0], expected[0]));
+
+    // Eagerly, the larger goes to LAPACK.
+    const Graph factors = graphOf([](const NDArray& a) {
+        const auto [u, s, vh] = linalg::svd(linalg::qr(a).r);
+        return matmul(u * s, vh) + linalg::eigvalsh(a) + linalg::pinv(a);
+    });
+    for (const std::int64_t n : {3, 20}) {
+        const std::vector a{Generator{4}.normal({n, n}, 0, 1, DType::Float64)};
+        RealtimeGraph planned{factors, a};
+        const std::vector eager{factors.feedForward(a[0])};
+        EXPECT_TRUE(test::isNear(test::runInRealTime(planned, a, eager)[0], eager[0], 1e-12));
+    }
 
     const Graph values = graphOf([](const NDArray& a) { return abs(linalg::eigvals(a)); });
     EXPECT_TRUE(test::isNear(values.feedForward(x[0]), abs(linalg::eigvals(x[0]))));

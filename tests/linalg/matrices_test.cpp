@@ -75,6 +75,43 @@ TEST(Linalg, FactorsOfOblongMatricesMultiplyBack) {
     }
 }
 
+// Ranks from 0 up, equal singular values, and sizes whose squares leave the range.
+TEST(Linalg, SmallFactorsAreUnitaryForAnyRankAndScale) {
+    std::uint64_t seed = 0;
+    for (const DType dtype : inexactTypes) {
+        const double huge = finfo(dtype).max / 1024;
+        for (std::int64_t trial = 0; trial < 60; ++trial) {
+            const std::int64_t m = 1 + trial % 5;
+            const std::int64_t n = 1 + trial / 5 % 4;
+            const std::int64_t rank = trial % 7 % 4;
+            const double scale = std::array{1.0, huge, 1 / huge}.at(++seed % 3);
+            SCOPED_TRACE(toString(dtype) + " " + std::to_string(trial));
+            const NDArray a = trial % 11 == 0 ? eye(m, n, 0, dtype)
+                                              : matmul(noise({m, rank}, dtype, seed),
+                                                       noise({rank, n}, dtype, seed + 1000));
+            const auto expectUnitary = [&](const NDArray& q) {
+                expectNear(matmul(adjointOf(q), q), eye(q.shape()[1], dtype));
+            };
+            const auto [q, r] = qr(a * scale, Factors::Complete);
+            expectUnitary(q);
+            expectNear(matmul(q, r * (1 / scale)), a);
+
+            const auto [u, s, vh] = svd(a * scale);
+            const Slice kept{0, s.size()};
+            expectUnitary(u);
+            expectUnitary(vh);
+            expectNear(matmul(slice(u, kept, 1) * (s / scale), vh[kept]), a);
+            EXPECT_TRUE(all(diff(s) <= 0).item<bool>());
+
+            const NDArray hermitian = matmul(a, adjointOf(a)) - eye(m, dtype);
+            const auto [values, vectors] = eigh(hermitian * scale);
+            expectUnitary(vectors);
+            expectNear(matmul(vectors * (values / scale), adjointOf(vectors)), hermitian);
+            EXPECT_TRUE(all(diff(values) >= 0).item<bool>());
+        }
+    }
+}
+
 TEST(Linalg, GivesTheValuesOfTextbookExamples) {
     const NDArray a = array({{4, 12, -16}, {12, 37, -43}, {-16, -43, 98}});
     EXPECT_VALUES(cholesky(a), 2, 0, 0, 6, 1, 0, -8, 5, 3);
