@@ -15,6 +15,12 @@ ND_API NDArray concatenate(ArrayList arrays, Index axis = 0);
 /// Joins arrays of one shape along a new axis.
 ND_API NDArray stack(ArrayList arrays, Index axis = 0);
 
+/// Joins along the second axis, or for vectors and single numbers, along the first.
+ND_API NDArray hstack(ArrayList arrays);
+
+/// Joins along the first axis. A vector or a single number counts as one row.
+ND_API NDArray vstack(ArrayList arrays);
+
 /// What `pad` puts beyond the ends of a b c d.
 enum class PadMode : std::uint8_t {
     Constant,  ///< the given value
@@ -36,8 +42,13 @@ ND_API NDArray repeat(const NDArray& x, Index repeats, Index axis);
 /// With a count for each position along the axis.
 ND_API NDArray repeat(const NDArray& x, const NDArray& repeats, Index axis);
 
+/// The same two through the flattened array.
+ND_API NDArray repeat(const NDArray& x, Index repeats);
+ND_API NDArray repeat(const NDArray& x, const NDArray& repeats);
+
 /// Shifts elements toward the end of an axis; those that fall off come in at its start.
-ND_API NDArray roll(const NDArray& x, Index shift, Index axis);
+/// For several axes, there is one shift or as many.
+ND_API NDArray roll(const NDArray& x, const Shape& shifts, const Axes& axes);
 
 /// The same through the flattened array, which then gets its shape back.
 ND_API NDArray roll(const NDArray& x, Index shift);

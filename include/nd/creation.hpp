@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -39,6 +41,11 @@ ND_API NDArray arange(Scalar start, Scalar stop, Scalar step = 1, Device device 
 ND_API NDArray linspace(double start, double stop, Index count, DType dtype = DType::Float32,
                         Device device = {});
 
+/// With `Excluded`, `stop` would be the next number.
+enum class Endpoint : std::uint8_t { Included, Excluded };
+ND_API NDArray linspace(double start, double stop, Index count, Endpoint endpoint,
+                        DType dtype = DType::Float32, Device device = {});
+
 /// The identity matrix.
 ND_API NDArray eye(Index size, DType dtype = DType::Float32, Device device = {});
 
@@ -52,8 +59,6 @@ ND_API NDArray copyIn(const void* values, std::size_t count, DType dtype, const 
                       Device device);
 ND_API void copyRowIn(const void* values, std::size_t length, const NDArray& matrix,
                       std::size_t row);
-ND_API NDArray wrapMemory(const void* data, DType dtype, bool writable, const Shape& shape,
-                          const Strides* strides, std::shared_ptr<const void> owner);
 
 }  // namespace detail
 
@@ -91,13 +96,26 @@ NDArray array(std::initializer_list<std::initializer_list<T>> rows, Device devic
     return result;
 }
 
+/// The caller's memory, for a dtype that is known only when the program runs.
+struct ForeignMemory {
+    const void* data = nullptr;
+    DType dtype = DType::Float32;
+    Shape shape{};
+    std::optional<Strides> strides{};  ///< in elements; row-major by default
+    bool isWritable = false;
+    std::shared_ptr<const void> owner{};
+};
+
+/// As the next.
+ND_API NDArray wrap(ForeignMemory memory);
+
 /// An array on the caller's memory, without a copy; read-only if `T` is const. The memory must
 /// outlive the array and its views, which hold `owner` until the last of them goes.
 template <class T>
     requires Element<std::remove_const_t<T>>
 NDArray wrap(T* data, const Shape& shape, std::shared_ptr<const void> owner = {}) {
-    return detail::wrapMemory(data, dtypeOf<std::remove_const_t<T>>(), !std::is_const_v<T>, shape,
-                              nullptr, std::move(owner));
+    return wrap({data, dtypeOf<std::remove_const_t<T>>(), shape, std::nullopt, !std::is_const_v<T>,
+                 std::move(owner)});
 }
 
 /// With strides, in elements.
@@ -105,8 +123,8 @@ template <class T>
     requires Element<std::remove_const_t<T>>
 NDArray wrap(T* data, const Shape& shape, const Strides& strides,
              std::shared_ptr<const void> owner = {}) {
-    return detail::wrapMemory(data, dtypeOf<std::remove_const_t<T>>(), !std::is_const_v<T>, shape,
-                              &strides, std::move(owner));
+    return wrap({data, dtypeOf<std::remove_const_t<T>>(), shape, strides, !std::is_const_v<T>,
+                 std::move(owner)});
 }
 
 }  // namespace nd

@@ -83,6 +83,11 @@ ND_API IntegerInfo iinfo(DType dtype);
 /// The dtype in which arrays of two dtypes are combined. docs/dtypes.md has the table.
 ND_API DType promoteTypes(DType a, DType b) noexcept;
 
+/// Whether promotion ever takes an array from the one dtype to the other.
+inline bool canCast(DType from, DType to) noexcept {
+    return promoteTypes(from, to) == to;
+}
+
 /// NumPy's name for the dtype, such as "float32".
 ND_API std::string toString(DType dtype);
 ND_API std::ostream& operator<<(std::ostream& out, DType dtype);

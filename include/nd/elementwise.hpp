@@ -9,6 +9,9 @@
 
 namespace nd {
 
+/// The dtype in which two operands are combined, as by `add`. One must be an array.
+ND_API DType resultType(const Operand& a, const Operand& b);
+
 // Arithmetic, in which integers wrap on overflow --------------------------------------------------
 
 ND_API NDArray add(const Operand& a, const Operand& b, Out out = {});

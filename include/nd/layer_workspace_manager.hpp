@@ -2,10 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <source_location>
 #include <string>
 
 #include <nd/ndarray.hpp>
+#include <nd/source_line.hpp>
 #include <nd/workspace.hpp>
 
 namespace nd {
@@ -34,8 +34,8 @@ public:
     void setScopedOut(ArrayType type);
 
     /// Makes the type's place current, and opens its workspace if that is closed.
-    WorkspaceScope notifyScopeEntered(
-        ArrayType type, std::source_location where = std::source_location::current()) const;
+    WorkspaceScope notifyScopeEntered(ArrayType type,
+                                      SourceLine where = std::source_location::current()) const;
 
     /// Makes the type's place current. This call and the three after it throw `WorkspaceError` if
     /// its workspace is not open.

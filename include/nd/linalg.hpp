@@ -55,7 +55,8 @@ struct Eigensystem {
 ND_API Eigensystem eigh(const NDArray& a, Triangle triangle = Triangle::Lower);
 ND_API NDArray eigvalsh(const NDArray& a, Triangle triangle = Triangle::Lower);
 
-/// For any square matrix. The results are always complex, in no order, and have no gradient.
+/// For any square matrix. The results are always complex, and in no order. The largest element
+/// of each vector is real.
 ND_API Eigensystem eig(const NDArray& a);
 ND_API NDArray eigvals(const NDArray& a);
 
@@ -77,6 +78,10 @@ ND_API NDArray inv(const NDArray& a);
 ND_API NDArray lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol = {});
 ND_API NDArray pinv(const NDArray& a, std::optional<double> rtol = {});
 ND_API NDArray matrixRank(const NDArray& a, std::optional<double> rtol = {});
+
+/// With a tolerance for each matrix of the batch.
+ND_API NDArray pinv(const NDArray& a, const NDArray& rtol);
+ND_API NDArray matrixRank(const NDArray& a, const NDArray& rtol);
 
 // Others ------------------------------------------------------------------------------------------
 

@@ -28,6 +28,9 @@ ND_API NDArray vecdot(const NDArray& a, const NDArray& b, Index axis = -1);
 ND_API NDArray tensordot(const NDArray& a, const NDArray& b, Index count = 2);
 ND_API NDArray tensordot(const NDArray& a, const NDArray& b, const Axes& ofA, const Axes& ofB);
 
+/// Sums the products over the last axis of each. A single number multiplies.
+ND_API NDArray inner(const NDArray& a, const NDArray& b);
+
 /// A block for each element of `a`, which is that element times `b`.
 ND_API NDArray kron(const NDArray& a, const NDArray& b);
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include <nd/export.hpp>
 #include <nd/workspace.hpp>
@@ -22,6 +23,9 @@ public:
     /// Writes one self-contained HTML file. It shows the cycle with the highest peak of live bytes,
     /// and of several such the latest. Throws `Error` if no cycle has ended yet.
     void save(const std::filesystem::path& path) const;
+
+    /// The text of that file.
+    std::string html() const;
 
 private:
     std::shared_ptr<detail::CycleTracer> tracer_;

@@ -18,6 +18,7 @@
 #include <nd/io.hpp>
 #include <nd/layers.hpp>
 #include <nd/linalg.hpp>
+#include <nd/loan.hpp>
 #include <nd/losses.hpp>
 #include <nd/matmul.hpp>
 #include <nd/memory_report.hpp>
@@ -31,6 +32,7 @@
 #include <nd/reduction.hpp>
 #include <nd/replay.hpp>
 #include <nd/searching.hpp>
+#include <nd/signal.hpp>
 #include <nd/statistics.hpp>
 #include <nd/system_info.hpp>
 #include <nd/threads.hpp>

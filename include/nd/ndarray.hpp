@@ -105,9 +105,12 @@ public:
     template <class... Subscripts>
         requires(std::is_convertible_v<Subscripts, Subscript> && ...)
     NDArray operator()(const Subscripts&... subscripts) const {
-        return subscript({Subscript{subscripts}...});
+        return (*this)(std::initializer_list<Subscript>{Subscript{subscripts}...});
     }
-    NDArray operator[](const Subscript& first) const { return subscript({first}); }
+    NDArray operator[](const Subscript& first) const { return (*this)(std::span{&first, 1}); }
+
+    /// The same for subscripts whose number is known only when the program runs.
+    NDArray operator()(std::span<const Subscript> subscripts) const;
 
     // Copies. A copy is compact, and passes gradients on to the original --------------------------
 
@@ -196,7 +199,6 @@ private:
     void setCollecting(bool required) const;
     void* rawData(DType expected, bool forWriting) const;
     void copyOut(const char* op, void* out, std::int64_t count, DType dtype) const;
-    NDArray subscript(std::initializer_list<Subscript> subscripts) const;
 
     detail::Ref buffer_;
     mutable detail::Ref node_;

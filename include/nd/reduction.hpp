@@ -36,9 +36,9 @@ ND_API NDArray mean(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep
 
 /// Divides by the count less `ddof`.
 ND_API NDArray var(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                   Index ddof = 0);
+                   double ddof = 0);
 ND_API NDArray stddev(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                      Index ddof = 0);
+                      double ddof = 0);
 
 /// NaN if there is one. Equal extremes share the gradient. Throws `Error` over an empty axis.
 ND_API NDArray min(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No);
@@ -72,7 +72,9 @@ ND_API NDArray cumprod(const NDArray& x, std::optional<Index> axis = {},
                        Initial initial = Initial::Excluded);
 
 /// Each element less the one before it along the axis, `times` over. Bool gives where they differ.
-ND_API NDArray diff(const NDArray& x, Index times = 1, Index axis = -1);
+/// `prepend` and `append` are first joined to `x`. One with no dimensions is repeated to fit.
+ND_API NDArray diff(const NDArray& x, Index times = 1, Index axis = -1, const NDArray& prepend = {},
+                    const NDArray& append = {});
 
 /// Whether the shapes and all elements are equal.
 ND_API bool arrayEqual(const NDArray& a, const NDArray& b);

@@ -11,8 +11,14 @@ namespace nd {
 /// Whether a value goes before or after those that equal it.
 enum class Side : std::uint8_t { Left, Right };
 
-/// Where each value would go in a rising vector, as int64.
-ND_API NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side = Side::Left);
+/// Where each value would go in a rising vector, as int64. `sorter` has the positions that put an
+/// unsorted one in that order, as `argsort` gives them.
+ND_API NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side = Side::Left,
+                            const NDArray& sorter = {});
+
+/// The positions that sort along the last axis by several keys of one shape. The last key counts
+/// most.
+ND_API NDArray lexsort(ArrayList keys);
 
 /// Whether each element of `x` equals one of `values`.
 ND_API NDArray isin(const NDArray& x, const NDArray& values);

@@ -22,7 +22,9 @@ ND_API NDArray transpose(const NDArray& x);
 ND_API NDArray transpose(const NDArray& x, const Axes& order);
 
 ND_API NDArray swapAxes(const NDArray& x, Index first, Index second);
-ND_API NDArray moveAxis(const NDArray& x, Index source, Index destination);
+
+/// Moves one axis or several. The others keep their order.
+ND_API NDArray moveAxis(const NDArray& x, const Axes& source, const Axes& destination);
 
 /// Inserts dimensions of length 1, at these positions of the result.
 ND_API NDArray expandDims(const NDArray& x, const Axes& axes);

@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
-#include <source_location>
 #include <string>
 #include <string_view>
 
 #include <nd/export.hpp>
+#include <nd/source_line.hpp>
 #include <nd/workspace_configuration.hpp>
 
 namespace nd {
@@ -38,12 +38,12 @@ struct WorkspaceStats {
 class [[nodiscard]] ND_API WorkspaceScope {
 public:
     /// Enters this thread's workspace `id`. One that is missing gets the default configuration.
-    [[nodiscard]] explicit WorkspaceScope(
-        std::string_view id, std::source_location where = std::source_location::current());
+    [[nodiscard]] explicit WorkspaceScope(std::string_view id,
+                                          SourceLine where = std::source_location::current());
 
     /// Throws `WorkspaceError` if `id` exists with another configuration.
     [[nodiscard]] WorkspaceScope(const WorkspaceConfiguration& configuration, std::string_view id,
-                                 std::source_location where = std::source_location::current());
+                                 SourceLine where = std::source_location::current());
 
     WorkspaceScope(WorkspaceScope&& other) noexcept;
     WorkspaceScope& operator=(WorkspaceScope&&) = delete;
@@ -79,7 +79,7 @@ public:
     bool isScopeActive() const noexcept;
 
     /// Makes this the current workspace, and starts a cycle unless one is open.
-    WorkspaceScope notifyScopeEntered(std::source_location where = std::source_location::current());
+    WorkspaceScope notifyScopeEntered(SourceLine where = std::source_location::current());
 
     /// Makes this the current workspace for a while. Throws `WorkspaceError` if it is closed.
     WorkspaceScope notifyScopeBorrowed();

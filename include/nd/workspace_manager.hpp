@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
-#include <source_location>
 #include <string_view>
 #include <vector>
 
 #include <nd/device.hpp>
 #include <nd/export.hpp>
+#include <nd/source_line.hpp>
 #include <nd/workspace.hpp>
 
 namespace nd {
@@ -38,12 +38,11 @@ public:
     WorkspaceManager& operator=(const WorkspaceManager&) = delete;
 
     /// Enters the workspace, and creates it if it is missing.
-    WorkspaceScope getAndActivateWorkspace(
-        std::string_view id = defaultWorkspaceId,
-        std::source_location where = std::source_location::current());
-    WorkspaceScope getAndActivateWorkspace(
-        const WorkspaceConfiguration& configuration, std::string_view id = defaultWorkspaceId,
-        std::source_location where = std::source_location::current());
+    WorkspaceScope getAndActivateWorkspace(std::string_view id = defaultWorkspaceId,
+                                           SourceLine where = std::source_location::current());
+    WorkspaceScope getAndActivateWorkspace(const WorkspaceConfiguration& configuration,
+                                           std::string_view id = defaultWorkspaceId,
+                                           SourceLine where = std::source_location::current());
 
     /// The workspace, created if it is missing, and not entered.
     Workspace& getWorkspaceForCurrentThread(std::string_view id = defaultWorkspaceId);

@@ -7,7 +7,7 @@
 #include <nd/views.hpp>
 
 #include "array/tracer.hpp"
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "core/dtypes.hpp"
 #include "core/fail.hpp"
 
@@ -51,25 +51,25 @@ NDArray stopGradient(const NDArray& x) {
 }
 
 const NDArray& Backward::gradient() const noexcept {
-    return node_.gradient();
+    return pass_.gradient();
 }
 
 const NDArray& Backward::saved(std::size_t index) const {
-    return node_.saved(index);
+    return pass_.saved(index);
 }
 
 bool Backward::needs(std::size_t input) const {
-    return node_.target(input) != nullptr;
+    return pass_.target(input) != nullptr;
 }
 
 void Backward::give(std::size_t input, NDArray gradient) const {
-    TapeNode* const node = node_.target(input);
+    TapeNode* const node = pass_.target(input);
     if (node == nullptr) {
         return;
     }
     checkUsable("backward", gradient);
     if (gradient.shape() != node->shape()) {
-        gradient = sumTo(node_.op(), gradient, node->shape());
+        gradient = sumTo(pass_.op().name(), gradient, node->shape());
     }
     if (gradient.dtype() != node->dtype()) {
         gradient = astype(isComplex(node->dtype()) ? gradient : real(gradient),
@@ -78,7 +78,7 @@ void Backward::give(std::size_t input, NDArray gradient) const {
     if (gradient.device() != node->device()) {
         gradient = gradient.to(node->device());
     }
-    node_.give(*node, std::move(gradient));
+    pass_.give(*node, std::move(gradient));
 }
 
 void detail::checkUnchangedSinceComputed(const char* op, const NDArray& x) {
@@ -90,11 +90,6 @@ void detail::checkUnchangedSinceComputed(const char* op, const NDArray& x) {
     }
 }
 
-LeafNode* detail::leafInput(const Backward& backward, std::size_t input) {
-    TapeNode* const node = OpNode::of(backward).holdTarget(input);
-    return node == nullptr ? nullptr : node->asLeaf();
-}
-
 NDArray detail::record(const char* op, NDArray result, ArrayList inputs, ArrayList saved,
                        const BackwardType& type, void* function) {
     Buffer& buffer = bufferOf(op, result);
@@ -104,8 +99,10 @@ NDArray detail::record(const char* op, NDArray result, ArrayList inputs, ArrayLi
     }
     bool isView = false;
     for (const NDArray& input : inputs) {
-        checkUnchangedSinceComputed(op, input);
-        isView = isView || (nodeOf(input) && &bufferOf(op, input) == &buffer);
+        if (input.defined()) {
+            checkUnchangedSinceComputed(op, input);
+            isView = isView || (nodeOf(input) && &bufferOf(op, input) == &buffer);
+        }
     }
     ArrayAccess::node(result) = OpNode::create(op, result, inputs, saved, type, function);
     ArrayAccess::setApart(result);  // the op may have been given a handle to one of its inputs

@@ -1,8 +1,9 @@
 #include <atomic>
 
-#include "array/copy.hpp"
-#include "autograd/tape.hpp"
-#include "core/assigned.hpp"
+#include <nd/elementwise.hpp>
+#include <nd/views.hpp>
+
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "core/precision.hpp"
 
@@ -11,7 +12,7 @@ namespace detail {
 
 /// Runs each op behind a result once all that use it have run. Its work lists are threaded through
 /// the nodes, so they need neither the heap nor recursion.
-class BackwardPass {
+class BackwardPass final : public Pass {
 public:
     BackwardPass() = default;
     BackwardPass(const BackwardPass&) = delete;
@@ -22,22 +23,72 @@ public:
         }
     }
 
-    void run(const Ref& root, NDArray gradient) {
-        if (opNode(root) == nullptr) {
-            writer_.hold(asNode(root));
-            asNode(root)->receive(std::move(gradient));
-            writer_.commit();
-            return;
+    static void run(const NDArray& y, const NDArray* gradient) try {
+        const NoGrad noGrad;
+        const Assigned asRecorded{activePrecision, Precision::Float32};
+        NDArray seed = seedFor("backward", y, gradient);
+        BackwardPass{}.runFrom(nodeOf(y), std::move(seed));
+    } catch (const std::bad_alloc&) {
+        fail<OutOfMemoryError>("backward: out of memory");
+    }
+
+    const NDArray& saved(std::size_t index) const override { return op().saved(index); }
+
+    TapeNode* target(std::size_t input) const override {
+        const Ref& node = op().input(input);
+        return collects(node) ? asNode(node) : nullptr;
+    }
+
+    // Gradients of 16 bits are summed in 32.
+    void give(TapeNode& target, NDArray&& gradient) override {
+        const bool isNarrow = computeType(target.dtype()) != target.dtype();
+        if (LeafNode* const leaf = target.asLeaf(); leaf == nullptr) {
+            NDArray& sum = static_cast<OpNode&>(target).gradient_;
+            if (isNarrow && sum.defined()) [[unlikely]] {
+                gradient = astype(gradient, DType::Float32);
+            }
+            sum = sum.defined() ? std::move(gradient) + std::move(sum) : std::move(gradient);
+        } else if (isNarrow) [[unlikely]] {
+            writer_.sumFor(*leaf) += gradient;
+        } else {
+            writer_.hold(*leaf);
+            leaf->receive(gradient);
         }
-        graft(root, std::move(gradient));
+        writer_.letGo();
+    }
+
+    NDArray& sumFor(TapeNode& target) override {
+        if (LeafNode* const leaf = target.asLeaf()) {
+            return writer_.sumFor(*leaf);
+        }
+        NDArray& sum = static_cast<OpNode&>(target).gradient_;
+        makeExclusive(sum, target);
+        return sum;
+    }
+
+    LeafNode* holdLeaf(std::size_t input) override {
+        TapeNode* const node = target(input);
+        LeafNode* const leaf = node == nullptr ? nullptr : node->asLeaf();
+        if (leaf != nullptr) {
+            writer_.hold(*leaf);
+        }
+        return leaf;
+    }
+
+private:
+    void runFrom(const Ref& root, NDArray seed) {
+        graft(root, std::move(seed));
         while (const Ref next = pop()) {
-            OpNode& node = *opNode(next);
-            node.run(writer_);
-            if (node.nextInPass_) [[unlikely]] {
-                graft(std::exchange(node.nextInPass_, {}), node.takeGradient());
+            OpNode& node = *asOp(next);
+            if (node.gradient_.defined()) {
+                const Ref continuation = call(node, std::move(node.gradient_));
+                writer_.letGo();
+                if (continuation) [[unlikely]] {
+                    graft(continuation, std::exchange(gradient(), {}));
+                }
             }
             for (const Ref& input : node.inputs()) {
-                if (OpNode* const source = opNode(input); source && --source->waitingFor_ == 0) {
+                if (OpNode* const source = asOp(input); source && --source->waitingFor_ == 0) {
                     push(input);
                 }
             }
@@ -46,19 +97,15 @@ public:
         writer_.commit();
     }
 
-private:
-    static OpNode* opNode(const Ref& ref) noexcept {
-        TapeNode* const node = asNode(ref);
-        return node == nullptr || node->asLeaf() != nullptr ? nullptr : static_cast<OpNode*>(node);
-    }
-
     /// Adds the ops behind a result to the pass. Those that it has already wait for the new ones.
     void graft(const Ref& root, NDArray gradient) {
-        survey(root);
-        const Device device = opNode(root)->device();
-        opNode(root)->receive(gradient.device() == device ? std::move(gradient)
-                                                          : gradient.to(device));
-        push(root);
+        if (asOp(root) != nullptr) {
+            survey(root);
+            push(root);
+        }
+        TapeNode& node = *asNode(root);
+        give(node,
+             gradient.device() == node.device() ? std::move(gradient) : gradient.to(node.device()));
     }
 
     /// Counts each node's users. It also finds every misuse before any gradient has changed.
@@ -67,10 +114,10 @@ private:
         visit(root);
         while (top_.get() != ready) {
             const Ref next = pop();
-            const OpNode& node = *opNode(next);
+            const OpNode& node = *asOp(next);
             node.checkRunnable();
             for (const Ref& input : node.inputs()) {
-                if (OpNode* const source = opNode(input)) {
+                if (OpNode* const source = asOp(input)) {
                     visit(input);
                     ++source->waitingFor_;
                 }
@@ -79,7 +126,7 @@ private:
     }
 
     void visit(const Ref& ref) {
-        OpNode& node = *opNode(ref);
+        OpNode& node = *asOp(ref);
         node.claim();
         if (std::exchange(node.pass_, id_) != id_) {
             node.waitingFor_ = 0;
@@ -88,10 +135,10 @@ private:
         }
     }
 
-    void push(const Ref& ref) noexcept { opNode(ref)->nextInPass_ = std::exchange(top_, ref); }
+    void push(const Ref& ref) noexcept { asOp(ref)->nextInPass_ = std::exchange(top_, ref); }
 
     Ref pop() noexcept {
-        return top_ ? std::exchange(top_, std::exchange(opNode(top_)->nextInPass_, {})) : Ref{};
+        return top_ ? std::exchange(top_, std::exchange(asOp(top_)->nextInPass_, {})) : Ref{};
     }
 
     static std::uint64_t newId() noexcept {
@@ -106,42 +153,12 @@ private:
 
 }  // namespace detail
 
-using namespace detail;
-
 void NDArray::backward() const {
-    checkUsable("backward", *this);
-    if (size_ != 1) {
-        fail(
-            "backward: the array must be one number, but its shape is {}. Reduce it with sum or "
-            "mean, or pass its gradient",
-            shape_);
-    }
-    const NDArray one = allocate("backward", shape_, dtype_, device());
-    fill("backward", one, 1);
-    backward(one);
+    detail::BackwardPass::run(*this, nullptr);
 }
 
-void NDArray::backward(const NDArray& gradient) const try {
-    checkUsable("backward", *this);
-    checkUsable("backward", gradient);
-    const Ref& root = nodeOf(*this);
-    if (!collects(root)) {
-        fail(
-            "backward: the array depends on nothing that requires a gradient. Call setRequiresGrad "
-            "on the inputs, and compute it outside NoGrad. A layer or a graph must be run with "
-            "training = true");
-    }
-    checkUnchangedSinceComputed("backward", *this);
-    if (gradient.shape() != shape_) {
-        fail("backward: the array has the shape {}, but the gradient has {}", shape_,
-             gradient.shape());
-    }
-    const NoGrad noGrad;
-    const Assigned asRecorded{activePrecision, Precision::Float32};
-    // A copy, since the caller's array may be the very gradient that the pass is about to change.
-    BackwardPass{}.run(root, compactCopy("backward", gradient, dtype_).to(asNode(root)->device()));
-} catch (const std::bad_alloc&) {
-    fail<OutOfMemoryError>("backward: out of memory");
+void NDArray::backward(const NDArray& gradient) const {
+    detail::BackwardPass::run(*this, &gradient);
 }
 
 }  // namespace nd

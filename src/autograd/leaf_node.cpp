@@ -45,7 +45,7 @@ LeafNode& LeafNode::of(const char* op, const NDArray& array) {
         fail(
             "{}: the array is the result of {}, and only arrays on which setRequiresGrad was "
             "called keep their gradient",
-            op, static_cast<OpNode*>(node)->op());
+            op, static_cast<OpNode*>(node)->name());
     }
     if (node->asLeaf()->role_ == Role::Statistic) {
         fail("{}: the array is a layer's statistic, which collects no gradient", op);
@@ -108,7 +108,7 @@ const NDArray& LeafNode::storage() {
     return gradient_;
 }
 
-void LeafNode::receive(NDArray&& gradient) {
+void LeafNode::receive(const NDArray& gradient) {
     if (hasGradient()) {
         gradient_ += gradient;
     } else {
@@ -116,7 +116,7 @@ void LeafNode::receive(NDArray&& gradient) {
     }
 }
 
-const NDArray& LeafNode::runningSum() {
+NDArray& LeafNode::runningSum() {
     if (!hasGradient()) {
         fill("backward", storage(), 0);
     }
@@ -194,7 +194,7 @@ void NDArray::setCollecting(bool required) const {
         fail(
             "{}: the array is the result of {}, and already carries a gradient. To start anew from "
             "it, call stopGradient first",
-            op, static_cast<OpNode*>(node)->op());
+            op, static_cast<OpNode*>(node)->name());
     }
     node_ = LeafNode::create(*this, LeafNode::Role::Free);
 }

@@ -38,30 +38,30 @@ LeafWriter::~LeafWriter() {
     }
 }
 
-const NDArray& LeafWriter::sumFor(TapeNode& node) {
-    LeafNode* const leaf = node.asLeaf();
-    if (leaf == nullptr || computeType(leaf->dtype()) == leaf->dtype()) {
-        return node.runningSum();
+NDArray& LeafWriter::sumFor(LeafNode& leaf) {
+    hold(leaf);
+    if (computeType(leaf.dtype()) == leaf.dtype()) {
+        return leaf.runningSum();
     }
-    for (const auto& [owner, sum] : std::span{journal_.wideSums}.subspan(firstWide_)) {
-        if (owner == leaf) {
+    for (auto& [owner, sum] : std::span{journal_.wideSums}.subspan(firstWide_)) {
+        if (owner == &leaf) {
             return sum;
         }
     }
-    return journal_.wideSums
-        .emplace_back(leaf, zeros(leaf->shape(), DType::Float32, leaf->device()))
+    return journal_.wideSums.emplace_back(&leaf, zeros(leaf.shape(), DType::Float32, leaf.device()))
         .second;
 }
 
 void LeafWriter::commit() {
-    for (auto& [leaf, sum] : std::span{journal_.wideSums}.subspan(firstWide_)) {
-        hold(leaf);
-        leaf->receive(std::move(sum));
+    for (const auto& [leaf, sum] : std::span{journal_.wideSums}.subspan(firstWide_)) {
+        hold(*leaf);
+        leaf->receive(sum);
     }
     isCommitted_ = true;
 }
 
-void LeafWriter::lock(LeafNode& leaf) {
+void LeafWriter::hold(LeafNode& leaf) {
+    letGo();
     leaf.mutex_.lock();
     held_ = &leaf;
     if (leaf.lastPass_ != pass_) {

@@ -1,8 +1,5 @@
 #include <memory>
 
-#include <nd/elementwise.hpp>
-#include <nd/views.hpp>
-
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
 #include "core/fail.hpp"
@@ -17,6 +14,12 @@ namespace {
 
 bool isWritableFromOutside(const Buffer& buffer) noexcept {
     return buffer.state() == Buffer::State::Foreign || buffer.isPinned();
+}
+
+bool areOneArray(const NDArray& a, const NDArray& b) noexcept {
+    return ArrayAccess::buffer(a).get() == ArrayAccess::buffer(b).get() &&
+           ArrayAccess::offset(a) == ArrayAccess::offset(b) && a.shape() == b.shape() &&
+           a.strides() == b.strides();
 }
 
 LeafNode* findStray(const RunningNetwork& network, std::span<const Ref> inputs) {
@@ -53,6 +56,8 @@ Ref OpNode::create(const char* op, const NDArray& result, ArrayList inputs, Arra
     for (std::size_t i = 0; i < saved.size(); ++i) {
         SavedArray& kept = *new (&node.saved_[i]) SavedArray{saved[i]};
         ArrayAccess::node(kept.array) = {};
+        kept.node = collects(nodeOf(saved[i])) ? nodeOf(saved[i]) : Ref{};
+        kept.isResult = !kept.node && areOneArray(kept.array, result);
         kept.version =
             kept.array.defined() ? asBuffer(ArrayAccess::buffer(kept.array)).version() : 0;
     }
@@ -96,6 +101,12 @@ const NDArray& OpNode::saved(std::size_t index) const {
     return kept.array;
 }
 
+NDArray OpNode::savedOnTape(std::size_t index) {
+    NDArray placed = saved(index);
+    ArrayAccess::node(placed) = saved_[index].isResult ? tryRetain() : saved_[index].node;
+    return placed;
+}
+
 void OpNode::throwExpired() const {
     fail<StaleArrayError>(
         "backward: the gradient passes through {}, which was recorded in {}.\n"
@@ -112,7 +123,7 @@ void OpNode::claim() {
     }
 }
 
-void OpNode::checkRunnable() const {
+void OpNode::checkHasInputs() const {
     if ((marks_.load(std::memory_order_acquire) & expired) != 0) {
         throwExpired();
     }
@@ -122,6 +133,10 @@ void OpNode::checkRunnable() const {
             "again, or add the losses up and call backward once",
             op_);
     }
+}
+
+void OpNode::checkRunnable() const {
+    checkHasInputs();
     if (stray_ != nullptr && stray_->needsNetwork()) {
         stray_->throwStray(op_);
     }
@@ -130,60 +145,11 @@ void OpNode::checkRunnable() const {
     }
 }
 
-TapeNode* OpNode::target(std::size_t input) const {
-    if (input >= inputs_.size()) {
-        fail("backward: {} has {} inputs, so there is none at {}", op_, inputs_.size(), input);
+const Ref& OpNode::input(std::size_t index) const {
+    if (index >= inputs_.size()) {
+        fail("backward: {} has {} inputs, so there is none at {}", op_, inputs_.size(), index);
     }
-    return collects(inputs_[input]) ? asNode(inputs_[input]) : nullptr;
-}
-
-TapeNode* OpNode::holdTarget(std::size_t input) {
-    TapeNode* const node = target(input);
-    writer_->hold(node);
-    return node;
-}
-
-void OpNode::giveToNarrow(TapeNode& target, NDArray&& gradient) {
-    if (target.asLeaf() != nullptr) {
-        sumFor(target) += gradient;
-    } else {
-        const bool isFirst = !static_cast<OpNode&>(target).gradient_.defined();
-        target.receive(isFirst ? std::move(gradient) : astype(gradient, DType::Float32));
-    }
-}
-
-void OpNode::receive(NDArray&& gradient) {
-    if (gradient_.defined()) {
-        gradient_ = std::move(gradient) + std::move(gradient_);
-    } else {
-        gradient_ = std::move(gradient);
-    }
-}
-
-const NDArray& OpNode::runningSum() {
-    constexpr const char* op = "backward";
-    const DType wide = computeType(dtype());
-    if (!gradient_.defined()) {
-        gradient_ = zeros(shape(), wide, device());
-    } else if (const Buffer& buffer = bufferOf(op, gradient_);
-               buffer.isShared() || buffer.state() == Buffer::State::Foreign ||
-               !gradient_.isContiguous() || gradient_.dtype() != wide) {
-        gradient_ = compactCopy(op, gradient_, wide);
-    }
-    ArrayAccess::node(gradient_) = {};  // a function of the user's may have given a tracked array
-    return gradient_;
-}
-
-void OpNode::run(LeafWriter& writer) {
-    if (gradient_.defined()) {
-        checkRunnable();  // a backward function of the user's may have done anything meanwhile
-        if (gradient_.dtype() != dtype()) {
-            gradient_ = compactCopy("backward", gradient_, dtype());
-        }
-        writer_ = &writer;
-        type_->call(function_, Backward{*this});
-        writer.letGo();
-    }
+    return inputs_[index];
 }
 
 void OpNode::clear() noexcept {

@@ -3,13 +3,13 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <source_location>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include <nd/autograd.hpp>
 #include <nd/creation.hpp>
+#include <nd/source_line.hpp>
 
 #include "array/access.hpp"
 #include "array/grad_mode.hpp"
@@ -31,12 +31,6 @@ public:
 
     /// Null for the node of an op.
     LeafNode* asLeaf() noexcept;
-
-    /// Adds a gradient that has the array's shape, dtype and device. For 16 bits it may be float32.
-    virtual void receive(NDArray&& gradient) = 0;
-
-    /// The gradient so far, or zeros: a compact array that the caller adds to in place.
-    virtual const NDArray& runningSum() = 0;
 
 protected:
     TapeNode(const NDArray& array, bool isLeaf, bool frozen) noexcept
@@ -85,8 +79,11 @@ public:
     /// For the array that owns it, when a layer shares that.
     void becomeParameter(const NDArray& array) noexcept;
 
-    void receive(NDArray&& gradient) override;
-    const NDArray& runningSum() override;
+    /// Adds a gradient that has the array's shape, dtype and device. For 16 bits it may be float32.
+    void receive(const NDArray& gradient);
+
+    /// The gradient so far, or zeros: a compact array that the caller adds to in place.
+    NDArray& runningSum();
 
     /// Whether anything was written to the gradient since `clear`.
     bool hasGradient() noexcept;
@@ -161,13 +158,8 @@ public:
     LeafWriter(const LeafWriter&) = delete;
     LeafWriter& operator=(const LeafWriter&) = delete;
 
-    /// Lets go of the leaf that it holds, and holds `node` if that is a leaf.
-    void hold(TapeNode* node) {
-        letGo();
-        if (LeafNode* const leaf = node == nullptr ? nullptr : node->asLeaf()) {
-            lock(*leaf);
-        }
-    }
+    /// Lets go of the leaf that it holds, and holds this one.
+    void hold(LeafNode& leaf);
 
     void letGo() noexcept {
         if (held_ != nullptr) {
@@ -175,17 +167,15 @@ public:
         }
     }
 
-    /// Where a node's gradient is summed: as `TapeNode::runningSum`, in float32 or float64. A
-    /// 16-bit leaf has its sum here until `commit`, so that it is rounded once. The node must be
-    /// held.
-    const NDArray& sumFor(TapeNode& node);
+    /// Holds a leaf, and returns where its gradient is summed, in float32 or float64. A 16-bit leaf
+    /// has its sum here until `commit`, so that it is rounded once.
+    NDArray& sumFor(LeafNode& leaf);
 
     void commit();
 
 private:
     struct Journal;
 
-    void lock(LeafNode& leaf);
     void undo(LeafNode& leaf) const noexcept;
 
     Journal& journal_;
@@ -218,8 +208,10 @@ protected:
 
 /// An array as an op saved it for backward.
 struct SavedArray {
-    NDArray array;
+    NDArray array;  ///< with no node
+    Ref node{};
     std::uint64_t version = 0;
+    bool isResult = false;  ///< whether its node is the op's own, which must not hold itself
 };
 
 /// The node of one op. Its inputs, saved arrays and backward function follow it in memory.
@@ -232,52 +224,35 @@ public:
     OpNode(const char* op, const NDArray& result) noexcept
         : TapeNode(result, false, false), op_(op) {}
 
-    /// The node behind a `Backward`.
-    static OpNode& of(const Backward& backward) noexcept { return backward.node_; }
-
-    const char* op() const noexcept { return op_; }
-    const NDArray& gradient() const noexcept { return gradient_; }
+    const char* name() const noexcept { return op_; }
     std::span<const Ref> inputs() const noexcept { return inputs_; }
 
-    /// The node of an input that takes a gradient, or null. Throws if there is no such input.
-    TapeNode* target(std::size_t input) const;
+    /// Throws if there is no such input.
+    const Ref& input(std::size_t index) const;
 
-    /// The same for the backward function that is about to write there. No other thread writes to
-    /// that node until this op turns to another input, gives a gradient, or returns.
-    TapeNode* holdTarget(std::size_t input);
-
-    /// Adds a gradient that fits the target.
-    void give(TapeNode& target, NDArray&& gradient) {
-        writer_->hold(&target);
-        if (computeType(target.dtype()) == target.dtype()) [[likely]] {
-            target.receive(std::move(gradient));
-        } else {
-            giveToNarrow(target, std::move(gradient));
-        }
-        writer_->letGo();
-    }
-
-    /// `LeafWriter::sumFor` of a target that is held.
-    const NDArray& sumFor(TapeNode& target) { return writer_->sumFor(target); }
-
-    /// For a backward function that needs the gradient once, and may then reuse its memory.
-    NDArray takeGradient() noexcept { return std::move(gradient_); }
-
-    /// For a backward function that has computed the op's result anew, by recorded ops on the op's
-    /// inputs. The pass then takes the gradient through those.
-    void continueAt(Ref result) noexcept { nextInPass_ = std::move(result); }
+    std::size_t savedCount() const noexcept { return saved_.size(); }
 
     /// Throws if there is no such array, or if it is stale or has changed.
     const NDArray& saved(std::size_t index) const;
 
-    /// Throws unless `run` could go ahead.
+    /// The same, with the place on the tape that it had.
+    NDArray savedOnTape(std::size_t index);
+
+    /// For a pass, before it touches the node. Throws if the node's cycle has ended. Otherwise the
+    /// end of the cycle no longer clears it, which could happen while the pass reads it.
+    void claim();
+
+    /// Throws if it has been cleared.
+    void checkHasInputs() const;
+
+    /// Throws unless its function can be called.
     void checkRunnable() const;
 
-    void receive(NDArray&& gradient) override;
-    const NDArray& runningSum() override;
+    bool hasAllDerivatives() const noexcept {
+        return type_ != nullptr && type_->derivatives == Derivatives::All;
+    }
 
-    /// Passes the gradient that has arrived, if any, on to the inputs.
-    void run(LeafWriter& writer);
+    void callFunction(const Backward& backward) const { type_->call(function_, backward); }
 
     /// Lets go of the inputs and of all that was saved. The node cannot run after this.
     void clear() noexcept;
@@ -292,16 +267,10 @@ private:
     static constexpr std::uint8_t expired = 1;
     static constexpr std::uint8_t visited = 2;  ///< by a pass on another thread than its scope's
 
-    /// For a pass, before it touches the node. Throws if the node's cycle has ended. Otherwise the
-    /// end of the cycle no longer clears it, which could happen while the pass reads it.
-    void claim();
-
     [[noreturn]] void throwExpired() const;
-    void giveToNarrow(TapeNode& target, NDArray&& gradient);
     void dispose() noexcept override;
 
     const char* op_;
-    NDArray gradient_;
     std::span<Ref> inputs_;
     std::span<SavedArray> saved_;
     const BackwardType* type_ = nullptr;  // null once cleared
@@ -311,41 +280,31 @@ private:
     LeafNode* stray_ = nullptr;  // an input that the running network did not have
     std::uint64_t bornIn_ = watchNumber;
     std::uint64_t cycle_ = 0;
-    std::source_location opened_;
+    SourceLine opened_;
 
-    // For the pass under way.
+    // For the `BackwardPass` under way.
     std::uint64_t pass_ = 0;
-    LeafWriter* writer_ = nullptr;
+    NDArray gradient_;
     std::size_t waitingFor_ = 0;
     Ref nextInPass_;
 
     OpNode* nextToFree_ = nullptr;
 };
 
+/// The op's node that a reference holds, or null.
+inline OpNode* asOp(const Ref& ref) noexcept {
+    TapeNode* const node = asNode(ref);
+    return node == nullptr || node->asLeaf() != nullptr ? nullptr : static_cast<OpNode*>(node);
+}
+
+/// A handle with a place on the tape and no elements, for the inputs of `withGradient`.
+inline NDArray linkTo(const Ref& node) noexcept {
+    NDArray link;
+    ArrayAccess::node(link) = node;
+    return link;
+}
+
 /// Throws, naming `op`, if the array is a recorded op's result and has been written to since.
 void checkUnchangedSinceComputed(const char* op, const NDArray& x);
-
-/// The leaf that an input of the running op is, held as by `OpNode::holdTarget`, or else null.
-LeafNode* leafInput(const Backward& backward, std::size_t input);
-
-/// For an op that reads a part of its first input. `add(total)` adds that part's gradient to a
-/// compact array of the input's shape, of float32 or float64. Where it can, that is the input's own
-/// running sum, so that the cost is that of the part.
-template <class Add>
-void givePart(const Backward& backward, const Add& add) {
-    TapeNode* const node = OpNode::of(backward).holdTarget(0);
-    if (node == nullptr) {
-        return;
-    }
-    const Device device = backward.gradient().device();
-    const DType dtype = computeType(backward.gradient().dtype());
-    if (computeType(node->dtype()) == dtype && node->device() == device) {
-        add(OpNode::of(backward).sumFor(*node));
-    } else {
-        NDArray total = zeros(node->shape(), dtype, device);
-        add(total);
-        backward.give(0, std::move(total));
-    }
-}
 
 }  // namespace nd::detail

@@ -113,6 +113,16 @@ AxisSet checkedAxes(const char* op, const Axes& axes, std::size_t rank) {
     return set;
 }
 
+Shape reducedShape(const Shape& shape, AxisSet axes, bool keeps) {
+    Shape result;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (keeps || !contains(axes, axis)) {
+            result.append(contains(axes, axis) ? 1 : shape[axis]);
+        }
+    }
+    return result;
+}
+
 Axes allAxes(std::size_t rank) {
     Axes axes;
     while (axes.size() < rank) {

@@ -61,6 +61,9 @@ constexpr bool contains(AxisSet axes, std::size_t axis) noexcept {
 /// Throws, naming `op`, if an axis is out of range or repeated.
 AxisSet checkedAxes(const char* op, const Axes& axes, std::size_t rank);
 
+/// What is left after a reduction over these axes. If they are kept, they have the length 1.
+Shape reducedShape(const Shape& shape, AxisSet axes, bool keeps);
+
 /// 0, 1, ... `rank - 1`.
 Axes allAxes(std::size_t rank);
 

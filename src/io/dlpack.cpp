@@ -13,6 +13,7 @@
 
 #include "array/copy.hpp"
 #include "core/fail.hpp"
+#include "io/loan.hpp"
 
 #ifndef DLPACK_MAJOR_VERSION
 // The layout that DLPack 1.0 specifies, for a header from before it.
@@ -66,18 +67,16 @@ DLDataType describe(DType dtype) noexcept {
 
 /// An array that another library holds. It owns the tensor that describes it.
 template <class Managed>
-class Loan {
+class LentTensor {
 public:
-    Loan(const NDArray& array, std::byte* data, std::span<const std::byte> extent) noexcept
-        : buffer_(ArrayAccess::buffer(array)) {
-        asBuffer(buffer_).pin(extent);
+    LentTensor(const NDArray& array, Loan loan) noexcept : loan_(std::move(loan)) {
         std::ranges::copy(array.shape(), shape_.begin());
         // A stride that is still negative is on an axis that it never steps along.
         std::ranges::transform(array.strides(), strides_.begin(),
                                [](std::int64_t stride) { return std::abs(stride); });
         // DLPack asks for an aligned base and a byte offset, but some receivers ignore the offset.
         tensor_.dl_tensor = {
-            .data = data,
+            .data = loan_.data.get(),
             .device = {kDLCPU, 0},
             .ndim = static_cast<int>(array.ndim()),
             .dtype = describe(array.dtype()),
@@ -86,31 +85,20 @@ public:
             .byte_offset = 0,
         };
         tensor_.manager_ctx = this;
-        tensor_.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
+        tensor_.deleter = [](Managed* self) { delete static_cast<LentTensor*>(self->manager_ctx); };
     }
-    ~Loan() { asBuffer(buffer_).unpin(); }
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
+    LentTensor(const LentTensor&) = delete;
+    LentTensor& operator=(const LentTensor&) = delete;
+    ~LentTensor() = default;
 
     Managed* tensor() noexcept { return &tensor_; }
 
 private:
-    Ref buffer_;
+    Loan loan_;
     std::array<std::int64_t, maxRank> shape_{};
     std::array<std::int64_t, maxRank> strides_{};
     Managed tensor_{.dl_tensor = {.device = {kDLCPU, 0}}};
 };
-
-/// Whether the array steps along some axis by a stride that passes the test.
-template <class Test>
-bool hasStride(const NDArray& x, const Test& test) {
-    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
-        if (x.size() > 0 && x.shape()[axis] > 1 && test(x.strides()[axis])) {
-            return true;
-        }
-    }
-    return false;
-}
 
 /// A copy on the heap with no negative stride. What is broadcast stays so.
 NDArray unflipped(const char* op, const NDArray& x) {
@@ -124,31 +112,28 @@ NDArray unflipped(const char* op, const NDArray& x) {
 }
 
 template <class Managed>
-Managed* lend(const char* op, const NDArray& array) {
-    if (checkUsable(op, array); array.device() != Device::cpu()) {
-        fail("{}: only arrays on the host can be lent, but this one is on {}", op, array.device());
-    }
+Managed* lendAs(const char* op, const NDArray& array) {
+    checkLendable(op, array);
     // PyTorch has no negative strides, and ends the process when it is given one.
     const bool isCopy = hasStride(array, [](std::int64_t stride) { return stride < 0; });
     const NDArray lent = isCopy ? unflipped(op, array) : array;
-    const bool repeats = hasStride(lent, [](std::int64_t stride) { return stride == 0; });
-    const bool readOnly = repeats || bufferOf(op, lent).isReadOnly();
+    Loan loan = lendFor(op, lent, Lending::Writable);
+    const bool readOnly = loan.isReadOnly;
     if (readOnly && !isVersioned<Managed>) {
         fail(
             "{}: the array is {}, and this kind of tensor cannot forbid writes. Call "
             "toDLPackVersioned, or lend a dup()",
-            op, repeats ? "a broadcast view" : "read-only");
+            op, bufferOf(op, lent).isReadOnly() ? "read-only" : "a broadcast view");
     }
-    std::byte* const data = hostData(op, lent, readOnly ? Access::Read : Access::Write);
-    auto* const loan = new (std::nothrow) Loan<Managed>{lent, data, extentOf(op, lent)};
-    if (loan == nullptr) {
-        throwOutOfMemory(op, sizeof(Loan<Managed>));
+    auto* const held = new (std::nothrow) LentTensor<Managed>{lent, std::move(loan)};
+    if (held == nullptr) {
+        throwOutOfMemory(op, sizeof(LentTensor<Managed>));
     }
     if constexpr (isVersioned<Managed>) {
-        loan->tensor()->version = {majorVersion, 0};
-        loan->tensor()->flags = (readOnly ? readOnlyFlag : 0) | (isCopy ? copiedFlag : 0);
+        held->tensor()->version = {majorVersion, 0};
+        held->tensor()->flags = (readOnly ? readOnlyFlag : 0) | (isCopy ? copiedFlag : 0);
     }
-    return loan->tensor();
+    return held->tensor();
 }
 
 struct CallDeleter {
@@ -211,10 +196,11 @@ NDArray arrayOn(const DLTensor& tensor, bool writable, std::shared_ptr<const voi
     checkOnHost(tensor.device);
     const DType dtype = checkedDType(tensor.dtype);
     const auto shape = checkedDims<Shape>(tensor.shape, tensor.ndim);
-    const bool isCompact = tensor.strides == nullptr;
-    const auto strides = isCompact ? Strides{} : checkedDims<Strides>(tensor.strides, tensor.ndim);
-    return wrapMemory(firstElement(tensor), dtype, writable, shape, isCompact ? nullptr : &strides,
-                      std::move(owner));
+    std::optional<Strides> strides;
+    if (tensor.strides != nullptr) {
+        strides = checkedDims<Strides>(tensor.strides, tensor.ndim);
+    }
+    return wrap({firstElement(tensor), dtype, shape, strides, writable, std::move(owner)});
 }
 
 template <class Managed>
@@ -247,11 +233,11 @@ NDArray borrow(const char* op, Managed* tensor) {
 }  // namespace
 
 DLManagedTensorVersioned* toDLPackVersioned(const NDArray& array) {
-    return lend<DLManagedTensorVersioned>("toDLPackVersioned", array);
+    return lendAs<DLManagedTensorVersioned>("toDLPackVersioned", array);
 }
 
 DLManagedTensor* toDLPack(const NDArray& array) {
-    return lend<DLManagedTensor>("toDLPack", array);
+    return lendAs<DLManagedTensor>("toDLPack", array);
 }
 
 NDArray fromDLPackVersioned(DLManagedTensorVersioned* tensor) {

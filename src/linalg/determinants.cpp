@@ -2,6 +2,7 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "linalg/matrices.hpp"
 
 namespace nd::linalg {
@@ -28,18 +29,26 @@ NDArray forEachMatrix(const NDArray& numbers) {
     return expandDims(numbers, {-2, -1});
 }
 
-/// Where there is no inverse, they come from the products of all singular values but one.
-NDArray cofactors(const NDArray& a, const NDArray& determinants) {
-    const double least = finfo(a.dtype()).smallestNormal;
-    if (all(~(abs(determinants) < least)).item<bool>()) {
-        return forEachMatrix(determinants) * matrixTranspose(inv(a));
-    }
+/// For matrices with no inverse, from the products of all singular values but one.
+NDArray cofactors(const NDArray& a) {
     const auto [u, s, vh] = svd(a);
     const auto before = [](const NDArray& x) {
         return slice(cumprod(x, -1, Initial::Included), {0, -1}, -1);
     };
     const NDArray others = before(s) * flip(before(flip(s, -1)), -1);
     return forEachMatrix(sign(det(u) * det(vh))) * matmul(u * expandDims(others, -2), vh);
+}
+
+void determinantBackward(const Backward& backward) {
+    const NDArray& a = backward.saved(0);
+    const NDArray& determinants = backward.saved(1);
+    if (all(~(abs(determinants) < finfo(a.dtype()).smallestNormal)).item<bool>()) {
+        backward.give(0,
+                      forEachMatrix(backward.gradient() * determinants) * matrixTranspose(inv(a)));
+        return;
+    }
+    const Pass::FirstOrderOnly once{Pass::of(backward), "It has one unless a determinant is 0"};
+    backward.give(0, forEachMatrix(backward.gradient()) * cofactors(a));
 }
 
 }  // namespace
@@ -49,18 +58,15 @@ NDArray det(const NDArray& a) {
     const NDArray wide = call.widened(a);
     const Pivots pivots{call, wide};
     const NDArray product = prod(pivots.values, -1) * pivots.parity;
-    return call.rounded(
-        withGradient(call.op, product, {wide}, {wide, product}, [](const Backward& backward) {
-            backward.give(0, forEachMatrix(backward.gradient()) *
-                                 cofactors(backward.saved(0), backward.saved(1)));
-        }));
+    return call.rounded(withGradient<Derivatives::All>(call.op, product, {wide}, {wide, product},
+                                                       determinantBackward));
 }
 
 Slogdet slogdet(const NDArray& a) {
     const MatrixCall call{"slogdet", a};
     const NDArray wide = call.widened(a);
     const Pivots pivots{call, wide};
-    const NDArray logarithm = withGradient(
+    const NDArray logarithm = withGradient<Derivatives::All>(
         call.op, sum(log(abs(pivots.values)), -1), {wide}, {wide}, [](const Backward& backward) {
             backward.give(
                 0, forEachMatrix(backward.gradient()) * matrixTranspose(inv(backward.saved(0))));

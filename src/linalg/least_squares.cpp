@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
+#include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "linalg/matrices.hpp"
 
@@ -16,21 +18,26 @@ using namespace detail;
 
 namespace {
 
-NDArray areSignificant(const char* op, const NDArray& a, const NDArray& values,
-                       std::optional<double> rtol) {
+/// The share of the largest singular value up to which others count as 0, with no dimensions.
+NDArray toleranceFor(const MatrixCall& call, const NDArray& a, std::optional<double> rtol) {
     if (rtol && !(*rtol >= 0)) {
-        fail("{}: the tolerance must be 0 or more, but is {}", op, *rtol);
+        fail("{}: the tolerance must be 0 or more, but is {}", call.op, *rtol);
     }
+    const DType dtype = realType(computeType(floatingType(a.dtype())));
     const auto longest = static_cast<double>(std::max(a.shape()[-2], a.shape()[-1]));
-    return values > slice(values, {0, 1}, -1) * rtol.value_or(longest * finfo(values.dtype()).eps);
+    return full({}, rtol.value_or(longest * finfo(dtype).eps), dtype, a.device());
+}
+
+NDArray areSignificant(const NDArray& values, const NDArray& rtol) {
+    return values > slice(values, {0, 1}, -1) * expandDims(rtol, -1);
 }
 
 /// The pseudo-inverse as `left right`. Applied in turn, they round less than their product would.
 struct PseudoInverse {
-    PseudoInverse(const MatrixCall& call, const NDArray& a, std::optional<double> rtol) {
+    PseudoInverse(const MatrixCall& call, const NDArray& a, const NDArray& rtol) {
         refuseComplexGradient(call.op, a);
         const auto [u, s, vh] = call.decompose({Decomposition::Svd}, stopGradient(a));
-        left = adjoint(vh) * expandDims(where(areSignificant(call.op, a, s, rtol), 1 / s, 0), -2);
+        left = adjoint(vh) * expandDims(where(areSignificant(s, rtol), 1 / s, 0), -2);
         right = adjoint(u);
     }
 
@@ -54,11 +61,12 @@ void pinvBackward(const Backward& backward) {
                          product(outsideRows, p, a) - product(pt, backward.gradient(), pt));
 }
 
-void lstsqBackward(const Backward& backward) {
+void lstsqBackward(const Backward& backward, std::optional<double> rtol) {
     const NDArray& a = backward.saved(0);
     const NDArray& x = backward.saved(2);
     const NDArray& g = backward.gradient();
-    const NDArray p = matmul(backward.saved(3), backward.saved(4));
+    const NDArray p =
+        Pass::isRecorded() ? pinv(a, rtol) : matmul(backward.saved(3), backward.saved(4));
     const NDArray ofB = matmul(adjoint(p), g);
     backward.give(1, ofB);
     if (backward.needs(0)) {
@@ -71,33 +79,40 @@ void lstsqBackward(const Backward& backward) {
 }  // namespace
 
 NDArray pinv(const NDArray& a, std::optional<double> rtol) {
+    return pinv(a, toleranceFor({"pinv", a}, a, rtol));
+}
+
+NDArray pinv(const NDArray& a, const NDArray& rtol) {
     const MatrixCall call{"pinv", a};
     const NDArray wide = call.widened(a);
-    const PseudoInverse factors{call, wide, rtol};
+    const PseudoInverse factors{call, wide, stopGradient(rtol)};
     const NDArray p = matmul(factors.left, factors.right);
-    return call.rounded(withGradient(call.op, p, {wide}, {wide, p}, pinvBackward));
+    return call.rounded(
+        withGradient<Derivatives::All>(call.op, p, {wide}, {wide, p}, pinvBackward));
 }
 
 NDArray lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol) {
     checkUsable("lstsq", b);
     const MatrixCall call{"lstsq", a, b};
-    if (b.ndim() == 0 || b.shape()[b.ndim() == 1 ? 0 : -2] != a.shape()[-2]) {
-        fail("lstsq: the right side of shape {} does not suit matrices of shape {}", b.shape(),
-             a.shape());
-    }
+    checkRightSide(call.op, a, b);
     const NDArray left = call.widened(a);
     const NDArray right = call.widened(b.ndim() == 1 ? expandDims(b, -1) : b);
-    const PseudoInverse factors{call, left, rtol};
+    const PseudoInverse factors{call, left, toleranceFor(call, left, rtol)};
     NDArray x = matmul(factors.left, matmul(factors.right, stopGradient(right)));
-    x = withGradient(call.op, x, {left, right}, {left, right, x, factors.left, factors.right},
-                     lstsqBackward);
+    x = withGradient<Derivatives::All>(
+        call.op, x, {left, right}, {left, right, x, factors.left, factors.right},
+        [rtol](const Backward& backward) { lstsqBackward(backward, rtol); });
     return call.rounded(b.ndim() == 1 ? squeeze(x, -1) : x);
 }
 
 NDArray matrixRank(const NDArray& a, std::optional<double> rtol) {
+    return matrixRank(a, toleranceFor({"matrixRank", a}, a, rtol));
+}
+
+NDArray matrixRank(const NDArray& a, const NDArray& rtol) {
     const MatrixCall call{"matrixRank", a};
     const NDArray values = call.decompose({Decomposition::Svd}, stopGradient(a), bitsAt<0, 2>)[1];
-    return sum(areSignificant(call.op, a, values, rtol), -1);
+    return sum(areSignificant(values, rtol), -1);
 }
 
 }  // namespace nd::linalg

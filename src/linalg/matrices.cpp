@@ -42,6 +42,16 @@ void checkSquare(const char* op, const NDArray& a) {
     }
 }
 
+void checkRightSide(const char* op, const NDArray& a, const NDArray& b) {
+    if (b.ndim() == 0 || b.shape()[b.ndim() == 1 ? 0 : -2] != a.shape()[-2]) {
+        fail("{}: the right side of shape {} does not suit matrices of shape {}{}", op, b.shape(),
+             a.shape(),
+             b.ndim() + 1 == a.ndim() && b.ndim() > 1
+                 ? ". For a batch of vectors, add a last axis of length 1"
+                 : "");
+    }
+}
+
 void refuseComplexGradient(const char* op, const NDArray& a) {
     if (isComplex(a.dtype()) && tracks(a)) {
         fail("{}: an input requires a gradient, but for complex matrices it has none", op);

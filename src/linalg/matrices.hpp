@@ -33,6 +33,9 @@ NDArray adjoint(const NDArray& a);
 /// Throws unless the matrices are square.
 void checkSquare(const char* op, const NDArray& a);
 
+/// Throws unless `b` is a vector or matrices with as many rows as `a`.
+void checkRightSide(const char* op, const NDArray& a, const NDArray& b);
+
 /// Throws if the matrices are complex and require a gradient.
 void refuseComplexGradient(const char* op, const NDArray& a);
 

@@ -2,7 +2,6 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
-#include "core/fail.hpp"
 #include "linalg/matrices.hpp"
 
 namespace nd::linalg {
@@ -14,13 +13,7 @@ namespace {
 NDArray solveAs(const char* op, const prim::Decompose& how, const NDArray& a, const NDArray& b) {
     checkUsable(op, b);
     const MatrixCall call{op, a, b};
-    if (b.ndim() == 0 || b.shape()[b.ndim() == 1 ? 0 : -2] != a.shape()[-2]) {
-        fail("{}: the right side of shape {} does not suit matrices of shape {}{}", op, b.shape(),
-             a.shape(),
-             b.ndim() + 1 == a.ndim() && b.ndim() > 1
-                 ? ". For a batch of vectors, add a last axis of length 1"
-                 : "");
-    }
+    checkRightSide(op, a, b);
     NDArray left = call.widened(a);
     NDArray right = call.widened(b.ndim() == 1 ? expandDims(b, -1) : b);
     if (a.ndim() > 2) {

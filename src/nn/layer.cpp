@@ -149,7 +149,7 @@ NDArray Layer::add(const char* op, const std::string& name, const NDArray& initi
         fail(
             "{}: \"{}\" is a view of a parameter, which cannot be shared. Pass that parameter "
             "itself, and call {} in compute; or for a copy, pass the view's dup()",
-            op, name, static_cast<OpNode*>(node)->op());
+            op, name, static_cast<OpNode*>(node)->name());
     }
     const Role role = isStatistic ? Role::Statistic : Role::Parameter;
     NDArray parameter = initial;

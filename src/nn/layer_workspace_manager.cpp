@@ -38,8 +38,7 @@ void LayerWorkspaceManager::setScopedOut(ArrayType type) {
     places_[indexOf(type)] = {Place::Kind::Heap};
 }
 
-WorkspaceScope LayerWorkspaceManager::notifyScopeEntered(ArrayType type,
-                                                         std::source_location where) const {
+WorkspaceScope LayerWorkspaceManager::notifyScopeEntered(ArrayType type, SourceLine where) const {
     const Place& place = places_[indexOf(type)];
     if (place.kind == Place::Kind::Workspace) {
         return {place.configuration, place.id, where};

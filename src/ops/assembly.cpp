@@ -96,11 +96,19 @@ NDArray repeat(const NDArray& x, Index repeats, Index axis) {
                      shape);
 }
 
-NDArray roll(const NDArray& x, Index shift, Index axis) {
+NDArray roll(const NDArray& x, const Shape& shifts, const Axes& axes) {
     checkUsable("roll", x);
-    const std::int64_t length = x.shape()[checkedAxis("roll", axis, x.ndim())];
-    const std::int64_t cut = length == 0 ? 0 : -(shift % length);
-    return concatenate({slice(x, {cut}, axis), slice(x, {0, cut}, axis)}, axis);
+    if (shifts.size() != 1 && shifts.size() != axes.size()) {
+        fail("roll: the shifts {} do not suit the axes {}", shifts, axes);
+    }
+    NDArray rolled = axes.empty() ? x.dup() : x;
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+        const std::size_t axis = checkedAxis("roll", axes[i], x.ndim());
+        const std::int64_t length = x.shape()[axis];
+        const std::int64_t cut = length == 0 ? 0 : -(shifts[i % shifts.size()] % length);
+        rolled = concatenate({slice(rolled, {cut}, axis), slice(rolled, {0, cut}, axis)}, axis);
+    }
+    return rolled;
 }
 
 // `false` is the zero that widens no dtype.

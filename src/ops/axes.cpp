@@ -36,15 +36,25 @@ NDArray swapAxes(const NDArray& x, Index first, Index second) {
     return apply(op, prim::Transpose{order}, {x});
 }
 
-NDArray moveAxis(const NDArray& x, Index source, Index destination) {
+NDArray moveAxis(const NDArray& x, const Axes& source, const Axes& destination) {
     constexpr const char* op = "moveAxis";
     checkUsable(op, x);
-    const std::size_t from = checkedAxis(op, source, x.ndim());
-    const std::size_t to = checkedAxis(op, destination, x.ndim());
-    Axes order;
-    for (std::size_t other = 0; order.size() < x.ndim();) {
-        other += other == from ? 1 : 0;
-        order.append(order.size() == to ? from : other++);
+    const AxisSet moved = checkedAxes(op, source, x.ndim());
+    const AxisSet taken = checkedAxes(op, destination, x.ndim());
+    if (source.size() != destination.size()) {
+        fail("{}: the axes {} cannot go to the places {}", op, source, destination);
+    }
+    Axes order = allAxes(x.ndim());
+    for (std::size_t i = 0; i < source.size(); ++i) {
+        order[destination[i]] = static_cast<std::int64_t>(checkedAxis(op, source[i], x.ndim()));
+    }
+    for (std::size_t place = 0, other = 0; place < x.ndim(); ++place) {
+        if (!contains(taken, place)) {
+            while (contains(moved, other)) {
+                ++other;
+            }
+            order[place] = static_cast<std::int64_t>(other++);
+        }
     }
     return apply(op, prim::Transpose{order}, {x});
 }

@@ -7,11 +7,26 @@
 #include <nd/searching.hpp>
 #include <nd/views.hpp>
 
+#include "array/value_table.hpp"
 #include "ops/indexing.hpp"
 
 namespace nd {
 
 using namespace detail;
+
+namespace {
+
+/// Each array first gets leading axes, until it has this rank.
+NDArray joinedWithRank(const char* op, ArrayList arrays, std::size_t rank, std::int64_t axis) {
+    ValueTable parts{0};
+    for (const NDArray& x : arrays) {
+        checkUsable(op, x);
+        parts.values().push_back(expandDims(x, allAxes(rank - std::min(rank, x.ndim()))));
+    }
+    return concatenate(parts.values(), axis);
+}
+
+}  // namespace
 
 std::vector<NDArray> unstack(const NDArray& x, Index axis) {
     const NDArray front = moveAxis(x, axis, 0);
@@ -93,6 +108,22 @@ NDArray repeat(const NDArray& x, const NDArray& repeats, Index axis) {
     const NDArray ends = cumsum(counts, 0, Initial::Included);
     const NDArray places = arange(ends[-1].item<std::int64_t>(), x.device());
     return take(x, searchsorted(ends, places, Side::Right) - 1, axis);
+}
+
+NDArray repeat(const NDArray& x, Index repeats) {
+    return repeat(reshapeAs("repeat", x, {-1}), repeats, 0);
+}
+
+NDArray repeat(const NDArray& x, const NDArray& repeats) {
+    return repeat(reshapeAs("repeat", x, {-1}), repeats, 0);
+}
+
+NDArray hstack(ArrayList arrays) {
+    return joinedWithRank("hstack", arrays, 1, !arrays.empty() && arrays[0].ndim() > 1 ? 1 : 0);
+}
+
+NDArray vstack(ArrayList arrays) {
+    return joinedWithRank("vstack", arrays, 2, 0);
 }
 
 NDArray roll(const NDArray& x, Index shift) {

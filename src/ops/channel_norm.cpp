@@ -5,14 +5,16 @@
 #include "ops/channel_norm.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include <nd/assembly.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/normalization.hpp>
+#include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
 #include "array/copy.hpp"
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "ops/channel_sets.hpp"
 #include "primitive/apply_map.hpp"
@@ -39,6 +41,7 @@ struct ChannelNorm {
     double count = 0;  ///< of a set
     RankSum overRanks = nullptr;
     std::int64_t groups = 1;
+    double epsilon = 0;
 
     ChannelSets setsOf(const NDArray& x) const {
         return {op, compactAs(op, stopGradient(x), computeType(dtype)), layout, groups};
@@ -81,14 +84,34 @@ Standardization standardizationBy(const SetMoments& moments, double epsilon) {
     return {moments.origin, moments.mean, reciprocal(std::move(deviation))};
 }
 
+/// The op in other ops, without its shift and without other ranks.
+NDArray channelNormFormula(const ChannelNorm& norm, const NDArray& x, const NDArray& scale) {
+    const auto [outer, channels, inner] = norm.layout;
+    const NDArray sets = reshapeAs(norm.op, convert(norm.op, x, computeType(norm.dtype)),
+                                   {norm.groups, outer, channels, inner});
+    NDArray y = (sets - mean(sets, {1, 3}, KeepDims::Yes)) /
+                sqrt(var(sets, {1, 3}, KeepDims::Yes) + norm.epsilon);
+    y = scale.defined() ? y * reshapeAs(norm.op, scale, {norm.groups, 1, channels, 1}) : y;
+    return reshapeAs(norm.op, y, x.shape());
+}
+
 void channelNormBackward(const ChannelNorm& norm, const Backward& backward) {
+    Pass& pass = Pass::of(backward);
     const NDArray& scale = backward.saved(1);
+    if (Pass::isRecorded() && norm.overRanks == nullptr) {
+        const auto [outer, channels, inner] = norm.layout;
+        const NDArray g = convert(norm.op, backward.gradient(), computeType(norm.dtype));
+        backward.give(2, ravel(sum(reshape(g, {norm.groups, outer, channels, inner}), {1, 3})));
+        pass.continueAt(channelNormFormula(norm, backward.saved(0), scale));
+        return;
+    }
+    const Pass::FirstOrderOnly once{pass, "Use the statistics of each rank by itself"};
     const SetOrigin origin{backward.saved(2), backward.saved(3)};
     const NDArray& mean = backward.saved(4);
     const NDArray& inverseDeviation = backward.saved(5);
     const ChannelSets sets = norm.setsOf(backward.saved(0));
     const NDArray g =
-        compactAs(norm.op, OpNode::of(backward).takeGradient(), computeType(norm.dtype));
+        compactAs(norm.op, std::exchange(pass.gradient(), {}), computeType(norm.dtype));
 
     // The sum of the gradient's products with the standardized elements.
     const auto along = [&](const NDArray& sums) {
@@ -120,16 +143,18 @@ NDArray normalizeSets(ChannelNorm norm, const NDArray& x, const NDArray& scale,
         const ChannelSets sets = norm.setsOf(x);
         moments = sets.moments(std::sqrt(epsilon), norm.overRanks);
         norm.count = moments.count;
+        norm.epsilon = epsilon;
         standard = standardizationBy(moments, epsilon);
         const NDArray slopes =
             scale.defined() ? standard.inverseDeviation * scale : standard.inverseDeviation;
         const NDArray missed = chain(standard.mean, slopes);
         y = sets.map(standard.origin, slopes, shift.defined() ? shift - missed : -missed);
     }
-    y = withGradient(norm.op, std::move(y), {x, scale, shift},
-                     {x, scale, standard.origin.units, standard.origin.pivots, standard.mean,
-                      standard.inverseDeviation},
-                     [norm](const Backward& backward) { channelNormBackward(norm, backward); });
+    y = withGradient<Derivatives::All>(
+        norm.op, std::move(y), {x, scale, shift},
+        {x, scale, standard.origin.units, standard.origin.pivots, standard.mean,
+         standard.inverseDeviation},
+        [norm](const Backward& backward) { channelNormBackward(norm, backward); });
     return convert(norm.op, y, norm.dtype);
 }
 

@@ -73,6 +73,10 @@ NDArray tensordot(const NDArray& a, const NDArray& b, Index count) {
     return tensordot(a, b, last, allAxes(last.size()));
 }
 
+NDArray inner(const NDArray& a, const NDArray& b) {
+    return a.ndim() == 0 || b.ndim() == 0 ? a * b : tensordot(a, b, -1, -1);
+}
+
 NDArray vecdot(const NDArray& a, const NDArray& b, Index axis) {
     constexpr const char* op = "vecdot";
     checkUsable(op, a);

@@ -129,7 +129,13 @@ NDArray arange(Scalar start, Scalar stop, Scalar step, Device device) {
 }
 
 NDArray linspace(double start, double stop, Index count, DType dtype, Device device) {
-    const std::int64_t last = std::max<std::int64_t>(count, 2) - 1;
+    return linspace(start, stop, count, Endpoint::Included, dtype, device);
+}
+
+NDArray linspace(double start, double stop, Index count, Endpoint endpoint, DType dtype,
+                 Device device) {
+    const std::int64_t last =
+        std::max<std::int64_t>(endpoint == Endpoint::Included && count > 0 ? count - 1 : +count, 1);
     const double unit = std::isinf(stop - start) ? 2 : 1;  // the distance may overflow
     const double step = (stop / unit - start / unit) / static_cast<double>(last);
     const auto value = [&](std::int64_t i) {

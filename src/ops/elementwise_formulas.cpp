@@ -22,6 +22,13 @@ NDArray exp2(const ArrayOperand& x, Out out) {
 }
 
 // Equal operands get half the gradient each from `maximum`, and none from the gap.
+DType resultType(const Operand& a, const Operand& b) {
+    if (ArrayAccess::array(a) == nullptr && ArrayAccess::array(b) == nullptr) {
+        fail("resultType: at least one operand must be an array");
+    }
+    return mapTypes({"resultType", MapOp::Add, Typing::Promote}, std::array{&a, &b}).result;
+}
+
 NDArray logaddexp(const Operand& a, const Operand& b, Out out) {
     constexpr const char* op = "logaddexp";
     const MapTypes types = mapTypes({op, MapOp::Maximum, Typing::Floating}, std::array{&a, &b});
@@ -33,8 +40,12 @@ NDArray logaddexp(const Operand& a, const Operand& b, Out out) {
     const NDArray second = wide(b);
     const Operand x = first.defined() ? Operand{first} : Operand{ArrayAccess::value(a)};
     const Operand y = second.defined() ? Operand{second} : Operand{ArrayAccess::value(b)};
-    const NDArray gap = where(x == y, 0, abs(x - y));
-    return delivered(op, convert(op, maximum(x, y) + softplus(-gap), types.result), out);
+    // Unlike `maximum` and `abs`, this has the right derivatives of every order where they are
+    // equal.
+    const NDArray isFirst = x >= y;
+    const NDArray larger = where(isFirst, x, y);
+    const NDArray gap = where((x == y) & isInf(larger), 0, where(isFirst, y, x) - larger);
+    return delivered(op, convert(op, larger + softplus(gap), types.result), out);
 }
 
 NDArray signbit(const ArrayOperand& x, Out out) {

@@ -9,7 +9,7 @@
 #include "array/copy.hpp"
 #include "array/tracer.hpp"
 #include "autograd/footprint.hpp"
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "primitive/compose.hpp"
 
@@ -114,9 +114,10 @@ NDArray detail::randomizedRelu(const char* op, Generator& generator, const NDArr
     call.y = writeData(op, y);
     drawInto(op, generator, slopes, call);
     if (tracks(x)) {
-        y = withGradient(op, std::move(y), {x}, {slopes}, [](const Backward& backward) {
-            backward.give(0, OpNode::of(backward).takeGradient() * backward.saved(0));
-        });
+        y = withGradient<Derivatives::All>(
+            op, std::move(y), {x}, {slopes}, [](const Backward& backward) {
+                backward.give(0, std::move(Pass::of(backward).gradient()) * backward.saved(0));
+            });
     }
     return convert(op, y, floatingType(x.dtype()));
 }

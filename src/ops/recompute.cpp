@@ -8,7 +8,7 @@
 
 #include "array/value_table.hpp"
 #include "autograd/footprint.hpp"
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "core/assigned.hpp"
 #include "core/fail.hpp"
 #include "core/precision.hpp"
@@ -52,9 +52,7 @@ private:
 
         /// The op behind a reference, if this run recorded it.
         OpNode* own(const Ref& ref) const noexcept {
-            TapeNode* const node = asNode(ref);
-            auto* const op =
-                node != nullptr && node->asLeaf() == nullptr ? static_cast<OpNode*>(node) : nullptr;
+            OpNode* const op = asOp(ref);
             return op != nullptr && op->bornIn_ >= watch ? op : nullptr;
         }
     };
@@ -78,9 +76,7 @@ private:
         PooledList<OpNode*> found;
         found.append(outcome.own(nodeOf(outcome.result)));
         for (OpNode* const op : found) {
-            if (op->type_ == nullptr) {
-                op->checkRunnable();  // which says why its inputs are gone
-            }
+            op->checkHasInputs();
             for (Ref& input : op->inputs_) {
                 if (OpNode* const source = outcome.own(input); source == nullptr) {
                     visit(*op, input);
@@ -105,14 +101,14 @@ private:
             if (input && std::ranges::none_of(sources, [&](const NDArray& source) {
                     return nodeOf(source).get() == input.get();
                 })) {
-                ArrayAccess::node(sources.emplace_back()) = input;
+                sources.push_back(linkTo(input));
             }
         });
         auto backward = [held = std::move(self)](const Backward& given) {
-            static_cast<Recomputation*>(held.get())->runAgain(OpNode::of(given));
+            static_cast<Recomputation*>(held.get())->runAgain(Pass::of(given));
         };
         Ref node = OpNode::create("recompute", first.result, sources, inputs,
-                                  backwardTypeOf<decltype(backward)>, &backward);
+                                  backwardTypeOf<decltype(backward), Derivatives::All>, &backward);
         static_cast<OpNode*>(node.get())->stray_ = stray;
         ArrayAccess::node(first.result) = std::move(node);
         ArrayAccess::setApart(first.result);
@@ -144,7 +140,8 @@ private:
         return second;
     }
 
-    void runAgain(OpNode& node) {
+    void runAgain(Pass& pass) {
+        const OpNode& node = pass.op();
         footprint_.checkUnchanged();
         const Outcome second = repeat(node);
         const Ref& root = nodeOf(second.result);
@@ -164,7 +161,7 @@ private:
             }
             input = {};  // thawed since, which holds only for later ops
         });
-        node.continueAt(root);
+        pass.continueAt(second.result);
     }
 
     void dispose() noexcept override {

@@ -69,14 +69,8 @@ NDArray Reduction::inLines(const NDArray& x) const {
 }
 
 NDArray Reduction::shaped(const NDArray& results, const NDArray& x) const {
-    const AxisSet reduced = checkedAxes(op, axes_, x.ndim());
-    Shape shape = axesOf(results.shape(), 0, results.ndim() - 1);
-    for (std::size_t axis = 0; axis < x.ndim(); ++axis) {
-        if (keeps_ || !contains(reduced, axis)) {
-            shape.append(contains(reduced, axis) ? 1 : x.shape()[axis]);
-        }
-    }
-    return reshapeAs(op, results, shape);
+    const Shape reduced = reducedShape(x.shape(), checkedAxes(op, axes_, x.ndim()), keeps_);
+    return reshapeAs(op, results, joined(axesOf(results.shape(), 0, results.ndim() - 1), reduced));
 }
 
 NDArray sum(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {

@@ -66,18 +66,27 @@ NDArray cumprod(const NDArray& x, std::optional<Index> axis, Initial initial) {
     return convert(op, moveAxis(products, 0, axis.value_or(0)), totalType(x.dtype())).dup();
 }
 
-NDArray diff(const NDArray& x, Index times, Index axis) {
+NDArray diff(const NDArray& x, Index times, Index axis, const NDArray& prepend,
+             const NDArray& append) {
     constexpr const char* op = "diff";
     checkUsable(op, x);
-    const std::int64_t length = x.shape()[checkedAxis(op, axis, x.ndim())];
+    const std::size_t along = checkedAxis(op, axis, x.ndim());
     if (times < 0) {
         fail("{}: the order must be 0 or more, but is {}", op, +times);
     }
-    NDArray result = x;
+    const auto fitted = [&](const NDArray& part) {
+        return !part.defined()    ? slice(x, {0, 0}, along)
+               : part.ndim() == 0 ? broadcastTo(part, withLength(x.shape(), along, 1))
+                                  : part;
+    };
+    NDArray result = times > 0 && (prepend.defined() || append.defined())
+                         ? concatenate({fitted(prepend), x, fitted(append)}, along)
+                         : x;
+    const std::int64_t length = result.shape()[along];
     for (std::int64_t i = 0; i < std::min(+times, length); ++i) {
         const NDArray later = slice(result, {1}, axis);
         const NDArray earlier = slice(result, {0, -1}, axis);
-        result = x.dtype() == DType::Bool ? later != earlier : later - earlier;
+        result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
     }
     return result;
 }

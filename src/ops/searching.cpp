@@ -1,5 +1,6 @@
 #include <nd/searching.hpp>
 
+#include <algorithm>
 #include <bit>
 
 #include <nd/assembly.hpp>
@@ -27,17 +28,14 @@ NDArray sortsBefore(const NDArray& a, const NDArray& b) {
 }
 
 NDArray risingOrder(const NDArray& vector) {
-    if (!isComplex(vector.dtype())) {
-        return argsort(vector);
-    }
-    const NDArray byImaginary = argsort(imag(vector));
-    return take(byImaginary, argsort(take(real(vector), byImaginary)));
+    return isComplex(vector.dtype()) ? lexsort({imag(vector), real(vector)}) : argsort(vector);
 }
 
 }  // namespace
 
 // All values are bisected at once. Each step tries to add one bit to their places.
-NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side) {
+NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side,
+                     const NDArray& sorter) {
     constexpr const char* op = "searchsorted";
     for (const NDArray* const x : {&sorted, &values}) {
         checkUsable(op, *x);
@@ -48,6 +46,13 @@ NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side) {
         fail("{}: the sorted array must be a vector, but has the shape {}", op, sorted.shape());
     }
     const NoGrad noGrad;
+    if (sorter.defined()) {
+        if (sorter.shape() != sorted.shape()) {
+            fail("{}: the sorter has the shape {}, but the array has {}", op, sorter.shape(),
+                 sorted.shape());
+        }
+        return searchsorted(take(sorted, sorter), values, side);
+    }
     const std::int64_t length = sorted.size();
     NDArray places = zeros(values.shape(), DType::Int64, values.device());
     for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(length)));
@@ -58,6 +63,19 @@ NDArray searchsorted(const NDArray& sorted, const NDArray& values, Side side) {
                                     : where(sortsBefore(values, passed), std::move(places), tried);
     }
     return places;
+}
+
+NDArray lexsort(ArrayList keys) {
+    if (keys.empty() || std::ranges::any_of(keys, [&](const NDArray& key) {
+            return key.shape() != keys[0].shape();
+        })) {
+        fail("lexsort: it needs one key or more, all of one shape");
+    }
+    NDArray order = argsort(keys[0]);
+    for (const NDArray& key : keys.subspan(1)) {
+        order = gather(order, argsort(gather(key, order, -1)), -1);
+    }
+    return order;
 }
 
 NDArray isin(const NDArray& x, const NDArray& values) {

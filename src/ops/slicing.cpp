@@ -42,7 +42,7 @@ NDArray sliceAs(const char* op, const NDArray& x, Index axis, const Slice& range
 
 }  // namespace
 
-NDArray NDArray::subscript(std::initializer_list<Subscript> subscripts) const {
+NDArray NDArray::operator()(std::span<const Subscript> subscripts) const {
     using Kind = SubscriptKind;
     constexpr const char* op = "subscript";
     checkUsable(op, *this);

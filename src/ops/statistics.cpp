@@ -38,22 +38,20 @@ NDArray meanAs(const Reduction& reduction, const NDArray& x, DType working) {
 /// The variance for Squares, and its root for Norm. It is made of half of each element's distance
 /// from the mean, which cannot overflow as the whole could. The mean of the squares less the
 /// squared mean would cancel badly.
-NDArray spread(ReduceOp kind, const Reduction& reduction, const NDArray& x, Index ddof) {
+NDArray spread(ReduceOp kind, const Reduction& reduction, const NDArray& x, double ddof) {
     const DType working = workingType(x);
     NDArray halves =
         multiplyAdd(x, 0.5, reduction.aligned(meanAs(reduction, stopGradient(x), working) * -0.5));
     const NDArray missed = meanAs(reduction, halves, working);  // by rounding
     halves = std::move(halves) - reduction.aligned(missed);
-    return finish(
-        reduction, x,
-        reduction.run(kind, halves, working, prim::Average{static_cast<double>(ddof), 0.25}));
+    return finish(reduction, x, reduction.run(kind, halves, working, prim::Average{ddof, 0.25}));
 }
 
 /// The softmax of the lanes whose largest elements are given. Infinite ones share all of it, and
 /// a lane of only -infinity gets none.
 NDArray shares(const Reduction& reduction, const NDArray& x, const NDArray& largest) {
     constexpr double infinity = std::numeric_limits<double>::infinity();
-    const NDArray terms = where(x == largest, largest > -infinity, exp(x - largest));
+    const NDArray terms = where(isInf(largest), x == infinity, exp(x - largest));
     return chainOver(terms, reduction.aligned(reduction.run(ReduceOp::Sum, terms, terms.dtype())));
 }
 
@@ -88,14 +86,14 @@ NDArray mean(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     return finish(reduction, x, meanAs(reduction, x, workingType(x)));
 }
 
-NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof) {
     if (isComplex(x.dtype())) {
         return var(real(x), axes, keep, ddof) + var(imag(x), axes, keep, ddof);
     }
     return spread(ReduceOp::Squares, {"var", x, axes, keep}, x, ddof);
 }
 
-NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof) {
     if (isComplex(x.dtype())) {
         return hypot(stddev(real(x), axes, keep, ddof), stddev(imag(x), axes, keep, ddof));
     }
@@ -119,11 +117,12 @@ NDArray logsumexp(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     NDArray y = log(reduction.run(ReduceOp::Sum, exp(stopGradient(x) - reduction.aligned(shift)),
                                   working)) +
                 shift;
-    y = withGradient(reduction.op, y, {x}, {x, largest}, [reduction](const Backward& backward) {
-        backward.give(
-            0, chain(reduction.aligned(backward.gradient()),
-                     shares(reduction, backward.saved(0), reduction.aligned(backward.saved(1)))));
-    });
+    y = withGradient<Derivatives::All>(
+        reduction.op, y, {x}, {x, largest}, [reduction](const Backward& backward) {
+            backward.give(0, chain(reduction.aligned(backward.gradient()),
+                                   shares(reduction, backward.saved(0),
+                                          reduction.aligned(backward.saved(1)))));
+        });
     return finish(reduction, x, y);
 }
 

@@ -3,10 +3,12 @@
 #include "array/access.hpp"
 #include "core/fail.hpp"
 
-namespace nd::detail {
+namespace nd {
 
-NDArray wrapMemory(const void* data, DType dtype, bool writable, const Shape& shape,
-                   const Strides* strides, std::shared_ptr<const void> owner) {
+using namespace detail;
+
+NDArray wrap(ForeignMemory memory) {
+    auto& [data, dtype, shape, strides, isWritable, owner] = memory;
     constexpr const char* op = "wrap";
     const bool isEmpty = checkedByteSize(op, shape, dtype) == 0;
     if (data == nullptr && !isEmpty) {
@@ -16,11 +18,11 @@ NDArray wrapMemory(const void* data, DType dtype, bool writable, const Shape& sh
         fail("{}: the address {} is not aligned for {}", op, data, dtype);
     }
     Layout layout = Layout::compact(shape);
-    if (strides != nullptr && strides->size() != shape.size()) {
+    if (strides && strides->size() != shape.size()) {
         fail("{}: the shape {} and the strides {} differ in length", op, shape, *strides);
     }
     // A stride matters only along a length above 1, and must keep every address in range.
-    for (std::size_t axis = 0; strides != nullptr && !isEmpty && axis < shape.size(); ++axis) {
+    for (std::size_t axis = 0; strides && !isEmpty && axis < shape.size(); ++axis) {
         if (shape[axis] > 1) {
             const auto most = static_cast<std::int64_t>(largestRequest) / shape[axis];
             if ((*strides)[axis] > most || (*strides)[axis] < -most) {
@@ -29,8 +31,8 @@ NDArray wrapMemory(const void* data, DType dtype, bool writable, const Shape& sh
             layout.strides[axis] = (*strides)[axis];
         }
     }
-    return ArrayAccess::view(foreignBuffer(const_cast<void*>(data), writable, std::move(owner)),
+    return ArrayAccess::view(foreignBuffer(const_cast<void*>(data), isWritable, std::move(owner)),
                              dtype, layout);
 }
 
-}  // namespace nd::detail
+}  // namespace nd

@@ -112,10 +112,11 @@ public:
     std::span<const Input> inputs() const noexcept { return invocation_.inputs; }
     NDArray& result(std::size_t number = 0) noexcept { return results_[number]; }
 
-    /// As `withGradient`, for the first result.
+    /// As `withGradient`, for the first result. The function gives all derivatives.
     template <class Function>
     void differentiate(ArrayList inputs, ArrayList saved, Function backward) {
-        result() = withGradient(op(), std::move(result()), inputs, saved, std::move(backward));
+        result() = withGradient<Derivatives::All>(op(), std::move(result()), inputs, saved,
+                                                  std::move(backward));
     }
 
     /// For a form of the primitive that has no gradient. It throws if a result is floating.

@@ -4,7 +4,6 @@
 #include <memory>
 #include <span>
 
-#include <nd/autograd.hpp>
 #include <nd/creation.hpp>
 
 #include "array/copy.hpp"
@@ -402,18 +401,15 @@ NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list
 }
 
 NDArray ifPositive(const NDArray& x, const Operand& a, const Operand& b, Out out) {
-    const NoGrad noGrad;
     const Operand sign{x};
     return applyMap({"ifPositive", MapOp::IfPositive, Typing::Floating}, {&sign, &a, &b}, out);
 }
 
 NDArray chain(const Operand& gradient, const Operand& slope) {
-    const NoGrad noGrad;
     return applyMap({"backward", MapOp::ChainProduct, Typing::Floating}, {&gradient, &slope}, {});
 }
 
 NDArray chainOver(const Operand& gradient, const Operand& divisor) {
-    const NoGrad noGrad;
     return applyMap({"backward", MapOp::ChainQuotient, Typing::Floating}, {&gradient, &divisor},
                     {});
 }

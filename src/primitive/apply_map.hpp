@@ -45,11 +45,11 @@ struct MapRule {
 
 NDArray applyMap(const MapRule& rule, std::initializer_list<const Operand*> list, Out out);
 
-/// `x > 0 ? a : b`, as floats. Its gradient is not recorded.
+/// `x > 0 ? a : b`, as floats.
 NDArray ifPositive(const NDArray& x, const Operand& a, const Operand& b, Out out = {});
 
 /// A gradient times a slope, and over the reciprocal of one. As `MapOp::ChainProduct` says, a zero
-/// wins over infinity and NaN. Their own gradients are not recorded.
+/// wins over infinity and NaN.
 NDArray chain(const Operand& gradient, const Operand& slope);
 NDArray chainOver(const Operand& gradient, const Operand& divisor);
 

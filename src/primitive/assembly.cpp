@@ -79,6 +79,24 @@ void addBorderBack(PadMode mode, const NDArray& line, std::size_t axis, std::int
     }
 }
 
+/// The gradient of a padding, whose input has the shape `inner` and lies at `start`.
+NDArray withoutBorders(const char* op, PadMode mode, const NDArray& g, const Shape& start,
+                       const Shape& inner) {
+    const NoGrad noGrad;
+    const bool addsBorders = mode != PadMode::Constant && elementCount(inner) > 0;
+    NDArray inside = addsBorders ? compactCopy(op, g, computeType(g.dtype())) : g;
+    for (std::size_t axis = 0; axis < inner.size(); ++axis) {
+        const std::int64_t end = start[axis] + inner[axis];
+        if (addsBorders) {
+            addBorderBack(mode, inside, axis, end, inner[axis]);
+            addBorderBack(mode, bare::flipped(inside, axis), axis,
+                          inside.shape()[axis] - start[axis], inner[axis]);
+        }
+        inside = bare::slice(inside, axis, start[axis], end);
+    }
+    return inside;
+}
+
 /// Grows the box that is written along one axis after another, until it is all of `out`.
 void fillBorders(const Context& context, PadMode border, const Tensor& out, Shape corner,
                  Shape written) {
@@ -281,21 +299,18 @@ void prim::Pad::record(Application& applied) const {
     const NDArray& x = applied.array(0);
     applied.differentiate(
         {x}, {},
-        [op = applied.op(), border = mode, start = before,
+        [op = applied.op(), self = *this, start = before, end = after,
          inner = x.shape()](const Backward& backward) {
-            const bool addsBorders = border != PadMode::Constant && elementCount(inner) > 0;
+            const auto again = [op, self, start, end](const Backward& second) {
+                std::array<std::int64_t, 2 * maxRank> widths{};
+                std::ranges::copy(end, std::ranges::copy(start, widths.begin()).out);
+                second.give(0, apply(op, self,
+                                     {second.gradient(), Extents{widths}.first(2 * start.size())}));
+            };
             const NDArray& g = backward.gradient();
-            NDArray inside = addsBorders ? compactCopy(op, g, computeType(g.dtype())) : g;
-            for (std::size_t axis = 0; axis < inner.size(); ++axis) {
-                const std::int64_t end = start[axis] + inner[axis];
-                if (addsBorders) {
-                    addBorderBack(border, inside, axis, end, inner[axis]);
-                    addBorderBack(border, bare::flipped(inside, axis), axis,
-                                  inside.shape()[axis] - start[axis], inner[axis]);
-                }
-                inside = bare::slice(inside, axis, start[axis], end);
-            }
-            backward.give(0, std::move(inside));
+            backward.give(
+                0, withGradient<Derivatives::All>(
+                       op, withoutBorders(op, self.mode, g, start, inner), {&g, 1}, {}, again));
         });
 }
 

@@ -1,8 +1,16 @@
 #include <algorithm>
 #include <limits>
 
+#include <nd/assembly.hpp>
 #include <nd/creation.hpp>
+#include <nd/elementwise.hpp>
+#include <nd/matmul.hpp>
+#include <nd/normalization.hpp>
+#include <nd/reduction.hpp>
+#include <nd/views.hpp>
 
+#include "array/value_table.hpp"
+#include "autograd/pass.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
@@ -119,6 +127,42 @@ struct AttentionGradient {
     }
 };
 
+/// One head in other ops, which hold the matrix of scores. `seen` is undefined if all keys are.
+NDArray headFormula(const NDArray& queries, NDArray keys, NDArray values, const NDArray& seen,
+                    double scale) {
+    if (!seen.defined()) {
+        return matmul(softmax(matmul(queries * scale, matrixTranspose(keys)), -1), values);
+    }
+    const NDArray isUsed = matrixTranspose(any(seen, -2, KeepDims::Yes));
+    keys = where(isUsed, keys, 0);
+    values = where(isUsed, values, 0);
+    const NDArray seesAny = any(seen, -1, KeepDims::Yes);
+    const NDArray scores = where(seen, matmul(queries * scale, matrixTranspose(keys)),
+                                 -std::numeric_limits<double>::infinity());
+    return matmul(where(seesAny, softmax(where(seesAny, scores, 0), -1), 0), values);
+}
+
+NDArray attentionFormula(const prim::Attention& attention, const Backward& backward) {
+    const Shape scores{backward.saved(0).shape()[-2], backward.saved(1).shape()[-2]};
+    NDArray seen = backward.saved(3);
+    if (attention.isCausal || seen.defined()) {
+        const NDArray all = ones(scores, DType::Bool, backward.gradient().device());
+        seen = (attention.isCausal ? tril(all, scores[1] - scores[0]) : all) &
+               (seen.defined() ? seen : all);
+    }
+    ValueTable heads{static_cast<std::size_t>(attention.heads)};
+    std::int64_t next = 0;
+    for (NDArray& head : heads.values()) {
+        const auto part = [&](std::size_t input) {
+            const std::int64_t width = backward.saved(input).shape()[-1] / attention.heads;
+            return slice(backward.saved(input), {next * width, (next + 1) * width}, -1);
+        };
+        head = headFormula(part(0), part(1), part(2), seen, attention.scale);
+        ++next;
+    }
+    return concatenate(heads.values(), -1);
+}
+
 }  // namespace
 
 void prim::Attention::run(const Context& context) const {
@@ -144,6 +188,10 @@ void prim::Attention::record(Application& applied) const {
                            applied.array(3), applied.result(0), applied.result(1)};
     applied.differentiate(
         {saved.data(), 3}, saved, [op = applied.op(), self = *this](const Backward& backward) {
+            if (Pass::isRecorded()) {
+                Pass::of(backward).continueAt(attentionFormula(self, backward));
+                return;
+            }
             std::array<Input, 7> inputs;
             for (std::size_t i = 0; i < inputs.size(); ++i) {
                 inputs[i] =

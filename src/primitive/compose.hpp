@@ -22,8 +22,15 @@ void matmulInto(const NDArray& a, const NDArray& b, const NDArray& out, bool acc
 
 /// `x` as a kernel of a gradient takes it: compact, and not of 16 bits. It may be undefined.
 inline NDArray wideCompact(const char* op, const NDArray& x) {
-    return x.defined() ? compactAs(op, x, computeType(x.dtype())) : x;
+    const DType wide = computeType(x.dtype());
+    return !x.defined() || (x.isContiguous() && x.dtype() == wide)
+               ? x
+               : withHistoryOf(x, compactCopy(op, x, wide));
 }
+
+/// Gives `result` the gradient of a view of `whole`, which has this layout if `whole` is compact.
+NDArray withGradientOfView(const char* op, NDArray result, const NDArray& whole,
+                           const Layout& picked);
 
 /// The gradient of a primitive that only converts or repeats its first input.
 inline void passThrough(const Backward& backward) {

@@ -30,45 +30,56 @@ DType operandsOf(const prim::Convolution& convolution, DType dtype) {
     return itemSize(dtype) == 2 ? dtype : operandType(convolution.precision);
 }
 
-/// The arrays are compact and of one dtype. Of the one that the pass computes, only the shape
-/// counts.
-NDArray convolveArrays(const char* op, ConvolutionPass pass, const ConvolutionShape& shape,
-                       DType operands, const NDArray& in, const NDArray& weights,
-                       const NDArray& out) {
-    NDArray result = allocateLike(op, pass == ConvolutionPass::Output          ? out
-                                      : pass == ConvolutionPass::InputGradient ? in
-                                                                               : weights);
-    OpScratch scratch{op, in};
-    backendOf(in).convolve(
-        {pass, in.dtype(), in.shape()[0], shape, readData(op, in), readData(op, weights),
-         readData(op, out), writeData(op, result), nullptr, operands},
-        scratch);
-    return result;
-}
+/// A convolution's input, weights and output. Each of the three passes computes one from the other
+/// two, and is linear in both. So the gradients of any pass are the other two passes.
+class ConvolutionPasses {
+public:
+    enum Role : std::uint8_t { Images, Weights, Outputs };
 
-void convolutionBackward(const Backward& backward, const char* op, const ConvolutionShape& shape,
-                         DType operands, bool isTransposed) {
-    const NDArray x = wideCompact(op, backward.saved(0));
-    const NDArray weights = wideCompact(op, backward.saved(1));
-    const NDArray g = wideCompact(op, backward.gradient());
-    if (backward.needs(2)) {
-        const Shape planes{g.shape()[0], g.shape()[1],
-                           elementCount(axesOf(g.shape(), 2, g.ndim()))};
-        backward.give(2, sum(sum(reshapeAs(op, g, planes), 2), 0));
+    ConvolutionPasses(const char* op, const ConvolutionShape& shape, DType operands) noexcept
+        : op_(op), shape_(shape), operands_(operands) {}
+
+    /// For an op whose first two inputs and saved arrays have these roles. Its result has the
+    /// third.
+    void giveGradients(const Backward& backward, std::array<Role, 2> roles,
+                       const NDArray& g) const {
+        std::array<NDArray, 3> arrays{g, g, g};
+        for (std::size_t i = 0; i < roles.size(); ++i) {
+            arrays[roles[i]] = wideCompact(op_, backward.saved(i));
+        }
+        for (const std::size_t i : {1U, 0U}) {
+            if (backward.needs(i)) {
+                backward.give(i, compute(roles[i], arrays));
+            }
+        }
     }
-    const NDArray& in = isTransposed ? g : x;
-    const NDArray& out = isTransposed ? x : g;
-    if (backward.needs(1)) {
-        backward.give(1, convolveArrays(op, ConvolutionPass::WeightGradient, shape, operands, in,
-                                        weights, out));
+
+private:
+    /// The arrays are compact and of one dtype. Of the one to compute, only the shape counts.
+    NDArray compute(Role role, const std::array<NDArray, 3>& arrays) const {
+        constexpr std::array passes{ConvolutionPass::InputGradient, ConvolutionPass::WeightGradient,
+                                    ConvolutionPass::Output};
+        const auto& [in, weights, out] = arrays;
+        NDArray result = allocateLike(op_, arrays[role]);
+        OpScratch scratch{op_, in};
+        backendOf(in).convolve({passes[role], in.dtype(), in.shape()[0], shape_, readData(op_, in),
+                                readData(op_, weights), readData(op_, out), writeData(op_, result),
+                                nullptr, operands_},
+                               scratch);
+        const std::array others{role == Images ? Weights : Images,
+                                role == Outputs ? Weights : Outputs};
+        const std::array inputs{arrays[others[0]], arrays[others[1]]};
+        return withGradient<Derivatives::All>(
+            op_, std::move(result), inputs, inputs,
+            [self = *this, others](const Backward& backward) {
+                self.giveGradients(backward, others, wideCompact(self.op_, backward.gradient()));
+            });
     }
-    if (backward.needs(0)) {
-        backward.give(
-            0, convolveArrays(
-                   op, isTransposed ? ConvolutionPass::Output : ConvolutionPass::InputGradient,
-                   shape, operands, in, weights, out));
-    }
-}
+
+    const char* op_;
+    ConvolutionShape shape_;
+    DType operands_;
+};
 
 }  // namespace
 
@@ -108,12 +119,20 @@ void prim::Convolution::run(const Context& context) const {
 }
 
 void prim::Convolution::record(Application& applied) const {
+    using enum ConvolutionPasses::Role;
+    const ConvolutionPasses passes{applied.op(), checkedShape(applied.context(), *this),
+                                   operandsOf(*this, applied.array(0).dtype())};
     applied.differentiate({applied.array(0), applied.array(1), applied.array(2)},
                           {applied.array(0), applied.array(1)},
-                          [op = applied.op(), shape = checkedShape(applied.context(), *this),
-                           operands = operandsOf(*this, applied.array(0).dtype()),
-                           transposed = isTransposed](const Backward& backward) {
-                              convolutionBackward(backward, op, shape, operands, transposed);
+                          [op = applied.op(), passes,
+                           first = isTransposed ? Outputs : Images](const Backward& backward) {
+                              const NDArray g = wideCompact(op, backward.gradient());
+                              if (backward.needs(2)) {
+                                  const Shape planes{g.shape()[0], g.shape()[1],
+                                                     elementCount(axesOf(g.shape(), 2, g.ndim()))};
+                                  backward.give(2, sum(sum(reshapeAs(op, g, planes), 2), 0));
+                              }
+                              passes.giveGradients(backward, {first, Weights}, g);
                           });
 }
 

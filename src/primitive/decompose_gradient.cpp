@@ -1,14 +1,19 @@
-// The gradients of decompositions of real matrices, after Giles (2008) and Seeger et al. (2017).
+// The gradients of decompositions, after Giles (2008) and Seeger et al. (2017).
 // Each result has a node of its own, and their gradients add up. A matrix that is taken to be
 // symmetric gets a symmetric gradient.
 
+#include <limits>
+
 #include <nd/assembly.hpp>
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/indexing.hpp>
 #include <nd/matmul.hpp>
+#include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "primitive/apply_map.hpp"
 #include "primitive/compose.hpp"
@@ -18,8 +23,11 @@ namespace {
 
 using Matrices = const NDArray&;
 
+using Results = std::array<NDArray, 3>;
+
+/// The conjugate transpose.
 NDArray turned(Matrices x) {
-    return matrixTranspose(x);
+    return conj(matrixTranspose(x));
 }
 
 NDArray asRow(Matrices values) {
@@ -55,9 +63,33 @@ NDArray mirrored(Matrices x) {
     return tril(x) + turned(tril(x, -1));
 }
 
-/// x less its transpose, over `values[column] - values[row]`.
+/// `values[column] - values[row]`, but infinite on the diagonal.
+NDArray gapsOf(Matrices values) {
+    return where(eye(values.shape()[-1], DType::Bool), std::numeric_limits<double>::infinity(),
+                 asRow(values) - expandDims(values, -1));
+}
+
 NDArray skewOverGaps(Matrices x, Matrices values) {
-    return chainOver(x - turned(x), asRow(values) - turned(asRow(values)));
+    return chainOver(x - turned(x), gapsOf(values));
+}
+
+/// a^-T b
+NDArray solveTurned(Matrices a, Matrices b) {
+    return apply("backward", prim::Decompose{Decomposition::Solve}, {turned(a), b});
+}
+
+/// Each vector has the length 1, and its largest element is real.
+NDArray throughEigenvectors(Matrices values, Matrices v, Matrices g) {
+    const NDArray sizes = where(imag(v) == 0, abs(v), -1);
+    const NDArray isPivot =
+        expandDims(arange(v.shape()[-1]), 1) == argmax(sizes, -2, KeepDims::Yes);
+    const NDArray along = sum(conj(v) * g, -2, KeepDims::Yes);
+    const NDArray turn = where(isPivot, -imag(along) / where(isPivot, real(v), 1), 0);
+    const NDArray across = g + makeComplex(0, turn) - v * real(along);
+    const NDArray isDiagonal = eye(v.shape()[-1], DType::Bool);
+    const NDArray gaps = where(isDiagonal, 1, conj(asRow(values) - expandDims(values, -1)));
+    return solveTurned(v,
+                       matmul(where(isDiagonal, 0, matmul(turned(v), across) / gaps), turned(v)));
 }
 
 NDArray throughCholesky(Matrices l, Matrices g) {
@@ -103,7 +135,7 @@ NDArray throughLeftVectors(Matrices u, Matrices s, Matrices vh, Matrices g) {
     const NDArray shares = chainOver(asRow(s), asRow(s) + turned(asRow(s)));
     NDArray left = matmul(u, chain(skewOverGaps(inner, s), shares));
     if (u.shape()[-2] > u.shape()[-1]) {
-        left += chainOver(g - matmul(u, inner), asRow(s));
+        left = left + chainOver(g - matmul(u, inner), asRow(s));
     }
     return matmul(left, vh);
 }
@@ -118,45 +150,54 @@ void requireReduced(const char* op, Matrices factor, std::int64_t k) {
     }
 }
 
-/// The gradient of the matrix, from that of one result. The results are saved in their order.
-NDArray throughResult(const char* op, Decomposition kind, std::size_t result,
-                      const Backward& backward) {
-    Matrices g = backward.gradient();
-    Matrices first = backward.saved(0);
-    Matrices second = backward.saved(1);
+/// The gradient of the matrix, from that of one result.
+NDArray throughResult(const char* op, Decomposition kind, const Results& results,
+                      std::size_t result, Matrices g) {
+    const auto& [first, second, third] = results;
     switch (kind) {
         case Decomposition::Cholesky:
             return throughCholesky(first, g);
         case Decomposition::Lu:
             return throughLu(first, second, g);
-        case Decomposition::Qr: {
-            const Slice kept{0, std::min(second.shape()[-2], second.shape()[-1])};
-            const NDArray q = columnsOf(first, kept);
-            const NDArray r = rowsIn(second, kept);
+        case Decomposition::Qr:
             if (result == 1) {
-                return throughQr(q, r, zerosLike(q), rowsIn(g, kept));
+                return throughQr(first, second, zerosLike(first),
+                                 rowsIn(g, {0, first.shape()[-1]}));
             }
-            requireReduced(op, g, q.shape()[-1]);
-            return throughQr(q, r, g, zerosLike(r));
-        }
+            requireReduced(op, g, first.shape()[-1]);
+            return throughQr(first, second, g, zerosLike(second));
         case Decomposition::Eigh:
             return matmul(
                 result == 0 ? second * asRow(g)
                             : matmul(second, skewOverGaps(matmul(turned(second), g), first) * 0.5),
                 turned(second));
-        default: {
-            const std::int64_t k = second.shape()[-1];
-            const NDArray u = columnsOf(first, {0, k});
-            const NDArray vh = rowsIn(backward.saved(2), {0, k});
+        case Decomposition::Eig:
+            return result == 0 ? solveTurned(second, turned(second * conj(asRow(g))))
+                               : throughEigenvectors(first, second, g);
+        default:
             if (result == 1) {
-                return matmul(u * asRow(g), vh);
+                return matmul(first * asRow(g), third);
             }
-            requireReduced(op, g, k);
-            return result == 0
-                       ? throughLeftVectors(u, second, vh, g)
-                       : turned(throughLeftVectors(turned(vh), second, turned(u), turned(g)));
-        }
+            requireReduced(op, g, second.shape()[-1]);
+            return result == 0 ? throughLeftVectors(first, second, third, g)
+                               : turned(throughLeftVectors(turned(third), second, turned(first),
+                                                           turned(g)));
     }
+}
+
+/// The results that an op has saved, without what completes a unitary factor.
+Results reducedResults(Decomposition kind, const OpNode& node) {
+    Matrices first = node.saved(0);
+    Matrices second = node.saved(1);
+    if (kind == Decomposition::Qr) {
+        const Slice kept{0, std::min(second.shape()[-2], second.shape()[-1])};
+        return {columnsOf(first, kept), rowsIn(second, kept)};
+    }
+    if (kind == Decomposition::Svd) {
+        const Slice kept{0, second.shape()[-1]};
+        return {columnsOf(first, kept), second, rowsIn(node.saved(2), kept)};
+    }
+    return {first, second, node.saved(2)};
 }
 
 void recordSolution(const prim::Decompose& how, Application& applied) {
@@ -165,9 +206,8 @@ void recordSolution(const prim::Decompose& how, Application& applied) {
                               Matrices a = backward.saved(0);
                               const bool isTriangular = how.kind == Decomposition::Triangular;
                               const NDArray ofB =
-                                  isTriangular
-                                      ? underTranspose(a, how.form, backward.gradient())
-                                      : apply("backward", how, {turned(a), backward.gradient()});
+                                  isTriangular ? underTranspose(a, how.form, backward.gradient())
+                                               : solveTurned(a, backward.gradient());
                               backward.give(1, ofB);
                               if (backward.needs(0)) {
                                   const NDArray ofA = -matmul(ofB, turned(backward.saved(1)));
@@ -179,23 +219,37 @@ void recordSolution(const prim::Decompose& how, Application& applied) {
                           });
 }
 
+/// A result cannot save the others with their nodes, which would hold each other. So a recorded
+/// pass gives them new ones.
+Results withGradients(const char* op, Decomposition kind, const NDArray& a, const Results& bare) {
+    Results results = bare;
+    for (std::size_t i = 0; i < (kind == Decomposition::Lu ? 1 : bare.size()); ++i) {
+        const auto through = [op, kind, i](const Backward& backward) {
+            const OpNode& node = Pass::of(backward).op();
+            const Results saved =
+                withGradients(op, kind, linkTo(node.input(0)), reducedResults(kind, node));
+            backward.give(0, throughResult(op, kind, saved, i, backward.gradient()));
+        };
+        if (bare[i].defined()) {
+            results[i] = withGradient<Derivatives::All>(op, bare[i], {&a, 1}, bare, through);
+        }
+    }
+    return results;
+}
+
 }  // namespace
 
 void prim::Decompose::record(Application& applied) const {
-    if (isComplex(applied.array(0).dtype()) || kind == Decomposition::Eig) {
-        applied.refuseGradient("a decomposition with complex factors");
-    } else if (kind == Decomposition::Solve || kind == Decomposition::Triangular) {
+    if (kind == Decomposition::Solve || kind == Decomposition::Triangular) {
         recordSolution(*this, applied);
+    } else if (isComplex(applied.array(0).dtype()) && kind != Decomposition::Eig) {
+        applied.refuseGradient("this decomposition of a complex matrix");
     } else {
-        const std::array results{applied.result(0), applied.result(1), applied.result(2)};
-        for (std::size_t i = 0; i < (kind == Decomposition::Lu ? 1 : results.size()); ++i) {
-            if (results[i].defined()) {
-                applied.result(i) =
-                    withGradient(applied.op(), results[i], {applied.array(0)}, results,
-                                 [op = applied.op(), how = kind, i](const Backward& backward) {
-                                     backward.give(0, throughResult(op, how, i, backward));
-                                 });
-            }
+        const Results results =
+            withGradients(applied.op(), kind, applied.array(0),
+                          {applied.result(0), applied.result(1), applied.result(2)});
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            applied.result(i) = results[i];
         }
     }
 }

@@ -60,6 +60,14 @@ using enum MapOp;
 using T = const Terms&;
 
 // clang-format off
+constexpr std::array<Derivative, mostOperands> ofProduct{{
+    {usesB, [](T t) { return chain(t.g, t.b); }},
+    {usesA, [](T t) { return chain(t.g, t.a); }}}};
+
+constexpr std::array<Derivative, mostOperands> ofQuotient{{
+    {usesB, [](T t) { return chainOver(t.g, t.b); }},
+    {usesB | usesY, [](T t) { return -chainOver(chain(t.g, t.y), t.b); }}}};
+
 constexpr auto functions = std::to_array<MapFunction>({
     {Reciprocal, 1, {{{usesY, [](T t) { return -chain(chain(t.g, t.y), t.y); }}}}},
     {Sqrt, 1, {{{usesY, [](T t) { return chainOver(t.g, t.y * 2); }}}}},
@@ -101,8 +109,7 @@ constexpr auto functions = std::to_array<MapFunction>({
     {Sign, 1},
     {Square, 1, {{{usesA, [](T t) { return chain(t.g, t.a) * 2; }}}}},
     {Relu, 1, {{{usesY, [](T t) { return ifPositive(t.y, t.g, 0); }}}}},
-    {Divide, 2, {{{usesB, [](T t) { return chainOver(t.g, t.b); }},
-                 {usesB | usesY, [](T t) { return -chainOver(chain(t.g, t.y), t.b); }}}}},
+    {Divide, 2, ofQuotient},
     {Arctan2, 2, {{{usesA | usesB, [](T t) { return chain(t.g, overSquaredRadius(t.b, t.a)); }},
                   {usesA | usesB, [](T t) { return -chain(t.g, overSquaredRadius(t.a, t.b)); }}}}},
     {Hypot, 2, {{{usesA | usesY, [](T t) { return chain(t.g, cosineOf(t.a, t.y)); }},
@@ -114,14 +121,13 @@ constexpr auto functions = std::to_array<MapFunction>({
                     {usesA, [](T t) { return ifPositive(t.a, 0, chain(t.g, t.a)); }}}}},
     {Elu, 2, {{{usesA | usesB, [](T t) { return ifPositive(t.a, t.g, chain(t.g, chain(t.b, exp(t.a)))); }},
               {usesA, [](T t) { return ifPositive(t.a, 0, chain(t.g, expm1(t.a))); }}}}},
-    {ChainProduct, 2},
-    {ChainQuotient, 2},
+    {ChainProduct, 2, ofProduct},
+    {ChainQuotient, 2, ofQuotient},
     {Add, 2, {{{usesNothing, [](T t) { return t.g; }},
               {usesNothing, [](T t) { return t.g; }}}}},
     {Subtract, 2, {{{usesNothing, [](T t) { return t.g; }},
                    {usesNothing, [](T t) { return -t.g; }}}}},
-    {Multiply, 2, {{{usesB, [](T t) { return chain(t.g, t.b); }},
-                   {usesA, [](T t) { return chain(t.g, t.a); }}}}},
+    {Multiply, 2, ofProduct},
     {FloorDivide, 2},
     {Remainder, 2, {{{usesNothing, [](T t) { return t.g; }},
                     {usesA | usesB, [](T t) { return -chain(t.g, floorDivide(t.a, t.b)); }}}}},
@@ -149,7 +155,8 @@ constexpr auto functions = std::to_array<MapFunction>({
     {Clip, 3, {{{usesA | usesB | usesC, [](T t) { return where((t.a < t.b) | (t.a > t.c), 0, t.g); }},
                {usesA | usesB | usesC, [](T t) { return where((t.a < t.b) & (t.b <= t.c), t.g, 0); }},
                {usesA | usesB | usesC, [](T t) { return where(maximum(t.a, t.b) > t.c, t.g, 0); }}}}},
-    {IfPositive, 3},
+    {IfPositive, 3, {{{}, {usesA, [](T t) { return ifPositive(t.a, t.g, 0); }},
+                     {usesA, [](T t) { return ifPositive(t.a, 0, t.g); }}}}},
     {MultiplyAdd, 3, {{{usesB, [](T t) { return chain(t.g, t.b); }},
                       {usesA, [](T t) { return chain(t.g, t.a); }},
                       {usesNothing, [](T t) { return t.g; }}}}},

@@ -4,7 +4,7 @@
 #include <nd/creation.hpp>
 #include <nd/views.hpp>
 
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
@@ -115,15 +115,20 @@ void addToPicks(const char* op, const NDArray& total, const NDArray& indices, co
                              picks.indexed(), scratch);
 }
 
-template <class Pick>
-void recordGather(Application& applied, Pick pick) {
-    applied.differentiate({applied.array(0)}, {applied.array(1)},
-                          [op = applied.op(), pick](const Backward& backward) {
-                              givePart(backward, [&](const NDArray& total) {
-                                  addToPicks(op, total, backward.saved(0), backward.gradient(),
-                                             pick);
-                              });
-                          });
+/// `pick(x, indices)` gives the elements that the primitive reads.
+template <class Gather, class Pick>
+void recordGather(const Gather& gather, Application& applied, Pick pick) {
+    applied.differentiate(
+        {applied.array(0)}, {applied.array(1)},
+        [op = applied.op(), gather, pick](const Backward& backward) {
+            const NDArray& indices = backward.saved(0);
+            const auto add = [&](const NDArray& total) {
+                addToPicks(op, total, indices, backward.gradient(), pick);
+            };
+            givePart(backward, add, {&indices, 1}, [op, gather](const Backward& second) {
+                return apply(op, gather, {second.gradient(), second.saved(0)});
+            });
+        });
 }
 
 /// `gather` reads the places to which the primitive has written.
@@ -253,10 +258,9 @@ void recordMoves(const Primitive& primitive, Application& applied, std::size_t s
 
     applied.differentiate(moved, {sources}, [op, shapes, starts](const Backward& backward) {
         const NDArray& g = backward.gradient();
-        const NDArray total = zeros({starts[2]}, computeType(g.dtype()), g.device());
-        addToPicks(op, total, backward.saved(0), g, [](const Tensor& x, const Tensor& indices) {
-            return Picks::inPlaceOf(x, indices, 0);
-        });
+        const NDArray total = apply(op, prim::Scatter{0, IndexRule::Trusted, true, MapOp::Add},
+                                    {zeros({starts[2]}, computeType(g.dtype()), g.device()),
+                                     ravel(backward.saved(0)), ravel(g)});
         for (std::size_t i = 0; i < 2; ++i) {
             if (backward.needs(i)) {
                 backward.give(i,
@@ -278,10 +282,11 @@ void prim::Take::run(const Context& context) const {
 }
 
 void prim::Take::record(Application& applied) const {
-    recordGather(applied, [along = applied.context().axis(axis, applied.array(0).ndim())](
-                              const Tensor& x, const Tensor& indices) {
-        return Picks::inPlaceOf(x, indices, along);
-    });
+    recordGather(Take{axis, IndexRule::Trusted}, applied,
+                 [along = applied.context().axis(axis, applied.array(0).ndim())](
+                     const Tensor& x, const Tensor& indices) {
+                     return Picks::inPlaceOf(x, indices, along);
+                 });
 }
 
 void prim::Gather::run(const Context& context) const {
@@ -295,10 +300,11 @@ void prim::Gather::run(const Context& context) const {
 }
 
 void prim::Gather::record(Application& applied) const {
-    recordGather(applied, [along = applied.context().axis(axis, applied.array(0).ndim()),
-                           spreads = broadcasts](const Tensor& x, const Tensor& indices) {
-        return Picks::along(x, indices, along, spreads);
-    });
+    recordGather(Gather{axis, IndexRule::Trusted, broadcasts}, applied,
+                 [along = applied.context().axis(axis, applied.array(0).ndim()),
+                  spreads = broadcasts](const Tensor& x, const Tensor& indices) {
+                     return Picks::along(x, indices, along, spreads);
+                 });
 }
 
 void prim::Scatter::run(const Context& context) const {

@@ -79,11 +79,11 @@ NDArray recordMap(const char* op, MapOp kernel, DType ofNumbers, Operands operan
     if ((kept & usesY) != 0) {
         saved[savedCount++] = result;
     }
-    return withGradient(op, std::move(result), {inputs.data(), operands.size()},
-                        {saved.data(), savedCount},
-                        [op, kernel, count = operands.size(), uses](const Backward& backward) {
-                            giveGradients({op, kernel, Typing::Floating}, count, uses, backward);
-                        });
+    return withGradient<Derivatives::All>(
+        op, std::move(result), {inputs.data(), operands.size()}, {saved.data(), savedCount},
+        [op, kernel, count = operands.size(), uses](const Backward& backward) {
+            giveGradients({op, kernel, Typing::Floating}, count, uses, backward);
+        });
 }
 
 void prim::Map::run(const Context& context) const {

@@ -2,7 +2,7 @@
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
 
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "core/assigned.hpp"
 #include "primitive/compose.hpp"
 #include "primitive/parts.hpp"
@@ -63,7 +63,8 @@ Tensor checkedMatmul(const Context& context, const Tensor& a, const Tensor& b, c
 
 /// A parameter's gradient is as large as the parameter, so it is computed straight into its place.
 void giveProduct(const Backward& backward, std::size_t input, const NDArray& a, const NDArray& b) {
-    LeafNode* const leaf = a.ndim() == 2 && b.ndim() == 2 ? leafInput(backward, input) : nullptr;
+    LeafNode* const leaf =
+        a.ndim() == 2 && b.ndim() == 2 ? Pass::of(backward).holdLeaf(input) : nullptr;
     if (leaf != nullptr && leaf->shape() == Shape{a.shape()[0], b.shape()[1]} &&
         canMatmulInto(a, b, leaf->storage())) {
         matmulInto(a, b, leaf->storage(), leaf->hasGradient());

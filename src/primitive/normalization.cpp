@@ -3,6 +3,7 @@
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "primitive/apply_map.hpp"
 #include "primitive/compose.hpp"
 
@@ -20,6 +21,15 @@ void layerNormBackward(const Backward& backward, const char* op, const prim::Lay
     }
     const std::size_t first = checkedAxis(op, norm.axis, x.ndim());
     const Shape row = axesOf(x.shape(), first, x.ndim());
+    if (Pass::isRecorded()) {
+        const NDArray rows = apply(op, prim::Flatten{static_cast<std::int64_t>(first)}, {x});
+        const NDArray unit = reshapeAs(op,
+                                       (rows - mean(rows, 1, KeepDims::Yes)) /
+                                           sqrt(var(rows, 1, KeepDims::Yes) + norm.epsilon),
+                                       x.shape());
+        Pass::of(backward).continueAt(scale.defined() ? unit * scale : unit);
+        return;
+    }
     if (scale.defined() && scale.shape() != row) {  // which the kernel does not take
         backward.give(1, chain(g, apply(op, norm, {x})));
         g = chain(g, std::exchange(scale, {}));

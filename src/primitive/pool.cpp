@@ -22,6 +22,14 @@ bool alwaysMeetsInput(const WindowAxis& axis) {
     return std::max(axis.before, axis.after) < axis.span() && axis.in >= axis.dilation;
 }
 
+/// The elements of `x` at the pixels where the maxima of another array were.
+NDArray elementsAtPixels(const char* op, const NDArray& x, const NDArray& pixels) {
+    const auto planes = [&](const NDArray& all) { return apply(op, prim::Flatten{2}, {all}); };
+    return reshapeAs(
+        op, apply(op, prim::Gather{1, prim::IndexRule::Trusted}, {planes(x), planes(pixels)}),
+        pixels.shape());
+}
+
 }  // namespace
 
 void prim::Pool::run(const Context& context) const {
@@ -71,11 +79,11 @@ void prim::Pool::record(Application& applied) const {
     }
     applied.differentiate(
         {x}, {applied.result(2)},
-        [op = applied.op(), pooling = kind, slid, shape = x.shape()](const Backward& backward) {
+        [op = applied.op(), self = *this, slid, shape = x.shape()](const Backward& backward) {
             const NDArray g = wideCompact(op, backward.gradient());
             const NDArray& pixels = backward.saved(0);
             NDArray gradient = allocate(op, shape, g.dtype(), g.device());
-            backendOf(g).pool({.kind = pooling,
+            backendOf(g).pool({.kind = self.kind,
                                .dtype = g.dtype(),
                                .outer = shape[0] * shape[1],
                                .window = slid,
@@ -85,7 +93,13 @@ void prim::Pool::record(Application& applied) const {
                                .found = pixels.defined() ? reinterpret_cast<const std::int64_t*>(
                                                                readData(op, pixels))
                                                          : nullptr});
-            backward.give(0, std::move(gradient));
+            const auto again = [op, self](const Backward& second) {
+                second.give(0, self.kind == Pooling::Max
+                                   ? elementsAtPixels(op, second.gradient(), second.saved(0))
+                                   : apply(op, self, {second.gradient()}));
+            };
+            backward.give(0, withGradient<Derivatives::All>(op, std::move(gradient), {&g, 1},
+                                                            {&pixels, 1}, again));
         });
 }
 

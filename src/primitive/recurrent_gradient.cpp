@@ -10,9 +10,10 @@
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "primitive/bare_views.hpp"
 #include "primitive/compose.hpp"
+#include "primitive/recurrent_formula.hpp"
 
 namespace nd::detail {
 namespace {
@@ -202,6 +203,11 @@ public:
           isBatchFirst_(recurrence.isBatchFirst) {}
 
     void operator()(const Backward& backward) const {
+        if (Pass::isRecorded()) {
+            Pass::of(backward).continueAt(recurrenceFormula(
+                {.cell = cell_, .direction = direction_, .isBatchFirst = isBatchFirst_}, backward));
+            return;
+        }
         const auto saved = [&](std::size_t i) { return widened(backward.saved(i)); };
         const NDArray given = timeFirst(saved(Recurrence::X));
         NDArray isPadding;
@@ -307,7 +313,7 @@ void Recurrence::record(Application& applied) const {
     const std::int64_t stateSize =
         y.shape()[isBatchFirst ? 0 : 2] * in(R).shape()[0] * in(R).shape()[2];
     const std::array<std::int64_t, 3> starts{0, y.size(), y.size() + stateSize};
-    const NDArray all = withGradient(
+    const NDArray all = withGradient<Derivatives::All>(
         op, viewOf(allocate(op, {}, y.dtype(), y.device()), {{y.size() + 2 * stateSize}, {0}}),
         {in(X), in(W), in(R), in(Bias), {}, in(Hidden), in(Cells)},
         {in(X), in(W), in(R), in(Bias), in(Lengths), in(Hidden), in(Cells), y,
@@ -315,13 +321,8 @@ void Recurrence::record(Application& applied) const {
         RecurrenceBackward{*this});
     for (const Result number : {Outputs, LastHidden, LastCells}) {
         if (NDArray& result = applied.result(number); result.defined()) {
-            result = withGradient(op, std::move(result), {all}, {},
-                                  [start = starts[number]](const Backward& backward) {
-                                      const NDArray& g = backward.gradient();
-                                      givePart(backward, [&](const NDArray& total) {
-                                          bare::reshaped(total, g.shape(), start) += g;
-                                      });
-                                  });
+            const Layout part{result.shape(), compactStrides(result.shape()), starts[number]};
+            result = withGradientOfView(op, std::move(result), all, part);
         }
     }
 }

@@ -1,26 +1,18 @@
 #include <algorithm>
 #include <limits>
 
+#include <nd/assembly.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "backend/reduction_order.hpp"
 #include "primitive/apply_map.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
 namespace {
-
-Shape reducedShape(const Shape& shape, AxisSet axes, bool keeps) {
-    Shape result;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        if (keeps || !contains(axes, axis)) {
-            result.append(contains(axes, axis) ? 1 : shape[axis]);
-        }
-    }
-    return result;
-}
 
 /// The axes of one call.
 struct Reduced {
@@ -70,6 +62,20 @@ NDArray productOfOthers(const NDArray& input, const Axes& axes) {
     others *= where(amongOthers(isInf(x)), std::numeric_limits<double>::infinity(), 1);
     return where(amongOthers(isNan(x)), std::numeric_limits<double>::quiet_NaN(),
                  std::move(others));
+}
+
+/// The product by pairs, with no division, so that all its derivatives hold at zeros too.
+NDArray productByPairs(const NDArray& x, const Axes& axes) {
+    NDArray rest = astype(x, DType::Float64);
+    for (const std::int64_t axis : axes) {
+        for (std::int64_t length = 0; (length = rest.shape()[axis]) > 1;) {
+            const std::int64_t half = length / 2;
+            rest = concatenate({slice(rest, {0, half}, axis) * slice(rest, {half, 2 * half}, axis),
+                                slice(rest, {2 * half}, axis)},
+                               axis);
+        }
+    }
+    return sum(rest, axes);
 }
 
 /// `g` and `y` broadcast against `x`.
@@ -147,13 +153,19 @@ void prim::Reduce::record(Application& applied) const {
         return;
     }
     const bool usesResult = op != ReduceOp::Prod && op != ReduceOp::Squares;
-    applied.differentiate({x}, {x, usesResult ? applied.result() : NDArray{}},
-                          [aligned, axes, kind = op](const Backward& backward) {
-                              const NDArray& y = backward.saved(1);
-                              backward.give(0, gradientOfReduction(kind, axes, backward.saved(0),
-                                                                   y.defined() ? aligned(y) : y,
-                                                                   aligned(backward.gradient())));
-                          });
+    applied.differentiate(
+        {x}, {x, usesResult ? applied.result() : NDArray{}},
+        [aligned, axes, kind = op](const Backward& backward) {
+            if (kind == ReduceOp::Prod && Pass::isRecorded()) {
+                Pass::of(backward).continueAt(reshape(productByPairs(backward.saved(0), axes.list),
+                                                      backward.gradient().shape()));
+                return;
+            }
+            const NDArray& y = backward.saved(1);
+            backward.give(
+                0, gradientOfReduction(kind, axes, backward.saved(0), y.defined() ? aligned(y) : y,
+                                       aligned(backward.gradient())));
+        });
 }
 
 void prim::Scan::run(const Context& context) const {

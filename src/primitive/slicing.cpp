@@ -5,7 +5,7 @@
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 
-#include "autograd/tape.hpp"
+#include "autograd/pass.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
@@ -31,15 +31,13 @@ void recordPicks(Application& applied, const Pick& pick) {
             view.shape, view.strides,
             (view.data - whole.data) / static_cast<std::int64_t>(itemSize(view.dtype))};
         NDArray& result = applied.result(output);
-        result = withGradient(applied.op(), std::move(result), {applied.array(0)}, {},
-                              [picked](const Backward& backward) {
-                                  givePart(backward, [&](const NDArray& total) {
-                                      viewOf(total, {picked.shape, picked.strides,
-                                                     picked.offset + ArrayAccess::offset(total)}) +=
-                                          backward.gradient();
-                                  });
-                              });
+        result = withGradientOfView(applied.op(), std::move(result), applied.array(0), picked);
     });
+}
+
+NDArray viewIn(const NDArray& compact, const Layout& picked) {
+    return viewOf(compact,
+                  {picked.shape, picked.strides, picked.offset + ArrayAccess::offset(compact)});
 }
 
 /// Narrows one axis by Python's rules.
@@ -157,6 +155,20 @@ auto picksOf(const prim::Diagonal& diagonal) {
 }
 
 }  // namespace
+
+NDArray withGradientOfView(const char* op, NDArray result, const NDArray& whole,
+                           const Layout& picked) {
+    return withGradient<Derivatives::All>(
+        op, std::move(result), {whole}, {}, [op, picked](const Backward& backward) {
+            const auto add = [&](const NDArray& total) {
+                viewIn(total, picked) += backward.gradient();
+            };
+            givePart(backward, add, {}, [op, picked](const Backward& second) {
+                const NDArray all = wideCompact(op, second.gradient());
+                return withGradientOfView(op, viewIn(all, picked), all, picked);
+            });
+        });
+}
 
 void prim::Slice::run(const Context& context) const {
     sharePicks(context, picksOf(*this));

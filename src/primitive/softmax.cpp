@@ -1,7 +1,11 @@
 #include <utility>
 
+#include <nd/elementwise.hpp>
+#include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
+#include "primitive/apply_map.hpp"
 #include "primitive/compose.hpp"
 #include "primitive/parts.hpp"
 
@@ -15,6 +19,18 @@ Lanes lanesOf(const Context& context, const prim::Softmax& softmax, const Shape&
         lanes.length *= std::exchange(lanes.inner, 1);
     }
     return lanes;
+}
+
+/// What the kernel of the gradient computes, in ops.
+NDArray softmaxGradientFormula(SoftmaxKind kind, const Lanes& lanes, const Backward& backward) {
+    const auto inLanes = [&](const NDArray& all) {
+        return reshape(wideCompact("backward", all), {lanes.outer, lanes.length, lanes.inner});
+    };
+    const NDArray y = inLanes(backward.saved(0));
+    const NDArray g = inLanes(backward.gradient());
+    return reshape(kind == SoftmaxKind::Log ? g - chain(exp(y), sum(g, 1, KeepDims::Yes))
+                                            : chain(y, g - sum(chain(y, g), 1, KeepDims::Yes)),
+                   backward.gradient().shape());
 }
 
 }  // namespace
@@ -38,6 +54,10 @@ void prim::Softmax::record(Application& applied) const {
         {x}, {applied.result()},
         [op = applied.op(), form = kind,
          lanes = lanesOf(applied.context(), *this, x.shape())](const Backward& backward) {
+            if (Pass::isRecorded()) {
+                backward.give(0, softmaxGradientFormula(form, lanes, backward));
+                return;
+            }
             const auto asRows = [&](const NDArray& all) {
                 return wideCompact(
                     op, lanes.inner == 1

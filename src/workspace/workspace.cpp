@@ -13,7 +13,7 @@ using detail::WorkspaceCore;
 namespace {
 
 WorkspaceScope enterById(std::string_view id, const WorkspaceConfiguration* configuration,
-                         std::source_location where) {
+                         SourceLine where) {
     ThreadState& thread = ThreadState::get();
     return thread.scopes().push(&thread.registry().findOrCreate(id, configuration), where);
 }
@@ -26,11 +26,11 @@ WorkspaceCore& owned(const char* op, Workspace& workspace) {
 
 }  // namespace
 
-WorkspaceScope::WorkspaceScope(std::string_view id, std::source_location where)
+WorkspaceScope::WorkspaceScope(std::string_view id, SourceLine where)
     : WorkspaceScope(enterById(id, nullptr, where)) {}
 
 WorkspaceScope::WorkspaceScope(const WorkspaceConfiguration& configuration, std::string_view id,
-                               std::source_location where)
+                               SourceLine where)
     : WorkspaceScope(enterById(id, &configuration, where)) {}
 
 WorkspaceScope::WorkspaceScope(WorkspaceScope&& other) noexcept
@@ -64,7 +64,7 @@ bool Workspace::isScopeActive() const noexcept {
     return static_cast<const WorkspaceCore&>(*this).isOpen();
 }
 
-WorkspaceScope Workspace::notifyScopeEntered(std::source_location where) {
+WorkspaceScope Workspace::notifyScopeEntered(SourceLine where) {
     return ThreadState::get().scopes().push(&WorkspaceCore::of(*this), where);
 }
 

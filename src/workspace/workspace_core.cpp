@@ -58,18 +58,18 @@ bool WorkspaceCore::tryDestroy(ThreadId owner) noexcept {
     return owned;
 }
 
-std::string WorkspaceCore::describeEnded(std::uint64_t cycle, std::source_location opened) const {
+std::string WorkspaceCore::describeEnded(std::uint64_t cycle, SourceLine opened) const {
     std::string now = "the workspace has been destroyed";
     if (owner() != nobody) {
         now = isOpen() ? fmt::format("it is now in cycle {}", this->cycle())
                        : fmt::format("it is now closed, before cycle {}", this->cycle() + 1);
     }
-    const std::string_view path = opened.file_name();
+    const std::string_view path = opened.file;
     return fmt::format("cycle {} of workspace \"{}\" (opened at {}:{}), which has ended; {}", cycle,
-                       id_, path.substr(path.find_last_of('/') + 1), opened.line(), now);
+                       id_, path.substr(path.find_last_of('/') + 1), opened.line, now);
 }
 
-void WorkspaceCore::enter(ThreadId thread, std::source_location where) {
+void WorkspaceCore::enter(ThreadId thread, SourceLine where) {
     if (!isOpenHere()) {
         // The owner is read while the workspace is held, so that it cannot be handed on meanwhile.
         const bool held = tryHold();

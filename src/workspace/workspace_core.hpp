@@ -3,9 +3,9 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <source_location>
 #include <string>
 
+#include <nd/source_line.hpp>
 #include <nd/workspace.hpp>
 
 #include "workspace/buffers/buffer.hpp"
@@ -68,11 +68,11 @@ public:
 
     /// "cycle 3 of workspace "step" (opened at train.cpp:41), which has ended; it is now in cycle
     /// 4"
-    std::string describeEnded(std::uint64_t cycle, std::source_location opened) const;
+    std::string describeEnded(std::uint64_t cycle, SourceLine opened) const;
 
     // Scopes, for the owner. The first to enter starts a cycle, and the last to leave ends it.
 
-    void enter(ThreadId thread, std::source_location where);
+    void enter(ThreadId thread, SourceLine where);
     void leave() noexcept;
 
     /// Has the cycles from the next on recorded, for as long as the tracer lives.
@@ -127,7 +127,7 @@ public:
 
     bool usesBlock() const noexcept { return usesBlock_; }
     bool isBypassed() const noexcept { return bypassed_; }
-    std::source_location openedAt() const noexcept { return opened_; }
+    SourceLine openedAt() const noexcept { return opened_; }
     std::size_t alignment() const noexcept { return configuration_.alignment; }
     Arena& arena() noexcept { return arena_; }
 
@@ -209,7 +209,7 @@ private:
     std::atomic<ThreadId> owner_;
     std::atomic<std::uint64_t> cycle_{0};
     std::size_t depth_ = 0;
-    std::source_location opened_;
+    SourceLine opened_;
     Link buffers_;     // those that end with the open cycle
     Link dependents_;  // other records that do
     std::weak_ptr<CycleTracer> nextTracer_;

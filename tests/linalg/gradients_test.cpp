@@ -54,6 +54,26 @@ TEST(LinalgGradients, OfFactorsOfAnyMatrices) {
     }
 }
 
+TEST(LinalgGradients, OfEigenvaluesAndTheirVectors) {
+    const NDArray a = leaf({2, 4, 4});
+    const NDArray b = leaf({2, 4, 4}, 2);
+    expectRightGradients({a}, [&] { return partsOf(eigvals(a)); });
+    expectRightGradients({a}, [&] { return partsOf(square(eig(a).vectors)); });
+    expectRightGradients({a, b}, [&] {
+        const auto [values, vectors] = eig(makeComplex(a, b));
+        return partsOf(square(vectors) * expandDims(values, -2));
+    });
+}
+
+TEST(LinalgGradients, OfComplexSolutions) {
+    const NDArray a = leaf({3, 3});
+    const NDArray b = leaf({3, 3}, 2);
+    expectRightGradients({a, b},
+                         [&] { return partsOf(solve(makeComplex(a, b), makeComplex(b, 1))); });
+    expectRightGradients(
+        {a, b}, [&] { return partsOf(solveTriangular(makeComplex(a, b), b, Triangle::Upper)); });
+}
+
 TEST(LinalgGradients, OfSolutions) {
     const NDArray a = leaf({2, 4, 4});
     const NDArray one = leaf({4, 4}, 3);
@@ -86,6 +106,8 @@ TEST(LinalgGradients, OfDeterminantsOfSingularMatricesToo) {
     const NDArray singular = array({{1.0, 2.0}, {2.0, 4.0}}).setRequiresGrad();
     det(singular).backward();
     EXPECT_TRUE(test::hasValues(singular.grad(), {4, -2, -2, 1}, 1e-14));
+    EXPECT_ERROR(sum(gradientOf(det(singular), singular)).backward(), Error,
+                 "the gradient of det has no gradient itself");
 }
 
 TEST(LinalgGradients, OfNorms) {
@@ -102,9 +124,8 @@ TEST(LinalgGradients, AreRefusedWhereThereAreNone) {
     const NDArray a = leaf({4, 2});
     EXPECT_ERROR(sum(svd(a).u).backward(), Error, "reduced");
     EXPECT_ERROR(sum(qr(a, Factors::Complete).q).backward(), Error, "reduced");
-    EXPECT_ERROR(eig(leaf({2, 2})), Error, "has none");
     const NDArray z = makeComplex(leaf({2, 2}), 1);
-    EXPECT_ERROR(inv(z), Error, "has none");
+    EXPECT_ERROR(qr(z), Error, "has none");
     EXPECT_ERROR(det(z), Error, "has none");
     EXPECT_ERROR(pinv(z), Error, "has none");
 }

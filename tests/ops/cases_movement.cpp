@@ -138,7 +138,7 @@ NDArray assigned(const NDArray& target, const NDArray& values) {
 
 /// Twice the first input, with a gradient of the test's own.
 NDArray doubled(In x) {
-    return withGradient(
+    return withGradient<Derivatives::All>(
         "doubled", stopGradient(x[0]) * 2, {x[0]}, {},
         [](const Backward& backward) { backward.give(0, backward.gradient() * 2); });
 }

@@ -19,6 +19,7 @@
 
 #include "support/checks.hpp"
 #include "support/device.hpp"
+#include "support/gradients.hpp"
 
 namespace nd::test {
 
@@ -358,6 +359,27 @@ TEST_P(EveryOp, WritesIntoOutIfItTakesOne) {
 
 TEST_P(EveryOp, HasTheGradientOfItsReference) {
     checkEachGradient();
+}
+
+TEST_P(EveryOp, HasGradientsOfItsGradient) {
+    for (const Inputs& inputs : row.variants) {
+        const Trial trial{inputs, {{Float64, Float64}}};
+        if (inputs.empty() || row.traits.gradient == Gradient::No ||
+            !resultType(row.traits, trial.arguments)) {
+            continue;
+        }
+        if (any(isNan(row.call(trial.arguments))).item<bool>()) {
+            continue;  // as the mean of nothing is
+        }
+        SCOPED_TRACE(trial.name);
+        std::vector<NDArray> leaves;
+        for (const NDArray& x : trial.arguments.arrays) {
+            if (x.dtype() == Float64) {
+                leaves.push_back(x.setRequiresGrad());
+            }
+        }
+        expectRightHigherGradients(leaves, [&] { return row.call(trial.arguments); });
+    }
 }
 
 TEST_P(EveryOp, MatchesItsReferenceWithinACompiledFunction) {

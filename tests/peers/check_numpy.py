@@ -55,7 +55,8 @@ def check_elementwise(nd):
             op, [x], [], lambda op=op, x=x: in_numpy(op)(x.astype(np.clongdouble)).astype(x.dtype)
         )
     alike = [(dtype, dtype) for dtype in FLOATS]
-    binary("hypot copysign nextafter fmod isClose", alike)
+    binary("hypot copysign nextafter fmod isClose arctan2 maximum minimum", alike)
+    binary("add subtract multiply divide floorDivide remainder power", alike)
     for dtype in FLOATS:  # its sum may cancel
         pair = np.broadcast_arrays(with_special(dtype)[:, None], with_special(dtype))
         nd.same("logaddexp", pair, [], lambda pair=pair: np.logaddexp(*pair), 2, True)
@@ -175,6 +176,80 @@ def check_movement(nd, dtype):
         nd.same("unique", [few], [], lambda few=few: tuple(np.unique_all(few)))
 
 
+def check_arguments(nd, dtype):
+    x, line = draw((3, 4, 2), dtype), draw(9, dtype)
+    nd.same("rollAxes", [x], [1, -7, 0, -2], lambda: np.roll(x, (1, -7), (0, -2)))
+    nd.same("moveAxis", [x], [0, -1, 1, 0], lambda: np.moveaxis(x, (0, -1), (1, 0)))
+    nd.same("flatRepeat", [x], [2], lambda: np.repeat(x, 2))
+    ends = [np.asarray(line[0]), x[:, :2]]
+    nd.same("joinedDiff", [x, *ends], [2, 1], lambda: np.diff(x, 2, 1, *ends))
+    for op, parts in product(["hstack", "vstack"], [[x, x], [line, line], [ends[0], line]]):
+        nd.same(op, parts, [], lambda op=op, parts=parts: in_numpy(op)(parts))
+    nd.same("inner", [x, x[0]], [], lambda: np.inner(x, x[0]), 64, True)
+    if dtype not in COMPLEX:
+        keys, order = list(random.choice(line[:3], (3, 2, 20))), np.argsort(line)
+        nd.same("lexsort", keys, [], lambda: np.lexsort(keys))
+        nd.same("sorter", [line, x, order], [], lambda: np.searchsorted(line, x, sorter=order))
+
+
+def check_signals(nd, dtype):
+    modes = enumerate(["full", "same", "valid"])
+    for op, (number, mode), *lengths in product(
+        ["convolve", "correlate"], modes, [1, 4, 7, 300], [0, 1, 2, 3, 7, 40]
+    ):
+        pair = [draw(length, dtype) for length in lengths]
+        nd.same(op, pair, [number], lambda f=in_numpy(op), p=pair, m=mode: f(*p, m), 32, True)
+    x = draw(6, dtype)
+    for count in 0, 1, 5:
+        terms = draw(count, dtype)
+        nd.same("polyval", [terms, x], [], lambda terms=terms: np.polyval(terms, x), 32, True)
+        nd.same("vander", [x], [count], lambda n=count: np.vander(x, n).astype(dtype), 32, True)
+        for excluded in 0, 1:
+            nd.same(
+                "linspace",
+                [],
+                [count, excluded],
+                lambda n=count, e=excluded: np.linspace(-1, 3, n, not e),
+            )
+
+
+def check_arguments(nd, dtype):
+    x, line = draw((3, 4, 2), dtype), draw(9, dtype)
+    nd.same("rollAxes", [x], [1, -7, 0, -2], lambda: np.roll(x, (1, -7), (0, -2)))
+    nd.same("moveAxis", [x], [0, -1, 1, 0], lambda: np.moveaxis(x, (0, -1), (1, 0)))
+    nd.same("flatRepeat", [x], [2], lambda: np.repeat(x, 2))
+    ends = [np.asarray(line[0]), x[:, :2]]
+    nd.same("joinedDiff", [x, *ends], [2, 1], lambda: np.diff(x, 2, 1, *ends))
+    for op, parts in product(["hstack", "vstack"], [[x, x], [line, line], [ends[0], line]]):
+        nd.same(op, parts, [], lambda op=op, parts=parts: in_numpy(op)(parts))
+    nd.same("inner", [x, x[0]], [], lambda: np.inner(x, x[0]), 64, True)
+    if dtype not in COMPLEX:
+        keys, order = list(random.choice(line[:3], (3, 2, 20))), np.argsort(line)
+        nd.same("lexsort", keys, [], lambda: np.lexsort(keys))
+        nd.same("sorter", [line, x, order], [], lambda: np.searchsorted(line, x, sorter=order))
+
+
+def check_signals(nd, dtype):
+    modes = enumerate(["full", "same", "valid"])
+    for op, (number, mode), *lengths in product(
+        ["convolve", "correlate"], modes, [1, 4, 7, 300], [0, 1, 2, 3, 7, 40]
+    ):
+        pair = [draw(length, dtype) for length in lengths]
+        nd.same(op, pair, [number], lambda f=in_numpy(op), p=pair, m=mode: f(*p, m), 32, True)
+    x = draw(6, dtype)
+    for count in 0, 1, 5:
+        terms = draw(count, dtype)
+        nd.same("polyval", [terms, x], [], lambda terms=terms: np.polyval(terms, x), 32, True)
+        nd.same("vander", [x], [count], lambda n=count: np.vander(x, n).astype(dtype), 32, True)
+        for excluded in 0, 1:
+            nd.same(
+                "linspace",
+                [],
+                [count, excluded],
+                lambda n=count, e=excluded: np.linspace(-1, 3, n, not e),
+            )
+
+
 def check_searching(nd, dtype):
     x = random.choice(with_special(dtype), (5, 9))
     nd.same("sort", [x], [1], lambda: np.sort(x))
@@ -266,6 +341,9 @@ if __name__ == "__main__":
         family(driver)
     for kind in [*INEXACT, np.uint16, np.uint32, np.uint64, np.int32]:
         check_movement(driver, kind)
+        check_arguments(driver, kind)
+        if kind in INEXACT:
+            check_signals(driver, kind)
         check_products(driver, kind)
         if kind not in COMPLEX:
             check_searching(driver, kind)

@@ -73,7 +73,7 @@ Ops elementwiseOps() {
         BINARY(add), BINARY(subtract), BINARY(multiply), BINARY(divide), BINARY(floorDivide), BINARY(remainder),
         BINARY(fmod), BINARY(power), BINARY(maximum), BINARY(equal), BINARY(notEqual), BINARY(less),
         BINARY(greaterEqual), BINARY(hypot), BINARY(logaddexp), BINARY(copysign), BINARY(nextafter), BINARY(isClose),
-        BINARY(leftShift), BINARY(rightShift), BINARY(bitwiseXor),
+        BINARY(arctan2), BINARY(minimum), BINARY(leftShift), BINARY(rightShift), BINARY(bitwiseXor),
     };
 }
 
@@ -96,6 +96,12 @@ Ops arrayOps() {
         OP(histogram, histogram(x[0], c[0]).counts, histogram(x[0], c[0]).edges), OP(bincount, bincount(x[0], x[1], c[0])),
         UNARY(cov), UNARY(corrcoef), OP(average, average(x[0], x[1], c.axes(0))),
         BINARY(matmul), BINARY(kron), OP(vecdot, vecdot(x[0], x[1], c[0])), OP(tensordot, tensordot(x[0], x[1], c[0])),
+        BINARY(inner), BINARY(polyval), OP(vander, vander(x[0], c[0])), OP(lexsort, lexsort(x)), OP(hstack, hstack(x)),
+        OP(vstack, vstack(x)), OP(convolve, convolve(x[0], x[1], c.as<Overlap>(0))),
+        OP(correlate, correlate(x[0], x[1], c.as<Overlap>(0))), OP(joinedDiff, diff(x[0], c[0], c[1], x[1], x[2])),
+        OP(sorter, searchsorted(x[0], x[1], Side::Left, x[2])), OP(flatRepeat, repeat(x[0], c[0])),
+        OP(rollAxes, roll(x[0], {c[0], c[1]}, c.axes(2))), OP(moveAxis, moveAxis(x[0], {c[0], c[1]}, c.axes(2))),
+        OP(linspace, linspace(-1, 3, c[0], c.as<Endpoint>(1), DType::Float64)),
         OP(einsum, einsum(c.equation(), {x.data(), x.size() - 1})),
     };
 }

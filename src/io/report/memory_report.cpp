@@ -16,14 +16,19 @@ MemoryReport::MemoryReport(Workspace& workspace) : tracer_(std::make_shared<Cycl
     core.trace(tracer_);
 }
 
+std::string MemoryReport::html() const {
+    const auto trace = tracer_ == nullptr ? std::nullopt : tracer_->kept();
+    if (!trace) {
+        fail("no cycle has ended yet. Make the report before the loop, and save it after");
+    }
+    return reportPage(*trace);
+}
+
 void MemoryReport::save(const std::filesystem::path& path) const {
     onFile("MemoryReport::save", path, [&] {
-        const auto trace = tracer_ == nullptr ? std::nullopt : tracer_->kept();
-        if (!trace) {
-            fail("no cycle has ended yet. Make the report before the loop, and save it after");
-        }
+        const std::string page = html();
         AtomicFile file{path};
-        file.write(reportPage(*trace));
+        file.write(page);
         file.commit();
     });
 }

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <source_location>
 #include <span>
 
 #include <nd/device.hpp>
+#include <nd/source_line.hpp>
 
 #include "workspace/backlog/backlog.hpp"
 #include "workspace/buffers/buffer_watch.hpp"
@@ -253,7 +253,7 @@ private:
     Lease lease_ = Lease::None;
     SpillTicket ticket_ = noTicket;
     std::uint64_t cycle_ = 0;
-    std::source_location opened_;
+    SourceLine opened_;
     std::size_t lentBegin_ = 0;  // the offsets between which all pinned bytes lie
     std::size_t lentEnd_ = 0;
 };

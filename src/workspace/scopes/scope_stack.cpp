@@ -9,7 +9,7 @@ WorkspaceCore* ScopeStack::parent() const noexcept {
     return current_ == nullptr || first == scopes_.begin() ? nullptr : std::prev(first)->workspace;
 }
 
-WorkspaceScope ScopeStack::push(WorkspaceCore* workspace, std::source_location where) {
+WorkspaceScope ScopeStack::push(WorkspaceCore* workspace, SourceLine where) {
     if (scopes_.size() == scopes_.capacity()) {
         scopes_.reserve(2 * scopes_.size() + 8);  // so that nothing fails once the cycle is open
     }

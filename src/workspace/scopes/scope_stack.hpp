@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <source_location>
 #include <string>
 #include <vector>
 
+#include <nd/source_line.hpp>
 #include <nd/workspace.hpp>
 
 #include "workspace/workspace_core.hpp"
@@ -27,7 +27,7 @@ public:
 
     /// Makes a workspace current, or with null the heap.
     WorkspaceScope push(WorkspaceCore* workspace,
-                        std::source_location where = std::source_location::current());
+                        SourceLine where = std::source_location::current());
 
     /// Ends a scope wherever it is in the stack, unless it has ended already.
     void remove(Serial serial) noexcept;

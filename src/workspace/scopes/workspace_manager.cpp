@@ -17,13 +17,12 @@ WorkspaceManager& getWorkspaceManager() noexcept {
     return manager;
 }
 
-WorkspaceScope WorkspaceManager::getAndActivateWorkspace(std::string_view id,
-                                                         std::source_location where) {
+WorkspaceScope WorkspaceManager::getAndActivateWorkspace(std::string_view id, SourceLine where) {
     return WorkspaceScope{id, where};
 }
 
 WorkspaceScope WorkspaceManager::getAndActivateWorkspace(
-    const WorkspaceConfiguration& configuration, std::string_view id, std::source_location where) {
+    const WorkspaceConfiguration& configuration, std::string_view id, SourceLine where) {
     return {configuration, id, where};
 }
 
