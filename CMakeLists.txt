@@ -1,4 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
+
+# Without this, pip would end with a message about an empty CMake variable.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(ND_ANY_COMPILER NAMES c++ g++ clang++)
+  if(NOT ND_ANY_COMPILER)
+    message(FATAL_ERROR "nd needs a C++ compiler. On Debian or Ubuntu, run:\n  sudo apt-get install g++")
+  endif()
+endif()
+
 project(nd
   VERSION 0.1.0
   DESCRIPTION "A tensor engine whose arrays live in memory workspaces"
@@ -7,7 +16,8 @@ project(nd
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and examples" ON)
 endif()
-option(ND_WITH_ONNX "Build nd::onnx, which needs protobuf, and the nd command, which needs that" ON)
+option(ND_WITH_ONNX "Build nd::onnx, which needs protobuf, and nd::c and the nd command, which need that" ON)
+option(ND_WITH_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(ND_WITH_MPI "Build the plug-in for training on several ranks, if MPI is found" ON)
 option(ND_WITH_CUDA "Build the plug-in for GPUs, if the CUDA Toolkit and cuDNN are found"
   ${PROJECT_IS_TOP_LEVEL})
@@ -18,8 +28,8 @@ option(ND_BATCHES "Compile neighbouring sources as one file, which is much faste
 option(ND_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(ND_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
-if(NOT ND_WITH_ONNX AND (ND_BUILD_BENCHMARKS OR (BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)))
-  message(FATAL_ERROR "BUILD_TESTING and ND_BUILD_BENCHMARKS need ND_WITH_ONNX")
+if(NOT ND_WITH_ONNX AND (ND_WITH_PYTHON OR ND_BUILD_BENCHMARKS OR (BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)))
+  message(FATAL_ERROR "BUILD_TESTING, ND_BUILD_BENCHMARKS and ND_WITH_PYTHON need ND_WITH_ONNX")
 endif()
 
 include(GNUInstallDirs)
@@ -40,9 +50,16 @@ if(ND_WITH_MPI AND MPI_CXX_FOUND)
 endif()
 if(ND_WITH_ONNX)
   add_subdirectory(src/onnx)
+  add_subdirectory(src/bindings)
+  add_subdirectory(src/c)
   add_subdirectory(tools/nd)
 endif()
-if(ND_INSTALL)
+if(ND_WITH_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  include(cmake/InstallWheel.cmake)
+elseif(ND_INSTALL)
   include(cmake/Install.cmake)
 else()
   include(cmake/InstallLinked.cmake)

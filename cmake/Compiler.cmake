@@ -53,8 +53,10 @@ else()
 endif()
 
 # The version script hides the standard library's templates, which the visibility flags cannot.
+# A further argument is another script.
 function(nd_set_library_properties library)
-  set(version_script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set(scripts ${ARGN} ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  list(GET scripts 0 version_script)
   target_link_options(${library} PRIVATE
     LINKER:--version-script=${version_script} LINKER:-Bsymbolic-functions)
   set_target_properties(${library} PROPERTIES

@@ -4,13 +4,14 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS nd nd_train_interface nd_routing EXPORT nd)
 if(ND_WITH_ONNX)
-  install(TARGETS nd_onnx EXPORT nd)
+  install(TARGETS nd_onnx nd_c EXPORT nd)
+  set(pkgconfig_c_library -lnd_c)
   install(TARGETS nd_tool)
 endif()
 install(DIRECTORY include/nd TYPE INCLUDE)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.[ch]pp)
+install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.[ch]pp PATTERN *.c PATTERN *.py)
 
 # The library is shared and its headers include no other's, so the exported targets are all of it.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nd)

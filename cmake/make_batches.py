@@ -27,6 +27,7 @@ PATTERNS = [
     "src/cuda/driver/*.cpp",
     "src/cuda/kernels/*.cpp",
     "tools/nd/*.cpp",
+    "python/src/*.cpp",
     *(
         f"tests/{path.name}/{'**/' if path.name in NESTED else ''}*.cpp"
         for path in sorted((ROOT / "tests").iterdir())

@@ -33,6 +33,18 @@ nd_add_example(own_task nd::train)
 nd_add_example(run_model nd::onnx ARGUMENTS ${ND_ONNX_TEST_DATA}/node/test_relu/model.onnx)
 nd_add_example(workspace_test GTest::gtest_main)
 
+enable_language(C)
+add_executable(fit_line fit_line.c)
+target_link_libraries(fit_line PRIVATE nd::c)
+target_compile_options(fit_line PRIVATE -std=c99 -pedantic-errors -Wall -Wextra -Werror)
+add_test(NAME example_fit_line COMMAND fit_line)
+
+if(ND_WITH_PYTHON)
+  foreach(name train_network array_api)
+    nd_add_python_test(example_${name} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
+  endforeach()
+endif()
+
 # scripts/test-peers compares its tokens with ONNX Runtime's.
 add_executable(generate generate.cpp)
 target_link_libraries(generate PRIVATE nd::onnx)

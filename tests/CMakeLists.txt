@@ -55,6 +55,7 @@ target_compile_definitions(nd_test_train PRIVATE ND_FIXTURES="${CMAKE_CURRENT_SO
 nd_add_tests(routing nd_test_clean_slate nd::routing)
 nd_add_tests(onnx nd_test_clean_slate nd::train ${onnx_support} ${CMAKE_DL_LIBS})
 target_compile_definitions(nd_test_onnx PRIVATE ND_ONNX_TEST_DATA="${ND_ONNX_TEST_DATA}")
+nd_add_tests(c nd_test_clean_slate nd::c nd::onnx nd_external::dlpack)
 nd_add_tests(tool nd_test_clean_slate ${onnx_support} nd::routing nlohmann_json::nlohmann_json)
 target_compile_definitions(nd_test_tool PRIVATE ND_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/tool/fixtures")
 add_dependencies(nd_test_tool nd_tool)
@@ -117,6 +118,12 @@ if(TARGET nd_mpi AND NOT ND_SANITIZE)
   list(JOIN launcher " " launcher)
   target_compile_definitions(nd_test_tool PRIVATE ND_LAUNCHER="${launcher}")
   nd_test_on_gpus(tool_ranks nd_test_tool *RanksOnGpus)
+endif()
+
+if(ND_WITH_PYTHON)
+  nd_add_python_test(python -m pytest --quiet ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  nd_add_python_test(python_types -m mypy --cache-dir mypy
+    --config-file ${PROJECT_SOURCE_DIR}/pyproject.toml nd ${PROJECT_SOURCE_DIR}/examples)
 endif()
 
 add_test(NAME docs COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}

@@ -10,7 +10,7 @@ build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev 
 data_packages=(dataset-fashion-mnist)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libonnx-testdata libboost-context-dev
-  "${mpi_packages[@]}")
+  python3-dev python3-venv "${mpi_packages[@]}")
 bench_packages=(libbenchmark-dev libmimalloc-dev libgoogle-perftools-dev jq)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
@@ -74,6 +74,20 @@ conda_environment() {
 install_lint_tools() {
   conda_environment "$PWD/build/lint-tools" clang-tools=22 clang-22 llvm-openmp=22 ruff mypy numpy
 }
+
+python_folder=$PWD/build/python
+
+# What builds and tests the Python package, on the system's Python.
+install_python_tools() {
+  local wanted=(scikit-build-core 'nanobind>=3.1,<4' pytest hypothesis numpy array-api-strict scipy
+    scikit-learn mypy)
+  [[ $(cat "$python_folder/.packages" 2>/dev/null) != "${wanted[*]}" ]] || return 0
+  say "Installing ${wanted[*]} in $python_folder"
+  python3 -m venv --clear "$python_folder"
+  "$python_folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "${wanted[@]}" >&2
+  echo "${wanted[*]}" >"$python_folder/.packages"
+}
+python_options=(-DND_WITH_PYTHON=ON "-DPython_EXECUTABLE=$python_folder/bin/python")
 
 onnx_folder=$PWD/build/onnx-environment
 

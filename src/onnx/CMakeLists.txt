@@ -1,11 +1,6 @@
 # nd::onnx is a library of its own, so that the core needs no protobuf. It compiles ONNX's schema
 # itself and hides the result, which then cannot clash with another copy in the process.
 
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
-endif()
-find_file(ND_ONNX_SCHEMA onnx.proto PATH_SUFFIXES onnx REQUIRED DOC "ONNX's onnx.proto")
 cmake_path(GET ND_ONNX_SCHEMA PARENT_PATH schema_folder)
 
 add_custom_command(OUTPUT onnx.pb.cc onnx.pb.h DEPENDS ${ND_ONNX_SCHEMA} VERBATIM

@@ -1,5 +1,3 @@
-find_package(CLI11 2.1 CONFIG REQUIRED)
-
 nd_find_sources(sources GLOB *.cpp)
 add_executable(nd_tool ${sources})
 target_link_libraries(nd_tool PRIVATE nd::onnx nd::routing CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

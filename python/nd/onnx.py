@@ -1,0 +1,3 @@
+"""Loading and saving ONNX models."""
+
+from nd._core._onnx import *  # noqa: F403

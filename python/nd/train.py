@@ -1,0 +1,3 @@
+"""Optimizers."""
+
+from nd._core._train import *  # noqa: F403

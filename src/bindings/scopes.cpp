@@ -1,0 +1,137 @@
+#include "bindings/scopes.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <set>
+#include <string>
+#include <variant>
+
+#include <fmt/format.h>
+
+#include <nd/autograd.hpp>
+#include <nd/error.hpp>
+#include <nd/precision.hpp>
+#include <nd/workspace_manager.hpp>
+
+namespace nd::bindings {
+namespace {
+
+class OpenScopes {
+public:
+    OpenScopes() = default;
+    OpenScopes(const OpenScopes&) = delete;
+    OpenScopes& operator=(const OpenScopes&) = delete;
+    ~OpenScopes() { closeAll(); }
+
+    /// A handler at the program's exit may come after the thread's have been closed, and then finds
+    /// none.
+    static OpenScopes& ofThisThread() {
+        static constinit thread_local OpenScopes* scopes = nullptr;
+        struct Ending {
+            ~Ending() { delete std::exchange(scopes, nullptr); }
+        };
+        if (scopes == nullptr) {
+            static thread_local const Ending ending;
+            scopes = new OpenScopes;
+        }
+        return *scopes;
+    }
+
+    template <class Guard, class... Arguments>
+    ScopeNumber open(Arguments&&... arguments) {
+        if (spare_.empty()) {
+            spare_.emplace_back();
+        }
+        spare_.front().guard.template emplace<Guard>(std::forward<Arguments>(arguments)...);
+        open_.splice(open_.begin(), spare_, spare_.begin());
+        return open_.front().number = ++last_;
+    }
+
+    void close(ScopeNumber number, Closing rule) {
+        const auto found = std::ranges::find(open_, number, &Entry::number);
+        if (found == open_.end()) {
+            throw WorkspaceError{
+                "the scope is not open on this thread: it has been closed, or another thread "
+                "opened it"};
+        }
+        if (rule == Closing::InnermostOnly && found != open_.begin()) {
+            throw WorkspaceError{
+                fmt::format("scopes close innermost first, but {} within this one are still open",
+                            std::distance(open_.begin(), found))};
+        }
+        end(found);
+    }
+
+    void closeAll() noexcept {
+        while (!open_.empty()) {
+            end(open_.begin());
+        }
+    }
+
+private:
+    struct Entry {
+        ScopeNumber number = 0;
+        std::variant<std::monostate, WorkspaceScope, NoGrad, Autocast> guard;
+    };
+
+    void end(std::list<Entry>::iterator entry) noexcept {
+        spare_.splice(spare_.begin(), open_, entry);
+        entry->guard.emplace<std::monostate>();
+    }
+
+    static inline std::atomic<ScopeNumber> last_ = 0;
+
+    std::list<Entry> open_;  // the innermost is first
+    std::list<Entry> spare_;
+};
+
+}  // namespace
+
+SourceLine foreignLine(std::string_view file, std::uint32_t line) {
+    static constinit thread_local std::string_view latest;
+    if (latest.data() == nullptr || file != latest) {
+        static std::mutex mutex;
+        static auto* const names = new std::set<std::string, std::less<>>;  // arrays refer to them
+        const std::scoped_lock lock{mutex};
+        const auto found = names->find(file);
+        latest = found != names->end() ? *found : *names->emplace(file).first;
+    }
+    return {latest.data(), line};
+}
+
+ScopeNumber keepOpen(WorkspaceScope&& scope) {
+    return OpenScopes::ofThisThread().open<WorkspaceScope>(std::move(scope));
+}
+
+ScopeNumber openNoGrad() {
+    return OpenScopes::ofThisThread().open<NoGrad>();
+}
+
+ScopeNumber openAutocast(DType dtype) {
+    return OpenScopes::ofThisThread().open<Autocast>(dtype);
+}
+
+void closeScope(ScopeNumber number, Closing rule) {
+    OpenScopes::ofThisThread().close(number, rule);
+}
+
+void closeAllScopes() {
+    OpenScopes::ofThisThread().closeAll();
+}
+
+Workspace& existingWorkspace(std::string_view id) {
+    if (!getWorkspaceManager().checkIfWorkspaceExists(id)) {
+        throw NoSuchWorkspaceError{fmt::format(R"(this thread has no workspace "{}")", id)};
+    }
+    return getWorkspaceManager().getWorkspaceForCurrentThread(id);
+}
+
+WorkspaceConfiguration baseConfiguration(std::optional<LearningPolicy> learning) {
+    return learning && learning != LearningPolicy::Planned
+               ? WorkspaceConfiguration{.policyLearning = *learning}
+               : WorkspaceConfiguration::planned();
+}
+
+}  // namespace nd::bindings

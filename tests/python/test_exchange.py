@@ -1,0 +1,89 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import nd
+
+DTYPES = [dtype for dtype in nd.DType if dtype != nd.bfloat16]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("take", [nd.asarray, nd.from_dlpack])
+@pytest.mark.parametrize("give", [np.asarray, np.from_dlpack])
+def test_both_ways_share_the_memory(dtype, take, give):
+    memory = np.arange(12).astype(dtype.name).reshape(3, 4)[:, ::2].T
+    x = take(memory)
+    back = give(x)
+    assert x.dtype == dtype
+    assert_array_equal(back, memory, strict=True)
+    assert np.shares_memory(back, memory)
+
+
+def test_a_negative_stride_is_shared_with_numpy_but_copied_for_dlpack():
+    x = nd.flip(nd.asarray(memory := np.arange(3.0)))
+    assert np.shares_memory(np.asarray(x), memory)
+    assert np.from_dlpack(x).strides == (8,)
+    assert_array_equal(np.from_dlpack(x), [2, 1, 0])
+    with pytest.raises(BufferError):
+        x.__dlpack__(copy=False)
+
+
+def test_what_is_read_only_stays_so():
+    frozen = np.ones(2)
+    frozen.flags.writeable = False
+    for x in nd.asarray(frozen), nd.asarray(b"ab"), nd.broadcast_to(nd.ones(1), (2,)):
+        assert not np.asarray(x).flags.writeable
+        with pytest.raises(nd.Error):
+            x[...] = 0
+
+
+def test_looking_at_a_result_does_not_spoil_its_gradient():
+    x = nd.zeros(2).set_requires_grad()
+    y = nd.exp(x)
+    assert not np.asarray(y).flags.writeable
+    nd.sum(y).backward()
+    assert x.grad.tolist() == [1, 1]
+
+
+def test_a_view_outlives_its_array_its_cycle_and_its_workspace():
+    views = []
+    for i in range(6):
+        with nd.workspace("lender") as workspace:
+            views.append((np.asarray if i % 2 else np.from_dlpack)(nd.full(5000, i)))
+    workspace.destroy()
+    gc.collect()
+    for i, view in enumerate(views):
+        assert_array_equal(view, i)
+
+
+def test_an_array_keeps_its_owner_alive_and_no_longer():
+    memory = np.ones(100_000)
+    owner = weakref.ref(memory)
+    x = nd.asarray(memory)[1:]
+    del memory
+    assert owner() is not None
+    assert nd.sum(x).item() == 99_999
+    del x
+    assert owner() is None
+
+
+def test_a_copy_is_made_only_if_it_is_allowed():
+    memory = np.ones(2, np.float32)
+    assert not np.shares_memory(np.asarray(nd.asarray(memory, copy=True)), memory)
+    assert not np.shares_memory(np.from_dlpack(nd.asarray(memory), copy=True), memory)
+    for given, dtype in (memory, nd.float64), ([1], None):
+        with pytest.raises(ValueError, match="copy is False"):
+            nd.asarray(given, dtype=dtype, copy=False)
+
+
+def test_numpy_hears_why_it_cannot_have_an_array():
+    with nd.workspace("ended"):
+        x = nd.ones(2)
+    for give in np.asarray, np.from_dlpack, memoryview:
+        with pytest.raises(nd.StaleArrayError):
+            give(x)
+    with pytest.raises(BufferError):
+        np.asarray(nd.ones(2, dtype=nd.bfloat16))
