@@ -1,7 +1,7 @@
 # What a wheel has beside the Python files: the extension, its stubs, the command, and in lib, all
 # the libraries that they need but those of C and C++ themselves.
 
-# Unlike a RUNPATH, an RPATH also serves the libraries that a library loads.
+# Unlike a RUNPATH, an RPATH wins over LD_LIBRARY_PATH, which may have another nd.
 function(nd_install_in_wheel target folder search_path)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH ${search_path} INSTALL_RPATH_USE_LINK_PATH OFF)
   set_property(TARGET ${target} PROPERTY VERSION)  # a wheel has no links, and would hold it twice
@@ -21,19 +21,9 @@ if(TARGET nd_cuda)
 endif()
 install(DIRECTORY ${PROJECT_BINARY_DIR}/python/nd/_core DESTINATION . COMPONENT wheel)
 
-install(CODE "set(openblas [[${openblas_folder}/libopenblas.so.0]])" COMPONENT wheel)
-install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:nd_tool> MODULES $<TARGET_FILE:_core> ${openblas}
-    RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX twice
-    PRE_EXCLUDE_REGEXES "^(ld-linux.*|lib(c|dl|gcc_s|m|mvec|pthread|rt|stdc[+]+))[.]so")
-  foreach(name IN LISTS twice_FILENAMES)
-    list(GET twice_${name} 0 first)
-    list(APPEND libraries ${first})
-  endforeach()
-  list(FILTER libraries EXCLUDE REGEX "/libnd(_[a-z]+)?[.]so[^/]*$")
-  foreach(library IN LISTS libraries openblas)
-    cmake_path(GET library FILENAME name)
-    file(REAL_PATH ${library} library)
-    file(COPY_FILE ${library} $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/${name})
-  endforeach()
-]] COMPONENT wheel)
+install(CODE "
+  set(program [[$<TARGET_FILE:nd_tool>]])
+  set(extension [[$<TARGET_FILE:_core>]])
+  set(openblas [[${openblas_folder}/libopenblas.so.0]])
+  set(patchelf [[${ND_PATCHELF}]])" COMPONENT wheel)
+install(SCRIPT cmake/CarryLibraries.cmake COMPONENT wheel)

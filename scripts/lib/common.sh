@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 build_packages=(g++ cmake ninja-build ccache libopenblas-openmp-dev libdnnl-dev libhwy-dev
   libboost-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libdlpack-dev
-  libonnx-dev libprotobuf-dev protobuf-compiler librandom123-dev)
+  libonnx-dev libprotobuf-dev protobuf-compiler librandom123-dev patchelf)
 data_packages=(dataset-fashion-mnist)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libonnx-testdata libboost-context-dev
