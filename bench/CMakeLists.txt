@@ -49,6 +49,9 @@ target_link_libraries(nd_bench_models PRIVATE nd_bench_timing nd::onnx)
 nd_add_benchmark(linalg linalg.cpp)
 target_link_libraries(nd_bench_linalg PRIVATE nd::nd)
 
+nd_add_benchmark(mlp_step mlp_step.cpp)
+target_link_libraries(nd_bench_mlp_step PRIVATE nd::train)
+
 nd_add_benchmark(runtime runtime.cpp)
 target_link_libraries(nd_bench_runtime PRIVATE nd::onnx)
 

@@ -30,6 +30,15 @@ foreach(library IN LISTS libraries openblas)
   patch(--force-rpath --set-rpath $ORIGIN ${copy})
 endforeach()
 
+# The same goes for nd's own, beside an nd that is installed for C or C++.
+file(GLOB own RELATIVE ${package}/lib ${package}/lib/libnd.so.* ${package}/lib/libnd_*.so.*)
+foreach(name IN LISTS own)
+  string(REGEX REPLACE "^libnd" "libnd-wheel" own_name ${name})
+  list(APPEND renaming --replace-needed ${name} ${own_name})
+  file(RENAME ${package}/lib/${name} ${package}/lib/${own_name})
+  patch(--set-soname ${own_name} ${package}/lib/${own_name})
+endforeach()
+
 file(GLOB binaries ${package}/lib/* ${package}/bin/* ${package}/*.so)
 foreach(binary IN LISTS binaries)
   patch(${renaming} ${binary})

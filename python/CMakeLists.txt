@@ -13,10 +13,10 @@ foreach(module IN LISTS modules)
 endforeach()
 
 nd_find_sources(sources GLOB src/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core NB_DOMAIN nd NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE nd::onnx nd::train nd_bindings)
 target_compile_definitions(_core PRIVATE ND_VERSION="${PROJECT_VERSION}")
-target_compile_options(_core PRIVATE ${ND_LIGHT_OPTIMIZATION})
+target_compile_options(_core PRIVATE -O2)
 target_compile_options(nanobind-static PRIVATE -w -O1)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -33,7 +33,7 @@ ND_API NDArray onesLike(const NDArray& x);
 ND_API NDArray fullLike(const NDArray& x, Scalar value);
 
 /// The numbers from `start` (or 0) up to but without `stop`. They are int64 if all the arguments
-/// are integers, and otherwise of the widest floating type among them.
+/// are integers, or uint64 if one needs that, and otherwise of the widest floating type among them.
 ND_API NDArray arange(Scalar stop, Device device = {});
 ND_API NDArray arange(Scalar start, Scalar stop, Scalar step = 1, Device device = {});
 

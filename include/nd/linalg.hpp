@@ -74,8 +74,13 @@ ND_API NDArray inv(const NDArray& a);
 // The next three take singular values up to `rtol` times the largest for 0. By default it is
 // `max(m, n)` times the epsilon of the dtype that they are computed in.
 
-/// The shortest `x` among those for which `a x - b` is shortest.
-ND_API NDArray lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol = {});
+struct LeastSquares {
+    NDArray solution;        ///< the shortest `x` among those for which `a x - b` is shortest
+    NDArray residuals;       ///< the squared length of each column of `a x - b`
+    NDArray rank;            ///< as `matrixRank`
+    NDArray singularValues;  ///< with no gradient; `svdvals` has one
+};
+ND_API LeastSquares lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol = {});
 ND_API NDArray pinv(const NDArray& a, std::optional<double> rtol = {});
 ND_API NDArray matrixRank(const NDArray& a, std::optional<double> rtol = {});
 

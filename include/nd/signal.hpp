@@ -25,7 +25,7 @@ ND_API NDArray correlate(const NDArray& a, const NDArray& v, Overlap overlap = O
 ND_API NDArray polyval(const NDArray& coefficients, const NDArray& x);
 
 /// A new last axis with the powers of `x`, from `count - 1` down to 0. A polynomial through points
-/// is `linalg::lstsq(vander(x, degree + 1), y)`.
+/// is `linalg::lstsq(vander(x, degree + 1), y).solution`.
 ND_API NDArray vander(const NDArray& x, Index count);
 
 }  // namespace nd

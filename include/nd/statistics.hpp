@@ -21,7 +21,7 @@ ND_API NDArray quantile(const NDArray& x, double q, const ReduceAxes& axes = {},
 ND_API NDArray quantile(const NDArray& x, const NDArray& q, const ReduceAxes& axes = {},
                         KeepDims keep = KeepDims::No, QuantileMethod method = {});
 
-/// The mean with weights, which broadcast to `x`.
+/// The mean with weights, which broadcast to `x`. For one axis, a vector of them runs along it.
 ND_API NDArray average(const NDArray& x, const NDArray& weights, const ReduceAxes& axes = {},
                        KeepDims keep = KeepDims::No);
 

@@ -1,5 +1,7 @@
 """The exceptions of nd. Each message names the call and the cause."""
 
+import re
+
 __all__ = [
     "ArgumentError",
     "Error",
@@ -46,3 +48,28 @@ class WorkspaceFullError(WorkspaceError):
 
 for _name in __all__:
     globals()[_name].__module__ = "nd"  # as tracebacks then call it
+
+# The core's messages advise in C++'s words.
+_IN_PYTHON = {
+    "Pass several as {a, b}": "A layer of your own passes input_count to Layer.__init__",
+    ", or read it with data<const T>()": ". Lending it to NumPy or PyTorch counts as writing",
+    ', as in `nd::Sublayer<nd::Dense> dense = addLayer("dense", nd::Dense{4, 4})`': "",
+    ", or a graph with addLayers": "",
+    "training = true": "training=True",
+    "setRequiresGrad(false)": "set_requires_grad(False)",
+    "NoGrad": "no_grad()",
+    "addLayer": "add_layer",
+    "addParameter": "add_parameter",
+    "gradientOf": "gradient_of",
+    "leverageTo": "leverage_to",
+    "setRequiresGrad": "set_requires_grad",
+    "stopGradient": "stop_gradient",
+    "withGradient<Derivatives::All>": "all_derivatives=True",
+    "zeroGrad": "zero_grad",
+}
+_WORDS_OR_QUOTATION = "|".join([*map(re.escape, _IN_PYTHON), '"[^"]*"'])
+
+
+def reworded(message: str) -> str:
+    """What is in quotes is the user's, and stays."""
+    return re.sub(_WORDS_OR_QUOTATION, lambda found: _IN_PYTHON.get(found[0], found[0]), message)

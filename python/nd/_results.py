@@ -21,6 +21,13 @@ class HistogramResult(NamedTuple):
     edges: Array
 
 
+class LstsqResult(NamedTuple):
+    solution: Array
+    residuals: Array
+    rank: Array
+    singular_values: Array
+
+
 class LuResult(NamedTuple):
     permutation: Array
     L: Array

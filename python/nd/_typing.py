@@ -1,18 +1,23 @@
 """Names that the stubs use. Importing nd does not import this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
-from nd._core import Layer
+from nd._core import Graph, Layer
 
 
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-ArrayLike: TypeAlias = SupportsDLPack | complex | memoryview | Sequence["ArrayLike"]
-SomeLayer = TypeVar("SomeLayer", bound=Layer)
+class SupportsArray(Protocol):
+    def __array__(self) -> Any: ...
+
+
+ArrayLike: TypeAlias = SupportsDLPack | SupportsArray | complex | memoryview | Sequence["ArrayLike"]
+SomeLayer = TypeVar("SomeLayer", bound=Layer | Graph)
+SomeFunction = TypeVar("SomeFunction", bound=Callable[..., object])
 
 
 class WorkspaceOptions(TypedDict, total=False):

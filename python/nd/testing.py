@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from nd._core import _close_all_scopes, assert_no_workspaces_open
+from nd._core import _close_scopes_after, _innermost_scope, assert_no_workspaces_open
 
 
 @pytest.fixture
@@ -13,8 +13,9 @@ def no_workspaces_open() -> Iterator[None]:
 
     For all tests, set `usefixtures = ["no_workspaces_open"]` in pytest's configuration.
     """
+    outer = _innermost_scope()
     yield
     try:
         assert_no_workspaces_open("after the test")
     finally:
-        _close_all_scopes()
+        _close_scopes_after(outer)

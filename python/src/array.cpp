@@ -37,7 +37,7 @@ nb::object withOperand(const NDArray& self, nb::handle other, const Apply& apply
     if (const std::optional<Scalar> number = numberIn(other)) {
         return objectOf(run(*number, self.size()));
     }
-    const std::optional<NDArray> x = arrayFrom(other);
+    const std::optional<NDArray> x = operandFrom(other);
     return x ? objectOf(run(*x, workOn(self, *x))) : nb::borrow(Py_NotImplemented);
 }
 
@@ -67,7 +67,7 @@ void bindOperator(Class& array, const std::string& name, BinaryOp op, Place plac
 
 template <Place place>
 nb::object matrixProduct(nb::handle self, nb::handle other) {
-    const std::optional<NDArray> given = arrayFrom(other);
+    const std::optional<NDArray> given = operandFrom(other);
     if (!given) {
         return nb::borrow(Py_NotImplemented);
     }
@@ -151,9 +151,10 @@ std::string describeArray(const NDArray& x) {
     for (const char letter : toString(x)) {
         text += letter == '\n' ? std::string{"\n      "} : std::string{letter};
     }
-    return fmt::format("{}{}, dtype={}{})", text,
+    return fmt::format("{}{}, dtype={}{}{})", text,
                        x.size() == 0 ? ", shape=" + toString(x.shape()) : "", toString(x.dtype()),
-                       x.device() == Device::cpu() ? "" : ", device=" + toString(x.device()));
+                       x.device() == Device::cpu() ? "" : ", device=" + toString(x.device()),
+                       x.requiresGrad() ? ", requires_grad=True" : "");
 }
 
 template <class List>
@@ -220,11 +221,10 @@ void bindCopies(Class& array) {
         .def(
             "to_device",
             [](const NDArray& x, nb::handle device, nb::handle stream) {
-                const std::optional<Device> place = deviceIn(device);
-                if (!place || !stream.is_none()) {
-                    throw bindings::ArgumentError{"to_device: it takes a device, and no stream"};
+                if (!stream.is_none()) {
+                    throw bindings::ArgumentError{"to_device: it takes no stream"};
                 }
-                return copying<&NDArray::to>(x, *place);
+                return copying<&NDArray::to>(x, requireDevice(device));
             },
             "device"_a, nb::kw_only(), "stream"_a = nb::none(),
             nb::sig(
@@ -277,15 +277,13 @@ nb::object namespaceOf(const NDArray& /*x*/, std::optional<std::string_view> ver
 }  // namespace
 
 void bindArray(nb::module_& module) {
-    static std::array slots{PyType_Slot{Py_bf_getbuffer, reinterpret_cast<void*>(getBuffer)},
-                            PyType_Slot{}};
     Class array{
         module,
         "Array",
         nb::is_final(),
         nb::pooled(),
         nb::is_weak_referenceable(),
-        nb::type_slots(slots.data()),
+
         "A view on a counted buffer. One that is made in a workspace ends with that scope."};
     array.def_prop_ro("shape", [](const NDArray& x) { return tupleOf(x.shape()); })
         .def_prop_ro(
@@ -309,6 +307,7 @@ void bindArray(nb::module_& module) {
     bindGradients(array);
     bindSubscripts(array);
     bindExchange(module, array);
+    bindPickling(array);
 }
 
 }  // namespace nd::python

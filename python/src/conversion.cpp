@@ -29,6 +29,7 @@ public:
             if (number) {
                 requireRegular(axis == shape_.size());
                 numbers_.push_back(*number);
+                hasWide_ = hasWide_ || PyObject_CheckBuffer(object.ptr()) != 0;
                 isShapeKnown_ = true;
             }
             return number.has_value();
@@ -49,7 +50,7 @@ public:
         for (const Scalar& number : numbers_) {
             widest = rankOf(number.dtype()) > rankOf(widest) ? number.dtype() : widest;
         }
-        const DType dtype = wanted.value_or(bindings::defaultDTypeFor(widest));
+        const DType dtype = wanted.value_or(hasWide_ ? widest : bindings::defaultDTypeFor(widest));
         if (isComplex(widest)) {
             return staged<Complex>(dtype,
                                    [](const Scalar& x) { return Complex{x.asDouble(), x.imag()}; });
@@ -101,6 +102,7 @@ private:
 
     Shape shape_;
     bool isShapeKnown_ = false;
+    bool hasWide_ = false;  // NumPy's float64 is a float of Python's, but keeps its dtype
     std::vector<Scalar> numbers_;
 };
 
@@ -153,6 +155,14 @@ nb::object objectOf(NDArray&& x) {
     new (nb::inst_ptr<NDArray>(object)) NDArray{std::move(x)};
     nb::inst_mark_ready(object);
     return object;
+}
+
+nb::tuple objectsOf(ArrayList arrays) {
+    nb::list objects;
+    for (NDArray x : arrays) {
+        objects.append(objectOf(std::move(x)));
+    }
+    return nb::tuple{objects};
 }
 
 std::optional<Scalar> numberIn(nb::handle object) {
@@ -219,6 +229,14 @@ std::optional<Device> deviceIn(nb::handle object) {
     return device;
 }
 
+Device requireDevice(nb::handle object) {
+    const std::optional<Device> device = object.is_none() ? Device{} : deviceIn(object);
+    if (!device) {
+        throw ArgumentError{"device must be a device or its name, but is " + typeNameOf(object)};
+    }
+    return *device;
+}
+
 NDArray arrayFromItems(nb::handle object, std::optional<DType> dtype) {
     return stackedItems(object, dtype, 0);
 }
@@ -233,7 +251,30 @@ std::optional<NDArray> arrayFrom(nb::handle object) {
     if (isListOrTuple(object) || numberIn(object)) {
         return arrayFromItems(object, {});
     }
+    if (PyRange_Check(object.ptr())) {
+        return arrayFromItems(nb::list{object}, DType::Int64);
+    }
     return std::nullopt;
+}
+
+std::optional<NDArray> operandFrom(nb::handle object) {
+    std::optional<NDArray> x = arrayFrom(object);
+    const bool isPythons =
+        isListOrTuple(object) || (numberIn(object) && PyObject_CheckBuffer(object.ptr()) == 0);
+    if (x && isPythons && x->size() > 0 && realType(x->dtype()) == DType::Float32) {
+        throw ArgumentError{
+            "an op takes Python's floats only as a number beside an array. Call asarray, with the "
+            "dtype that you want"};
+    }
+    return x;
+}
+
+std::vector<NDArray> requireEach(const char* what, nb::handle objects) {
+    std::vector<NDArray> arrays;
+    for (const nb::handle each : objects) {
+        arrays.push_back(requireArray(what, each));
+    }
+    return arrays;
 }
 
 NDArray requireArray(const char* what, nb::handle object) {

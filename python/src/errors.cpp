@@ -1,7 +1,6 @@
 // C++ exceptions become those of nd/_errors.py.
 
 #include <cstring>
-#include <new>
 
 #include "bindings/value.hpp"
 #include "module.hpp"
@@ -16,7 +15,8 @@ void raiseAs(const char* name, const std::exception& error) {
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
         error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
     if (message.is_valid()) {
-        PyErr_SetObject(errorClasses.attr(name).ptr(), message.ptr());
+        PyErr_SetObject(errorClasses.attr(name).ptr(),
+                        errorClasses.attr("reworded")(message).ptr());
     }
 }
 
@@ -48,16 +48,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void bindErrors() {
     errorClasses = nb::module_::import_("nd._errors").release();
     nb::register_exception_translator(translate);
-}
-
-void raiseCurrentException() noexcept try {
-    translate(std::current_exception(), nullptr);
-} catch (nb::python_error& error) {
-    error.restore();
-} catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-} catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
 }
 
 }  // namespace nd::python

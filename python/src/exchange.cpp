@@ -1,4 +1,4 @@
-// Memory that is shared with other libraries, through DLPack and the buffer protocol.
+// Memory that is shared with other libraries.
 
 #include <algorithm>
 #include <array>
@@ -61,14 +61,14 @@ NDArray arrayOn(Foreign foreign) {
     return wrap(std::move(memory));
 }
 
-/// An object of nanobind's with both protocols, whose loan ends with it. A write to an array that
-/// has a gradient would falsify that.
-nb::object lent(const NDArray& x) {
+/// An array of that framework, whose loan ends with it. A write to an array that has a gradient
+/// would falsify that.
+template <class Framework>
+nb::object lent(const NDArray& x, Lending lending = Lending::Writable) {
     if (x.device() != Device::cpu()) {
         throw nb::buffer_error(R"(only an array on the host can be shared. Call to_device("cpu"))");
     }
-    auto loan =
-        std::make_unique<Loan>(lend(x, x.requiresGrad() ? Lending::ReadOnly : Lending::Writable));
+    auto loan = std::make_unique<Loan>(lend(x, x.requiresGrad() ? Lending::ReadOnly : lending));
     const nb::capsule owner{loan.get(),
                             [](void* held) noexcept { delete static_cast<Loan*>(held); }};
     const Loan& held = *loan.release();
@@ -76,12 +76,34 @@ nb::object lent(const NDArray& x) {
     std::ranges::copy(x.shape(), shape.begin());
     const auto described = [&]<class... Flags>() {
         return nb::cast(
-            nb::ndarray<nb::array_api, Flags...>{held.data.get(), x.ndim(), shape.data(), owner,
-                                                 x.strides().data(), dlpackTypeOf(x.dtype()),
-                                                 nb::device::cpu::value},
+            nb::ndarray<Framework, Flags...>{held.data.get(), x.ndim(), shape.data(), owner,
+                                             x.strides().data(), dlpackTypeOf(x.dtype()),
+                                             nb::device::cpu::value},
             nb::rv_policy::reference);
     };
-    return held.isReadOnly ? described.operator()<nb::ro>() : described.operator()<>();
+    return held.isReadOnly ? described.template operator()<nb::ro>()
+                           : described.template operator()<>();
+}
+
+nb::object toNumPy(const NDArray& x, nb::handle dtype, std::optional<bool> copies) {
+    if (x.dtype() == DType::BFloat16) {
+        throw nb::buffer_error("NumPy has no bfloat16. Call astype first");
+    }
+    nb::object view = lent<nb::numpy>(x, copies == true ? Lending::ReadOnly : Lending::Writable);
+    return dtype.is_none() && copies != true ? view
+                                             : nb::module_::import_("numpy").attr("array")(
+                                                   view, "dtype"_a = dtype, "copy"_a = copies);
+}
+
+/// The object's own word counts. nanobind would go on to ways that ignore a refusal, such as
+/// PyTorch's of a conjugated tensor.
+nb::object capsuleOf(nb::handle object) try {
+    return object.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0));
+} catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) {
+        throw;
+    }
+    return object.attr("__dlpack__")();  // from before DLPack 1.0
 }
 
 using Pair = std::pair<int, int>;
@@ -99,33 +121,39 @@ nb::object toDLPack(const NDArray& x, nb::handle stream, std::optional<Pair> ver
         throw nb::buffer_error("__dlpack__: this array needs a copy, but copy is False");
     }
     const NDArray given = needsCopy || copies == true ? stopGradient(x).to(Device::cpu()).dup() : x;
-    return lent(given).attr("__dlpack__")("max_version"_a = version);
+    return lent<nb::array_api>(given).attr("__dlpack__")("max_version"_a = version);
 }
 
 /// `x` shares its memory with the caller's object, unless it is new.
 NDArray delivered(const char* op, const NDArray& x, bool isNew, std::optional<DType> dtype,
                   nb::handle device, std::optional<bool> copies) {
-    const std::optional<Device> place = device.is_none() ? x.device() : deviceIn(device);
-    if (!place) {
-        throw bindings::ArgumentError{
-            fmt::format("{}: device must be a device, but is {}", op, typeNameOf(device))};
-    }
+    const Device place = device.is_none() ? x.device() : requireDevice(device);
     isNew = isNew || dtype.value_or(x.dtype()) != x.dtype() || place != x.device();
     if (isNew && copies == false) {
         throw Error{fmt::format("{}: it needs a copy, but copy is False", op)};
     }
     const Unlocked unlocked{isNew || copies == true ? x.size() : 0};
-    return !isNew && copies == true ? x.dup() : astype(x, dtype.value_or(x.dtype())).to(*place);
+    return !isNew && copies == true ? x.dup() : astype(x, dtype.value_or(x.dtype())).to(place);
 }
 
-NDArray asArray(nb::handle object, std::optional<DType> dtype, nb::handle device,
-                std::optional<bool> copies) {
+nb::object asArray(nb::handle object, nb::handle wanted, nb::handle device,
+                   std::optional<bool> copies) {
+    std::optional<DType> dtype;
+    if (!nb::try_cast(wanted, dtype, false)) {
+        throw bindings::ArgumentError{fmt::format(
+            "asarray: dtype must be one of nd's dtypes, but is {}", nb::repr(wanted).c_str())};
+    }
+    if (const NDArray* const x = arrayIn(object); x != nullptr &&
+                                                  dtype.value_or(x->dtype()) == x->dtype() &&
+                                                  device.is_none() && copies != true) {
+        return nb::borrow(object);
+    }
     // A float of NumPy's is one of Python's too, but has a dtype.
     const bool isItems =
         isListOrTuple(object) || (numberIn(object) && PyObject_CheckBuffer(object.ptr()) == 0);
-    return delivered("asarray",
-                     isItems ? arrayFromItems(object, dtype) : requireArray("asarray: obj", object),
-                     isItems, dtype, device, copies);
+    return objectOf(delivered(
+        "asarray", isItems ? arrayFromItems(object, dtype) : requireArray("asarray: obj", object),
+        isItems, dtype, device, copies));
 }
 
 NDArray fromDLPack(nb::handle object, nb::handle device, std::optional<bool> copies) {
@@ -142,26 +170,18 @@ std::optional<NDArray> sharedWith(nb::handle object) {
         (isListOrTuple(object) || numberIn(object) || !nb::hasattr(object, "__dlpack__"))) {
         return std::nullopt;
     }
-    if (nb::ndarray<> writable; nb::try_cast(object, writable, false)) {
+    const nb::object source = hasBuffer ? nb::borrow(object) : capsuleOf(object);
+    if (nb::ndarray<> writable; nb::try_cast(source, writable, false)) {
         return arrayOn(std::move(writable));
     }
-    if (nb::ndarray<nb::ro> readOnly; nb::try_cast(object, readOnly, false)) {
-        return arrayOn(std::move(readOnly));
-    }
-    if (nb::hasattr(object, "__dlpack__")) {
-        object.attr("__dlpack__")();  // for its own word on what is wrong
+    if (nb::ndarray<nb::ro> readOnly; nb::try_cast(source, readOnly, false)) {
+        const NDArray x = arrayOn(std::move(readOnly));
+        return x.ndim() == 0 && !nb::hasattr(object, "__dlpack__") ? x.dup()
+                                                                   : x;  // a scalar of NumPy's
     }
     throw Error{
         fmt::format("asarray: the elements of this {} are not numbers in a form that nd has",
                     typeNameOf(object))};
-}
-
-int getBuffer(PyObject* self, Py_buffer* view, int flags) noexcept try {
-    view->obj = nullptr;
-    return PyObject_GetBuffer(lent(requireArray("self", self)).ptr(), view, flags);
-} catch (...) {
-    raiseCurrentException();
-    return -1;
 }
 
 void bindExchange(nb::module_& module, nb::class_<NDArray>& array) {
@@ -185,19 +205,19 @@ void bindExchange(nb::module_& module, nb::class_<NDArray>& array) {
              [](const NDArray& x) {
                  return x.device() == Device::cpu() ? Pair{1, 0} : Pair{2, x.device().index};
              })
-        // NumPy takes the buffer, and comes here only to hear why that has failed.
+        // There is no buffer protocol, since torch.asarray would take any buffer for flat float32.
+        .def("__array__", toNumPy, "dtype"_a = nb::none(), "copy"_a = nb::none(),
+             nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
+                     "typing.Any"))
         .def(
-            "__array__",
-            [](nb::handle self, nb::handle dtype, nb::handle copies) {
-                return nb::module_::import_("numpy").attr("array")(
-                    nb::module_::import_("builtins").attr("memoryview")(self), "dtype"_a = dtype,
-                    "copy"_a = copies);
+            "__array_ufunc__",
+            [](nb::handle /*self*/, const nb::args& args, const nb::kwargs& kwargs) {
+                return nb::module_::import_("nd._numpy").attr("apply_ufunc")(*args, **kwargs);
             },
-            "dtype"_a = nb::none(), "copy"_a = nb::none(),
-            nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
-                    "typing.Any"));
-    array.attr("__array_priority__") =
-        1000;  // so that a NumPy array on the left leaves an operator to nd
+            nb::sig("def __array_ufunc__(self, ufunc: typing.Any, method: str, /, *inputs: "
+                    "typing.Any, **kwargs: typing.Any) -> typing.Any"))
+        .def("_read_by_numpy",
+             [](const NDArray& x) { return lent<nb::numpy>(x, Lending::ReadOnly); });
 }
 
 }  // namespace nd::python

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <nd/autograd.hpp>
 #include <nd/recompute.hpp>
@@ -12,6 +11,7 @@
 #include "configuration.hpp"
 #include "conversion.hpp"
 #include "interpreter_lock.hpp"
+#include "layer.hpp"
 
 namespace nd::python {
 namespace {
@@ -77,7 +77,7 @@ public:
 private:
     struct Invocation {
         nb::handle function;
-        nb::handle args;
+        const nb::tuple& args;
         nb::handle kwargs;
         nb::object result{};
         std::vector<nb::object> places{};  ///< the arrays in it, which wait for their copies
@@ -85,13 +85,13 @@ private:
 
     static std::vector<NDArray> runCurrent(ArrayList /*arguments*/) {
         Invocation& call = *next_;
-        const nb::gil_scoped_acquire locked;
+        const Locked locked;
         std::vector<NDArray> arrays;
-        call.result =
-            withArraysChanged(call.function(*call.args, **call.kwargs), [&](const NDArray& x) {
-                arrays.push_back(x);
-                return call.places.emplace_back(objectOf({}));
-            });
+        call.result = withArraysChanged(callBack(call.function, call.args, call.kwargs),
+                                        [&](const NDArray& x) {
+                                            arrays.push_back(x);
+                                            return call.places.emplace_back(objectOf({}));
+                                        });
         return arrays;
     }
 
@@ -100,28 +100,21 @@ private:
     Replay replay_;
 };
 
-std::vector<NDArray> arraysAmong(const char* what, nb::handle objects) {
-    std::vector<NDArray> arrays;
-    for (const nb::handle each : objects) {
-        arrays.push_back(requireArray(what, each));
-    }
-    return arrays;
-}
-
 NDArray recomputed(nb::callable function, const nb::args& inputs) {
-    const auto call = [held = shareWithCpp(std::move(function))](ArrayList given) {
-        const nb::gil_scoped_acquire locked;
-        const nb::object result =
-            (*held)(*nb::cast(std::vector<NDArray>{given.begin(), given.end()}));
+    const auto call = [held = shareWithCpp(std::move(function)),
+                       trains = isTraining()](ArrayList given) {
+        const Locked locked;
+        const Computing asAtFirst{trains};
+        const nb::object result = callBack(*held, objectsOf(given));
         return requireArray("recompute: the function's result", result);
     };
-    return recompute(call, arraysAmong("recompute: an input", inputs));
+    return recompute(call, requireEach("recompute: an input", inputs));
 }
 
 NDArray withOwnGradient(const NDArray& result, const nb::sequence& inputs,
                         const nb::sequence& saved, nb::callable function, bool hasAllDerivatives) {
-    const std::vector<NDArray> sources = arraysAmong("with_gradient: an input", inputs);
-    const std::vector<NDArray> kept = arraysAmong("with_gradient: a saved array", saved);
+    const std::vector<NDArray> sources = requireEach("with_gradient: an input", inputs);
+    const std::vector<NDArray> kept = requireEach("with_gradient: a saved array", saved);
     auto backward = [held = shareWithCpp(std::move(function)), count = sources.size(),
                      savedCount = kept.size()](const Backward& pass) {
         std::vector<NDArray> arguments{pass.gradient()};
@@ -130,8 +123,8 @@ NDArray withOwnGradient(const NDArray& result, const nb::sequence& inputs,
         }
         std::vector<NDArray> gradients;
         {
-            const nb::gil_scoped_acquire locked;
-            const nb::object given = (*held)(*nb::cast(arguments));
+            const Locked locked;
+            const nb::object given = callBack(*held, objectsOf(arguments));
             for (const nb::handle each : PyTuple_Check(given.ptr()) ? nb::borrow<nb::tuple>(given)
                                                                     : nb::make_tuple(given)) {
                 gradients.push_back(

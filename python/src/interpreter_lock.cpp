@@ -12,11 +12,33 @@ namespace {
 
 constinit std::atomic<PythonOwned*> leftOver = nullptr;
 
+// One object may own the next, in a chain of any length. Those are left to the loop below.
+constinit thread_local bool isDeleting = false;
+
 int deleteLeftOver(void* /*unused*/) {
-    for (PythonOwned* owned = leftOver.exchange(nullptr); owned != nullptr;) {
-        delete std::exchange(owned, owned->next);
+    if (std::exchange(isDeleting, true)) {
+        return 0;
     }
+    while (PythonOwned* owned = leftOver.exchange(nullptr)) {
+        while (owned != nullptr) {
+            delete std::exchange(owned, owned->next);
+        }
+    }
+    isDeleting = false;
     return 0;
+}
+
+/// Python ends a daemon thread that wants the GIL during its exit. To unwind nd's frames then would
+/// run destructors without the GIL, so the thread waits for the end of the process instead.
+template <class Call>
+auto unlessEnded(const Call& call) {
+    try {
+        return call();
+    } catch (const abi::__forced_unwind&) {
+        for (;;) {
+            pause();
+        }
+    }
 }
 
 }  // namespace
@@ -29,32 +51,36 @@ std::int64_t workOn(const NDArray& a, const NDArray& b) noexcept {
 }
 
 void Unlocked::relock() const {
-    try {
-        PyEval_RestoreThread(state_);
-    } catch (const abi::__forced_unwind&) {
-        // Python ends a daemon thread that comes back during its exit. To unwind this one would run
-        // destructors without the GIL, so it waits for the end of the process.
-        for (;;) {
-            pause();
-        }
-    }
+    unlessEnded([&] { PyEval_RestoreThread(state_); });
     if (leftOver.load(std::memory_order_relaxed) != nullptr) {
         deleteLeftOver(nullptr);
     }
+}
+
+Locked::Locked() : state_(unlessEnded(PyGILState_Ensure)) {}
+
+nb::object callBack(nb::handle function, const nb::tuple& args, nb::handle kwargs) {
+    PyObject* const result =
+        unlessEnded([&] { return PyObject_Call(function.ptr(), args.ptr(), kwargs.ptr()); });
+    if (result == nullptr) {
+        throw nb::python_error{};
+    }
+    return nb::steal(result);
 }
 
 void deleteWithGil(PythonOwned* owned) noexcept {
     if (!nb::is_alive()) {
         return;
     }
-    if (PyGILState_Check() != 0) {
-        delete owned;
-        return;
-    }
     owned->next = leftOver.load();
     while (!leftOver.compare_exchange_weak(owned->next, owned)) {
     }
-    Py_AddPendingCall(deleteLeftOver, nullptr);  // if that is refused, the next `Unlocked` does it
+    if (PyGILState_Check() != 0) {
+        deleteLeftOver(nullptr);
+    } else {
+        Py_AddPendingCall(deleteLeftOver,
+                          nullptr);  // if that is refused, the next `Unlocked` does it
+    }
 }
 
 }  // namespace nd::python

@@ -37,6 +37,21 @@ private:
     PyThreadState* state_;
 };
 
+/// This thread has the GIL while it lives.
+class Locked {
+public:
+    Locked();
+    ~Locked() { PyGILState_Release(state_); }
+    Locked(const Locked&) = delete;
+    Locked& operator=(const Locked&) = delete;
+
+private:
+    PyGILState_STATE state_;
+};
+
+/// Calls a function of the user's from within nd. `kwargs` may be null.
+nb::object callBack(nb::handle function, const nb::tuple& args, nb::handle kwargs = {});
+
 /// Something whose destructor needs the GIL.
 struct PythonOwned {
     virtual ~PythonOwned() = default;

@@ -17,7 +17,7 @@
 #include "configuration.hpp"
 #include "conversion.hpp"
 #include "interpreter_lock.hpp"
-#include "layers.hpp"
+#include "layer.hpp"
 
 namespace nd::python {
 namespace {
@@ -41,6 +41,14 @@ public:
         return graph_;
     }
 
+    void addLayer(const std::string& name, nb::handle object, const Names& inputs) {
+        parts_.addLayer(object, [&](std::shared_ptr<Layer> layer) {
+            change().addLayer(name, std::move(layer), inputs);
+        });
+    }
+
+    static const Parts* partsOf(const SharedGraph& graph) { return &graph.parts_; }
+
     template <class Use>
     auto run(bool trains, const Use& use) {
         if (isTraining_ || (trains && runs_ > 0)) {
@@ -62,23 +70,16 @@ public:
 
 private:
     Graph graph_;
+    Parts parts_;
     int runs_ = 0;
     bool isTraining_ = false;
 };
-
-Device requireDevice(nb::handle object) {
-    const std::optional<Device> device = object.is_none() ? Device{} : deviceIn(object);
-    if (!device) {
-        throw bindings::ArgumentError{"device must be a device, but is " + typeNameOf(object)};
-    }
-    return *device;
-}
 
 /// For the methods that return the graph, so that calls can be chained.
 template <class... Arguments, class Change>
 auto chained(Change change) {
     return [change](nb::pointer_and_handle<SharedGraph> self, Arguments... arguments) {
-        change(self.p->change(), arguments...);
+        change(*self.p, arguments...);
         return nb::typed<nb::object, SharedGraph>{nb::borrow(self.h)};
     };
 }
@@ -86,7 +87,7 @@ auto chained(Change change) {
 void bindGraph(nb::module_& module) {
     using Text = const std::string&;
     nb::class_<SharedGraph>(
-        module, "Graph",
+        module, "Graph", slotsWithParts<SharedGraph, SharedGraph::partsOf>(),
         "A network: named inputs, and named layers that each read inputs or earlier layers. "
         "Inference runs optimized, in a workspace of its own, on any number of threads at once.")
         .def(
@@ -96,27 +97,28 @@ void bindGraph(nb::module_& module) {
             },
             nb::sig("def __init__(self, **options: typing.Unpack[nd._typing.WorkspaceOptions]) -> "
                     "None"))
-        .def("add_input", chained<Text>([](Graph& graph, Text name) { graph.addInput(name); }),
+        .def("add_input",
+             chained<Text>([](SharedGraph& self, Text name) { self.change().addInput(name); }),
              "name"_a)
         .def("add_layer",
              chained<Text, nb::handle, const Names&>(
-                 [](Graph& graph, Text name, nb::handle layer, const Names& inputs) {
-                     graph.addLayer(name, sharedLayer(layer), inputs);
+                 [](SharedGraph& self, Text name, nb::handle layer, const Names& inputs) {
+                     self.addLayer(name, layer, inputs);
                  }),
              "name"_a, "layer"_a, "inputs"_a = nb::tuple{},
              nb::sig("def add_layer(self, name: str, layer: Layer, inputs: "
                      "collections.abc.Sequence[str] = ()) -> Graph"),
              "Without inputs, the layer reads whatever was added last.")
-        .def("set_outputs", chained<const Names&>([](Graph& graph, const Names& names) {
-                 graph.setOutputs(names);
+        .def("set_outputs", chained<const Names&>([](SharedGraph& self, const Names& names) {
+                 self.change().setOutputs(names);
              }),
              "names"_a, "Until this is called, the one output is the last layer.")
-        .def("move_to", chained<nb::handle>([](Graph& graph, nb::handle device) {
-                 graph.moveTo(requireDevice(device));
+        .def("move_to", chained<nb::handle>([](SharedGraph& self, nb::handle device) {
+                 self.change().moveTo(requireDevice(device));
              }),
              "device"_a)
-        .def("set_precision", chained<Text>([](Graph& graph, Text name) {
-                 graph.setPrecision(precisionNamed(name));
+        .def("set_precision", chained<Text>([](SharedGraph& self, Text name) {
+                 self.change().setPrecision(precisionNamed(name));
              }),
              "precision"_a, "That of inference: f32, bf16, f16 or int8.")
         .def_prop_ro("input_names",
@@ -125,25 +127,27 @@ void bindGraph(nb::module_& module) {
                      [](const SharedGraph& self) { return self.read().outputNames(); })
         .def(
             "__call__",
-            [](SharedGraph& self, nb::handle given, bool trains) {
+            [](SharedGraph& self, nb::handle given, std::optional<bool> training) {
+                const bool trains = training.value_or(isTraining());
                 const NDArray x = requireArray("a graph's input", given);
                 return objectOf(self.run(
                     trains, [&](const Graph& graph) { return graph.feedForward(x, trains); }));
             },
-            "x"_a, nb::kw_only(), "training"_a = false,
-            nb::sig(
-                "def __call__(self, x: nd._typing.ArrayLike, *, training: bool = False) -> Array"),
+            "x"_a, nb::kw_only(), "training"_a = nb::none(),
+            nb::sig("def __call__(self, x: nd._typing.ArrayLike, *, training: bool | None = None) "
+                    "-> Array"),
             "Runs a graph of one input and one output. Only training records gradients.")
         .def(
             "run",
-            [](SharedGraph& self, const nb::mapping& given, bool trains) {
+            [](SharedGraph& self, const nb::mapping& given, std::optional<bool> training) {
+                const bool trains = training.value_or(isTraining());
                 const NamedArrays inputs = requireArrays("a graph's input", given);
                 return self.run(
                     trains, [&](const Graph& graph) { return graph.feedForward(inputs, trains); });
             },
-            "inputs"_a, nb::kw_only(), "training"_a = false,
+            "inputs"_a, nb::kw_only(), "training"_a = nb::none(),
             nb::sig("def run(self, inputs: collections.abc.Mapping[str, nd._typing.ArrayLike], *, "
-                    "training: bool = False) -> dict[str, Array]"),
+                    "training: bool | None = None) -> dict[str, Array]"),
             "Runs any graph, with its inputs and outputs by name.")
         .def(
             "parameters", [](const SharedGraph& self) { return self.read().parameters(); },
@@ -259,12 +263,8 @@ void bindOnnx(nb::module_ module) {
         .def_ro("cause", &onnx::AxisLimit::cause);
     module.def(
         "save",
-        [](const Path& file, SharedGraph& graph, const std::vector<nb::handle>& given,
-           bool trustsLengths) {
-            std::vector<NDArray> examples;
-            for (const nb::handle each : given) {
-                examples.push_back(requireArray("save: an example", each));
-            }
+        [](const Path& file, SharedGraph& graph, const nb::sequence& given, bool trustsLengths) {
+            const std::vector<NDArray> examples = requireEach("save: an example", given);
             return graph.run(false, [&](const Graph& it) {
                 return onnx::save(file, it, examples, {trustsLengths});
             });
@@ -299,6 +299,11 @@ void bindFiles(nb::module_& module) {
 }
 
 }  // namespace
+
+const Graph* graphIn(nb::handle object) {
+    SharedGraph* graph = nullptr;
+    return nb::try_cast(object, graph) && graph != nullptr ? &graph->read() : nullptr;
+}
 
 void bindModels(nb::module_& module) {
     bindGraph(module);

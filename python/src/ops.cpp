@@ -106,7 +106,7 @@ private:
         if (const std::optional<Scalar> number = takesNumber ? numberIn(object) : std::nullopt) {
             return number;
         }
-        std::optional<NDArray> x = arrayFrom(object);
+        std::optional<NDArray> x = operandFrom(object);
         return x ? std::optional<Value>{&arrays_.emplace_front(1, *std::move(x))[0]} : std::nullopt;
     }
 
@@ -116,7 +116,11 @@ private:
         }
         std::vector<NDArray>& list = arrays_.emplace_front();
         for (const nb::handle item : nb::tuple{object}) {
-            list.push_back(requireArray("an item of a list of arrays", item));
+            std::optional<NDArray> x = operandFrom(item);
+            if (!x) {
+                return std::nullopt;
+            }
+            list.push_back(*std::move(x));
         }
         return ArrayList{list};
     }

@@ -164,7 +164,8 @@ void bindWorkspace(nb::module_& module) {
     module.def("assert_no_workspaces_open", assertNoWorkspacesOpen,
                "message"_a = "assert_no_workspaces_open", "allow_scoped_out"_a = false,
                "Raises WorkspaceError, which lists them, if this thread has any open.");
-    module.def("_close_all_scopes", bindings::closeAllScopes);
+    module.def("_innermost_scope", bindings::innermostScope);
+    module.def("_close_scopes_after", bindings::closeScopesAfter);
 
     nb::class_<MemoryReport>(module, "MemoryReport",
                              "Watches a workspace's cycles, and draws the one with the highest "
@@ -189,7 +190,15 @@ void bindWorkspace(nb::module_& module) {
 void bindScopes(nb::module_& module) {
     bindWorkspace(module);
     nb::class_<Guard>(module, "Guard",
-                      "A setting of the thread, for the length of a with statement.")
+                      "A setting of the thread, for a with statement, or as a decorator, for each "
+                      "call of a function.")
+        .def(
+            "__call__",
+            [](nb::handle self, nb::handle function) {
+                return nb::module_::import_("nd._decorating").attr("guarded")(self, function);
+            },
+            nb::sig("def __call__(self, function: nd._typing.SomeFunction, /) -> "
+                    "nd._typing.SomeFunction"))
         .def("__enter__", [](Guard& self) { self.scopes.enter(self.open); })
         .def("__exit__", exitScope<Guard>,
              nb::sig("def __exit__(self, *exception: object) -> None"));

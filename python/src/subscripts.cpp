@@ -116,7 +116,11 @@ private:
             return object.is_none() ? Entry{Kind::NewAxis, 0, newAxis}
                                     : Entry{Kind::Ellipsis, 0, ellipsis};
         }
-        if (const std::optional<std::int64_t> position = integerIn(object)) {
+        // PyTorch's tensors of one element have `__index__` too, whatever their shape and dtype.
+        const bool isForeign = !PyLong_Check(object.ptr()) && arrayIn(object) == nullptr &&
+                               nb::hasattr(object, "__dlpack__");
+        if (const std::optional<std::int64_t> position =
+                isForeign ? std::nullopt : integerIn(object)) {
             return {Kind::Position, 1, *position};
         }
         const bool isEmptyList = isListOrTuple(object) && nb::len(object) == 0;

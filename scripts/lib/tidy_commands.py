@@ -70,7 +70,7 @@ def main(clang: str, database: Path, folder: Path) -> None:
     }
     headers = {}
     for name, entry in entries.items():
-        if "-fopenmp" not in entry["command"] and Path(name).is_file():
+        if "-fopenmp" not in entry["command"] and Path(name).is_file() and not name.endswith(".c"):
             common = next(each for each in COMMON if includes_of(Path(name)).issuperset(each))
             headers[common] = folder / f"{COMMON.index(common)}.pch"
             entry["command"] += " " + shlex.join([*LANGUAGE, "-include-pch", str(headers[common])])

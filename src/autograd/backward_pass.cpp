@@ -1,9 +1,8 @@
-#include <atomic>
-
 #include <nd/elementwise.hpp>
 #include <nd/views.hpp>
 
 #include "autograd/pass.hpp"
+#include "autograd/running_pass.hpp"
 #include "core/fail.hpp"
 #include "core/precision.hpp"
 
@@ -128,7 +127,7 @@ private:
     void visit(const Ref& ref) {
         OpNode& node = *asOp(ref);
         node.claim();
-        if (std::exchange(node.pass_, id_) != id_) {
+        if (!node.takeFor(running_)) {
             node.waitingFor_ = 0;
             node.gradient_ = {};
             push(ref);
@@ -141,13 +140,8 @@ private:
         return top_ ? std::exchange(top_, std::exchange(asOp(top_)->nextInPass_, {})) : Ref{};
     }
 
-    static std::uint64_t newId() noexcept {
-        static std::atomic<std::uint64_t> last{0};
-        return last.fetch_add(1, std::memory_order_relaxed) + 1;
-    }
-
-    std::uint64_t id_ = newId();
-    LeafWriter writer_{id_};
+    RunningPass running_;
+    LeafWriter writer_{running_.number()};
     Ref top_;
 };
 

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "array/copy.hpp"
+#include "autograd/running_pass.hpp"
 #include "autograd/tape.hpp"
 #include "core/fail.hpp"
 #include "workspace/scopes/thread_state.hpp"
@@ -120,6 +121,34 @@ void OpNode::claim() {
                                    : marks_.fetch_or(visited, std::memory_order_acquire);
     if ((marks & expired) != 0) {
         throwExpired();
+    }
+}
+
+void OpNode::throwInUse() const {
+    fail(
+        "backward: another call is passing through {}. Give each thread ops of its own, or add the "
+        "losses up and call backward once",
+        op_);
+}
+
+// Each of these two announces itself before it looks for the other.
+bool OpNode::takeFor(const RunningPass& pass) {
+    std::uint64_t last = pass_.load();
+    if (last == pass.number()) {
+        return true;
+    }
+    if (RunningPass::threadOf(last) || !pass_.compare_exchange_strong(last, pass.number()) ||
+        readers_.load() > 0) {
+        throwInUse();
+    }
+    return false;
+}
+
+void OpNode::beginReading() {
+    ++readers_;
+    if (const auto thread = RunningPass::threadOf(pass_.load());
+        thread && thread != std::this_thread::get_id()) {
+        throwInUse();
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <memory_resource>
 
 #include <nd/elementwise.hpp>
@@ -94,12 +95,17 @@ public:
     LeafNode* holdLeaf(std::size_t /*input*/) override { return nullptr; }
 
 private:
+    struct EndReading {
+        void operator()(OpNode* node) const noexcept { node->endReading(); }
+    };
+
     struct Entry {
         Ref node;
         NDArray sum{};
         bool isWanted = false;
         bool isSeen = false;
         bool runs = false;
+        std::unique_ptr<OpNode, EndReading> read{};
     };
 
     /// An op whose inputs the survey is going through.
@@ -136,6 +142,8 @@ private:
             Entry& entry = entryOf(ref);
             if (!std::exchange(entry.isSeen, true) && (!entry.isWanted || looksBehindWanted_)) {
                 node->claim();
+                entry.read.reset(node);
+                node->beginReading();
                 node->checkHasInputs();
                 path.push_back({node});
             }

@@ -21,6 +21,7 @@
 namespace nd::detail {
 
 class LeafNode;
+class RunningPass;
 
 /// Where the gradient of one array goes.
 class TapeNode : public Freezable {
@@ -242,6 +243,15 @@ public:
     /// end of the cycle no longer clears it, which could happen while the pass reads it.
     void claim();
 
+    /// For `backward`, which will clear it. Returns whether that pass had it already. Throws if
+    /// another pass is using it.
+    bool takeFor(const RunningPass& pass);
+
+    /// For a pass that only reads it, up to `endReading`. That must follow also if this throws, as
+    /// it does if another thread's `backward` has the node.
+    void beginReading();
+    void endReading() noexcept { readers_.fetch_sub(1, std::memory_order_release); }
+
     /// Throws if it has been cleared.
     void checkHasInputs() const;
 
@@ -268,6 +278,7 @@ private:
     static constexpr std::uint8_t visited = 2;  ///< by a pass on another thread than its scope's
 
     [[noreturn]] void throwExpired() const;
+    [[noreturn]] void throwInUse() const;
     void dispose() noexcept override;
 
     const char* op_;
@@ -277,13 +288,14 @@ private:
     void* function_ = nullptr;
 
     std::atomic<std::uint8_t> marks_{0};
+    std::atomic<std::uint32_t> readers_{0};
     LeafNode* stray_ = nullptr;  // an input that the running network did not have
     std::uint64_t bornIn_ = watchNumber;
     std::uint64_t cycle_ = 0;
     SourceLine opened_;
 
     // For the `BackwardPass` under way.
-    std::uint64_t pass_ = 0;
+    std::atomic<std::uint64_t> pass_ = 0;
     NDArray gradient_;
     std::size_t waitingFor_ = 0;
     Ref nextInPass_;

@@ -43,7 +43,6 @@ struct DecompositionCall {
     const void* a = nullptr;
     const void* b = nullptr;  ///< (count, rows, sides)
     std::int64_t sides = 0;
-    bool sharesA = false;            ///< whether one matrix `a` serves each `b`
     std::array<void*, 3> results{};  ///< those of vectors are null if they are not wanted
 };
 

@@ -111,7 +111,12 @@ std::vector<Op> linalgOps() {
         {"linalg.solve", "x1, x2, /", "The y with x1 @ y = x2.", solve},
         {"linalg.solve_triangular", "x1, x2, /, *, upper, unit_diagonal=False", "As solve, from one triangle of x1.",
          [](In a, In b, bool isUpper, bool isUnit) { return solveTriangular(a, b, triangleFor(isUpper), isUnit ? Diagonal::Unit : Diagonal::Given); }},
-        {"linalg.lstsq", "x1, x2, /, *, rtol=None", "The shortest y among those for which x1 @ y - x2 is shortest.", lstsq},
+        {"linalg.lstsq", "x1, x2, /, rcond=None -> solution, residuals, rank, singular_values",
+         "The shortest y among those for which x1 @ y - x2 is shortest. rcond is the rtol of pinv.",
+         [](In a, In b, Maybe<double> rtol) {
+             const LeastSquares found = lstsq(a, b, rtol);
+             return std::array{found.solution, found.residuals, found.rank, found.singularValues};
+         }},
         {"linalg.inv", "x, /", "The inverse.", inv},
         {"linalg.pinv", "x, /, *, rtol=None", "The pseudo-inverse.", withinTolerance<pinv, pinv>},
         {"linalg.matrix_rank", "x, /, *, rtol=None", "The number of singular values above rtol times the largest.", withinTolerance<matrixRank, matrixRank>},

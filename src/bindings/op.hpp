@@ -35,17 +35,21 @@ struct Parameter {
 class Results {
 public:
     void add(NDArray&& result) {
-        (count_ < few_.size() ? few_[count_] : more_.emplace_back()) = std::move(result);
+        if (count_ < few_.size()) {
+            few_[count_].emplace(std::move(result));
+        } else {
+            more_.push_back(std::move(result));
+        }
         ++count_;
     }
 
     std::size_t size() const noexcept { return count_; }
     NDArray& operator[](std::size_t i) {
-        return i < few_.size() ? few_[i] : more_[i - few_.size()];
+        return i < few_.size() ? few_[i].value() : more_[i - few_.size()];
     }
 
 private:
-    std::array<NDArray, 4> few_;
+    std::array<std::optional<NDArray>, 4> few_;
     std::vector<NDArray> more_;
     std::size_t count_ = 0;
 };

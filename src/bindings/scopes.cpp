@@ -4,9 +4,11 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <ranges>
 #include <set>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -18,12 +20,19 @@
 namespace nd::bindings {
 namespace {
 
+struct Cast {
+    explicit Cast(DType to) : dtype(to), guard(std::in_place, to) {}
+
+    DType dtype;
+    std::optional<Autocast> guard;
+};
+
 class OpenScopes {
 public:
     OpenScopes() = default;
     OpenScopes(const OpenScopes&) = delete;
     OpenScopes& operator=(const OpenScopes&) = delete;
-    ~OpenScopes() { closeAll(); }
+    ~OpenScopes() { closeAfter(0); }
 
     /// A handler at the program's exit may come after the thread's have been closed, and then finds
     /// none.
@@ -61,19 +70,33 @@ public:
                 fmt::format("scopes close innermost first, but {} within this one are still open",
                             std::distance(open_.begin(), found))};
         }
+        // An autocast restores what it found, so those within this one end first, and begin anew.
+        const bool isCast = std::holds_alternative<Cast>(found->guard);
+        const std::ranges::subrange within{open_.begin(), isCast ? found : open_.begin()};
+        std::vector<Cast*> casts;
+        for (Entry& entry : within) {
+            if (Cast* const cast = std::get_if<Cast>(&entry.guard)) {
+                casts.push_back(cast);
+            }
+        }
+        std::ranges::for_each(casts, [](Cast* cast) { cast->guard.reset(); });
         end(found);
+        std::for_each(casts.rbegin(), casts.rend(),
+                      [](Cast* cast) { cast->guard.emplace(cast->dtype); });
     }
 
-    void closeAll() noexcept {
-        while (!open_.empty()) {
+    void closeAfter(ScopeNumber number) noexcept {
+        while (!open_.empty() && open_.front().number > number) {
             end(open_.begin());
         }
     }
 
+    ScopeNumber innermost() const noexcept { return open_.empty() ? 0 : open_.front().number; }
+
 private:
     struct Entry {
         ScopeNumber number = 0;
-        std::variant<std::monostate, WorkspaceScope, NoGrad, Autocast> guard;
+        std::variant<std::monostate, WorkspaceScope, NoGrad, Cast> guard;
     };
 
     void end(std::list<Entry>::iterator entry) noexcept {
@@ -110,15 +133,19 @@ ScopeNumber openNoGrad() {
 }
 
 ScopeNumber openAutocast(DType dtype) {
-    return OpenScopes::ofThisThread().open<Autocast>(dtype);
+    return OpenScopes::ofThisThread().open<Cast>(dtype);
 }
 
 void closeScope(ScopeNumber number, Closing rule) {
     OpenScopes::ofThisThread().close(number, rule);
 }
 
-void closeAllScopes() {
-    OpenScopes::ofThisThread().closeAll();
+ScopeNumber innermostScope() {
+    return OpenScopes::ofThisThread().innermost();
+}
+
+void closeScopesAfter(ScopeNumber number) {
+    OpenScopes::ofThisThread().closeAfter(number);
 }
 
 Workspace& existingWorkspace(std::string_view id) {

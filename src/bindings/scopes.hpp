@@ -28,8 +28,11 @@ enum class Closing : std::uint8_t { InnermostOnly, InAnyOrder };
 /// rule allows it.
 void closeScope(ScopeNumber number, Closing rule);
 
-/// Closes all of this thread's, innermost first.
-void closeAllScopes();
+/// This thread's, or 0.
+ScopeNumber innermostScope();
+
+/// Closes those that this thread has opened since that one.
+void closeScopesAfter(ScopeNumber number);
 
 /// This thread's. Throws `NoSuchWorkspaceError` instead of creating it.
 Workspace& existingWorkspace(std::string_view id);

@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include <nd/creation.hpp>
+#include <nd/elementwise.hpp>
 #include <nd/signal.hpp>
 #include <nd/statistics.hpp>
 
@@ -21,7 +24,11 @@ NDArray runningTotal(In x, Maybe<Index> axis, Maybe<DType> dtype, bool hasInitia
 
 template <auto function, class Count>
 NDArray corrected(In x, const ReduceAxes& axes, Count correction, KeepDims keep) {
-    return function(x, axes, keep, correction);
+    // Where NumPy divides by 0, the standard has NaN.
+    const NDArray spread = function(x, axes, keep, correction);
+    const bool isFree = static_cast<double>(x.size()) >
+                        static_cast<double>(+correction) * static_cast<double>(spread.size());
+    return isFree ? spread : spread * NAN;
 }
 
 template <NDArray (*function)(const NDArray&, const NDArray&, const ReduceAxes&, KeepDims,

@@ -110,19 +110,23 @@ std::pmr::memory_resource* pool();
 
 std::pmr::vector<NDArray> arraysOf(const char* name, nd_array* const* handles, std::size_t count);
 
-/// Makes a handle for each array, or none.
-template <class Arrays>
-void handOver(Arrays& arrays, std::span<nd_array*> handles) {
-    try {
-        for (std::size_t i = 0; i < handles.size(); ++i) {
-            handles[i] = handleFor(std::move(arrays[i]));
+/// Runs a call whose `make()` gives `count` arrays, and makes a handle for each, or none. The room
+/// for them may be that of the call's inputs, so it is written last.
+template <class Make>
+nd_status giveArrays(const char* call, nd_array** handles, std::size_t count,
+                     const Make& make) noexcept {
+    std::size_t made = 0;
+    const nd_status status = guarded(call, [&] {
+        listOf("the pointer for the results", handles, count);
+        for (auto arrays = make(); made < count; ++made) {
+            handles[made] = handleFor(std::move(arrays[made]));
         }
-    } catch (...) {
-        for (nd_array*& handle : handles) {
-            nd_array_release(std::exchange(handle, nullptr));
-        }
-        throw;
+    });
+    if (status != ND_OK && handles != nullptr) {
+        std::for_each_n(handles, made, nd_array_release);
+        std::fill_n(handles, count, nullptr);
     }
+    return status;
 }
 
 }  // namespace nd::c

@@ -47,12 +47,10 @@ nd_status nd_model_outputs(const nd_model* model, const char* const** names, siz
 
 nd_status nd_model_run(const nd_model* model, nd_array* const* inputs, size_t input_count,
                        nd_array** outputs, size_t output_count) {
-    return guarded(__func__, [&] {
-        const std::span handles = listOf("outputs", outputs, output_count);
-        std::ranges::fill(handles, nullptr);
+    return giveArrays(__func__, outputs, output_count, [&] {
         const std::pmr::vector<nd::NDArray> given = arraysOf("inputs", inputs, input_count);
         std::pmr::vector<nd::NDArray> made{output_count, pool()};
         notNull("model", model)->graph.feedForward(given, made);
-        handOver(made, handles);
+        return made;
     });
 }

@@ -57,9 +57,7 @@ Value valueFrom(const nd_arg& arg, std::pmr::vector<std::pmr::vector<NDArray>>& 
 
 nd_status callOp(const char* caller, const char* name, const nd_arg* args, std::size_t argCount,
                  nd_array** results, std::size_t resultCount) noexcept {
-    return guarded(caller, [&] {
-        const std::span handles = listOf("the pointer for the results", results, resultCount);
-        std::ranges::fill(handles, nullptr);
+    return giveArrays(caller, results, resultCount, [&] {
         const bindings::Op& op = bindings::opNamed(notNull("the name of the op", name));
         const auto requireCount = [&](std::size_t count) {
             if (count != resultCount) {
@@ -79,7 +77,7 @@ nd_status callOp(const char* caller, const char* name, const nd_arg* args, std::
         bindings::Results made;
         call.run(made);
         requireCount(made.size());
-        handOver(made, handles);
+        return made;
     });
 }
 

@@ -1,3 +1,4 @@
+#include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
@@ -29,26 +30,52 @@ NDArray forEachMatrix(const NDArray& numbers) {
     return expandDims(numbers, {-2, -1});
 }
 
-/// For matrices with no inverse, from the products of all singular values but one.
-NDArray cofactors(const NDArray& a) {
-    const auto [u, s, vh] = svd(a);
-    const auto before = [](const NDArray& x) {
-        return slice(cumprod(x, -1, Initial::Included), {0, -1}, -1);
+/// For each element, the product of the others along the last axis.
+NDArray productsOfOthers(const NDArray& x) {
+    const auto before = [](const NDArray& all) {
+        return slice(cumprod(all, -1, Initial::Included), {0, -1}, -1);
     };
-    const NDArray others = before(s) * flip(before(flip(s, -1)), -1);
-    return forEachMatrix(sign(det(u) * det(vh))) * matmul(u * expandDims(others, -2), vh);
+    return before(x) * flip(before(flip(x, -1)), -1);
 }
 
+/// The change of the cofactors along the gradient. In the bases of the singular vectors, it takes
+/// only products of all singular values but two.
+void cofactorsBackward(const Backward& backward) {
+    const Pass::FirstOrderOnly once{Pass::of(backward), "Only slogdet has a third derivative"};
+    const NDArray& u = backward.saved(0);
+    const NDArray& s = backward.saved(1);
+    const NDArray& vh = backward.saved(2);
+    const NDArray isDiagonal = eye(s.shape()[-1], DType::Bool);
+    const NDArray products =
+        where(isDiagonal, 0, productsOfOthers(where(isDiagonal, 1, expandDims(s, -2))));
+    const NDArray change =
+        matmul(matrixTranspose(u), matmul(backward.gradient(), matrixTranspose(vh)));
+    const NDArray inner = where(isDiagonal, matmul(products, expandDims(diagonal(change), -1)),
+                                -products * matrixTranspose(change));
+    backward.give(0, backward.saved(3) * matmul(u, matmul(inner, vh)));
+}
+
+/// From the singular values, and so with no division.
+NDArray cofactors(const NDArray& a) {
+    const auto [u, s, vh] = svd(stopGradient(a));
+    const NDArray signs = forEachMatrix(sign(det(u) * det(vh)));
+    return withGradient<Derivatives::All>(
+        "the gradient of det", signs * matmul(u * expandDims(productsOfOthers(s), -2), vh), {&a, 1},
+        {u, s, vh, signs}, cofactorsBackward);
+}
+
+// The inverse is quicker, but near a singular matrix the terms of its own gradient cancel.
 void determinantBackward(const Backward& backward) {
     const NDArray& a = backward.saved(0);
     const NDArray& determinants = backward.saved(1);
-    if (all(~(abs(determinants) < finfo(a.dtype()).smallestNormal)).item<bool>()) {
-        backward.give(0,
-                      forEachMatrix(backward.gradient() * determinants) * matrixTranspose(inv(a)));
-        return;
-    }
-    const Pass::FirstOrderOnly once{Pass::of(backward), "It has one unless a determinant is 0"};
-    backward.give(0, forEachMatrix(backward.gradient()) * cofactors(a));
+    const auto isInRange = [&] {
+        return all(~(abs(determinants) < finfo(a.dtype()).smallestNormal) & ~isInf(determinants))
+            .item<bool>();
+    };
+    const bool inverts = (!Pass::isRecorded() && isInRange()) || !all(isFinite(a)).item<bool>();
+    backward.give(
+        0, forEachMatrix(backward.gradient()) *
+               (inverts ? forEachMatrix(determinants) * matrixTranspose(inv(a)) : cofactors(a)));
 }
 
 }  // namespace

@@ -51,6 +51,11 @@ NDArray transform(const char* op, FourierKind kind, const NDArray& x, const Opti
     const NDArray terms =
         convert(op, cutOrPadded(x, axis, kind == HalfToReal ? length / 2 + 1 : length),
                 kind == RealToHalf ? realType(dtype) : dtype);
+    if (terms.size() == 0) {  // which needs no table
+        const NDArray none = reshapeAs(
+            op, terms, withLength(x.shape(), axis, kind == RealToHalf ? length / 2 + 1 : length));
+        return kind == HalfToReal ? real(none) : convert(op, none, dtype);
+    }
     const bool isDivided =
         options.norm == (kind == Inverse || kind == HalfToReal ? Norm::Backward : Norm::Forward);
     const double share = 1 / static_cast<double>(length);

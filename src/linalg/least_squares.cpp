@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <nd/complex.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/matmul.hpp>
@@ -37,10 +38,14 @@ struct PseudoInverse {
     PseudoInverse(const MatrixCall& call, const NDArray& a, const NDArray& rtol) {
         refuseComplexGradient(call.op, a);
         const auto [u, s, vh] = call.decompose({Decomposition::Svd}, stopGradient(a));
-        left = adjoint(vh) * expandDims(where(areSignificant(s, rtol), 1 / s, 0), -2);
+        values = s;
+        isSignificant = areSignificant(s, rtol);
+        left = adjoint(vh) * expandDims(where(isSignificant, 1 / s, 0), -2);
         right = adjoint(u);
     }
 
+    NDArray values;
+    NDArray isSignificant;
     NDArray left;
     NDArray right;
 };
@@ -91,18 +96,24 @@ NDArray pinv(const NDArray& a, const NDArray& rtol) {
         withGradient<Derivatives::All>(call.op, p, {wide}, {wide, p}, pinvBackward));
 }
 
-NDArray lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol) {
-    checkUsable("lstsq", b);
+LeastSquares lstsq(const NDArray& a, const NDArray& b, std::optional<double> rtol) {
     const MatrixCall call{"lstsq", a, b};
-    checkRightSide(call.op, a, b);
-    const NDArray left = call.widened(a);
-    const NDArray right = call.widened(b.ndim() == 1 ? expandDims(b, -1) : b);
+    const LinearSystem system{call, a, b};
+    const NDArray& left = system.matrices;
+    const NDArray& right = system.sides;
     const PseudoInverse factors{call, left, toleranceFor(call, left, rtol)};
     NDArray x = matmul(factors.left, matmul(factors.right, stopGradient(right)));
     x = withGradient<Derivatives::All>(
         call.op, x, {left, right}, {left, right, x, factors.left, factors.right},
         [rtol](const Backward& backward) { lstsqBackward(backward, rtol); });
-    return call.rounded(b.ndim() == 1 ? squeeze(x, -1) : x);
+    const NDArray errors = right - matmul(left, x);
+    const NDArray squares = system.unfolded(sum(real(errors * conj(errors)), -2, KeepDims::Yes));
+    const Shape batch = axesOf(a.shape(), 0, a.ndim() - 2);
+    return {call.rounded(system.unfolded(x)),
+            call.rounded(b.ndim() == 1 ? squares : squeeze(squares, -2)),
+            reshapeAs(call.op, sum(factors.isSignificant, -1), batch),
+            call.rounded(
+                reshapeAs(call.op, factors.values, joined(batch, {factors.values.shape()[-1]})))};
 }
 
 NDArray matrixRank(const NDArray& a, std::optional<double> rtol) {

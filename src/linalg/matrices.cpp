@@ -42,14 +42,49 @@ void checkSquare(const char* op, const NDArray& a) {
     }
 }
 
-void checkRightSide(const char* op, const NDArray& a, const NDArray& b) {
-    if (b.ndim() == 0 || b.shape()[b.ndim() == 1 ? 0 : -2] != a.shape()[-2]) {
-        fail("{}: the right side of shape {} does not suit matrices of shape {}{}", op, b.shape(),
+LinearSystem::LinearSystem(const MatrixCall& call, const NDArray& a, const NDArray& b)
+    : op_(call.op), isVector_(b.ndim() == 1) {
+    checkUsable(op_, b);
+    if (b.ndim() == 0 || b.shape()[isVector_ ? 0 : -2] != a.shape()[-2]) {
+        fail("{}: the right side of shape {} does not suit matrices of shape {}{}", op_, b.shape(),
              a.shape(),
              b.ndim() + 1 == a.ndim() && b.ndim() > 1
                  ? ". For a batch of vectors, add a last axis of length 1"
                  : "");
     }
+    matrices = call.widened(a);
+    sides = call.widened(isVector_ ? expandDims(b, -1) : b);
+    const auto batchOf = [](const NDArray& x) { return axesOf(x.shape(), 0, x.ndim() - 2); };
+    if (batchOf(matrices) == batchOf(sides)) {
+        return;
+    }
+    const Shape batch = broadcastShapes(op_, batchOf(matrices), batchOf(sides));
+    matrices = expandDims(matrices, allAxes(batch.size() + 2 - a.ndim()));
+    sides = broadcastTo(sides, joined(batch, {sides.shape()[-2], sides.shape()[-1]}));
+    for (std::size_t axis = 0; axis < batch.size(); ++axis) {
+        if (matrices.shape()[axis] != batch[axis]) {
+            shared_.append(axis);
+        }
+    }
+    while (later_.size() < shared_.size()) {
+        later_.append(batch.size() + 1 - shared_.size() + later_.size());
+    }
+    matrices = squeeze(matrices, shared_);
+    sides = moveAxis(sides, shared_, later_);
+    moved_ = sides.shape();
+    const std::size_t columns = matrices.ndim() - 1;
+    sides = reshapeAs(
+        op_, sides,
+        joined(axesOf(moved_, 0, columns), {elementCount(axesOf(moved_, columns, moved_.size()))}));
+}
+
+NDArray LinearSystem::unfolded(const NDArray& x) const {
+    const NDArray whole =
+        shared_.empty() ? x
+                        : asContiguous(moveAxis(
+                              reshapeAs(op_, x, withLength(moved_, x.ndim() - 2, x.shape()[-2])),
+                              later_, shared_));
+    return isVector_ ? squeeze(whole, -1) : whole;
 }
 
 void refuseComplexGradient(const char* op, const NDArray& a) {

@@ -33,8 +33,26 @@ NDArray adjoint(const NDArray& a);
 /// Throws unless the matrices are square.
 void checkSquare(const char* op, const NDArray& a);
 
-/// Throws unless `b` is a vector or matrices with as many rows as `a`.
-void checkRightSide(const char* op, const NDArray& a, const NDArray& b);
+/// The matrices and the right sides of `a x = b`, widened, with one batch. Where one matrix serves
+/// several right sides, those become its columns, so that it is factored once and has one gradient.
+class LinearSystem {
+public:
+    /// Throws unless `b` is a vector, or matrices with as many rows as `a` that broadcast.
+    LinearSystem(const MatrixCall& call, const NDArray& a, const NDArray& b);
+
+    /// Gives a result with a column for each of `sides` the batch and the columns of `b`.
+    NDArray unfolded(const NDArray& x) const;
+
+    NDArray matrices;
+    NDArray sides;
+
+private:
+    const char* op_;
+    bool isVector_;
+    Axes shared_;  // of the batch, along which the matrices repeat
+    Axes later_;   // where those are moved to: before the columns
+    Shape moved_;  // the shape of `b` then
+};
 
 /// Throws if the matrices are complex and require a gradient.
 void refuseComplexGradient(const char* op, const NDArray& a);

@@ -19,9 +19,6 @@ NDArray vectorNorm(const NDArray& x, double order, const ReduceAxes& axes, KeepD
     if (std::isnan(order)) {
         fail("vectorNorm: the order must be a number");
     }
-    if (order == 2) {
-        return norm(x, axes, keep);
-    }
     const DType dtype = floatingType(x.dtype());
     const NDArray sizes = abs(convert(reduction.op, x, computeType(dtype)));
     const auto total = [&](const NDArray& terms) {

@@ -11,20 +11,9 @@ using namespace detail;
 namespace {
 
 NDArray solveAs(const char* op, const prim::Decompose& how, const NDArray& a, const NDArray& b) {
-    checkUsable(op, b);
     const MatrixCall call{op, a, b};
-    checkRightSide(op, a, b);
-    NDArray left = call.widened(a);
-    NDArray right = call.widened(b.ndim() == 1 ? expandDims(b, -1) : b);
-    if (a.ndim() > 2) {
-        const auto batchOf = [](const NDArray& x) { return axesOf(x.shape(), 0, x.ndim() - 2); };
-        const Shape batch = broadcastShapes(op, batchOf(left), batchOf(right));
-        for (NDArray* const x : {&left, &right}) {
-            *x = broadcastTo(*x, joined(batch, {x->shape()[-2], x->shape()[-1]}));
-        }
-    }
-    const NDArray x = call.rounded(apply(op, how, {left, right}));
-    return b.ndim() == 1 ? squeeze(x, -1) : x;
+    const LinearSystem system{call, a, b};
+    return call.rounded(system.unfolded(apply(op, how, {system.matrices, system.sides})));
 }
 
 }  // namespace

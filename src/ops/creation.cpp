@@ -51,6 +51,27 @@ NDArray integerRange(std::int64_t start, std::int64_t stop, std::int64_t step, D
     return result;
 }
 
+/// For integers of which one is past int64's range.
+NDArray unsignedRange(Scalar start, Scalar stop, Scalar step, Device device) {
+    __extension__ using Wide = __int128;
+    const auto exact = [](Scalar x) {
+        return x.dtype() == DType::UInt64 ? Wide{static_cast<std::uint64_t>(x.asInteger())}
+                                          : Wide{x.asInteger()};
+    };
+    const Wide way = exact(stop) - exact(start);
+    const Wide count = way != 0 && (way > 0) == (exact(step) > 0)
+                           ? (way - (way > 0 ? 1 : -1)) / exact(step) + 1
+                           : 0;
+    if (count > largestRequest ||
+        (count > 0 && std::min(exact(start), exact(start) + (count - 1) * exact(step)) < 0)) {
+        fail("arange: cannot count from {} to {} in steps of {}", start.asDouble(), stop.asDouble(),
+             step.asDouble());
+    }
+    return tabulate<std::uint64_t>(
+        "arange", static_cast<std::int64_t>(count), device,
+        [&](std::int64_t i) { return static_cast<std::uint64_t>(exact(start) + i * exact(step)); });
+}
+
 }  // namespace
 
 NDArray empty(const Shape& shape, DType dtype, Device device) {
@@ -111,6 +132,10 @@ NDArray arange(Scalar start, Scalar stop, Scalar step, Device device) {
     }
     const DType dtype = promoteTypes(promoteTypes(start.dtype(), stop.dtype()), step.dtype());
     refuseComplex("arange", dtype);
+    if (const std::array all{start.dtype(), stop.dtype(), step.dtype()};
+        std::ranges::none_of(all, isFloating) && std::ranges::count(all, DType::UInt64) > 0) {
+        return unsignedRange(start, stop, step, device);
+    }
     if (!isFloating(dtype)) {
         return integerRange(start.asInteger(), stop.asInteger(), step.asInteger(), device);
     }

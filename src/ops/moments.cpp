@@ -21,7 +21,8 @@ NDArray centred(const char* op, const NDArray& x) {
     if (x.ndim() == 0) {
         fail("{}: the array needs an axis of observations", op);
     }
-    return wide - mean(wide, -1, KeepDims::Yes);
+    const NDArray roughly = wide - mean(wide, -1, KeepDims::Yes);
+    return roughly - mean(roughly, -1, KeepDims::Yes);  // which the first has missed by rounding
 }
 
 NDArray productsOfRows(const NDArray& x) {
@@ -34,7 +35,13 @@ NDArray average(const NDArray& x, const NDArray& weights, const ReduceAxes& axes
     constexpr const char* op = "average";
     const DType dtype = floatingType(promoteTypes(x.dtype(), weights.dtype()));
     checkUsable(op, x);
-    const NDArray spread = broadcastTo(convert(op, weights, computeType(dtype)), x.shape());
+    NDArray aligned = convert(op, weights, computeType(dtype));
+    if (const std::optional<Axes>& given = ArrayAccess::axes(axes);
+        given && given->size() == 1 && weights.ndim() == 1) {
+        aligned = moveAxis(expandDims(aligned, allAxes(std::max<std::size_t>(x.ndim(), 1) - 1)), -1,
+                           *given);
+    }
+    const NDArray spread = broadcastTo(aligned, x.shape());
     return convert(op, sum(x * (spread / sum(spread, axes, KeepDims::Yes)), axes, keep), dtype);
 }
 

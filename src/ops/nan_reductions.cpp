@@ -48,9 +48,9 @@ NDArray wideMean(const char* op, const NDArray& x, const ReduceAxes& axes, KeepD
 
 NDArray wideVariance(const char* op, const NDArray& x, const ReduceAxes& axes, KeepDims keep,
                      Index ddof) {
-    const NDArray distances = where(isNan(x), 0, abs(x - wideMean(op, x, axes, KeepDims::Yes)));
+    const NDArray distances = where(isNan(x), 0, x - wideMean(op, x, axes, KeepDims::Yes));
     const NDArray freedom = sum(~isNan(x), axes, keep) - +ddof;
-    return where(freedom > 0, sum(square(distances), axes, keep) / freedom, NAN);
+    return where(freedom > 0, sum(real(distances * conj(distances)), axes, keep) / freedom, NAN);
 }
 
 }  // namespace

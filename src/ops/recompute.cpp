@@ -80,7 +80,7 @@ private:
             for (Ref& input : op->inputs_) {
                 if (OpNode* const source = outcome.own(input); source == nullptr) {
                     visit(*op, input);
-                } else if (std::exchange(source->pass_, mark) != mark) {
+                } else if (source->pass_.exchange(mark, std::memory_order_relaxed) != mark) {
                     found.append(source);
                 }
             }

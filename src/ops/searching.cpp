@@ -112,7 +112,9 @@ NDArray interp(const NDArray& x, const NDArray& xs, const NDArray& ys) {
              op, xs.shape(), ys.shape());
     }
     const DType dtype = floatingType(promoteTypes(promoteTypes(x.dtype(), xs.dtype()), ys.dtype()));
-    const DType wide = realType(computeType(dtype));
+    // Positions such as timestamps need more digits than the values may have.
+    const DType wide = promoteTypes(promoteTypes(floatingType(x.dtype()), floatingType(xs.dtype())),
+                                    realType(computeType(dtype)));
     const NDArray after = searchsorted(xs, x, Side::Right);
     const NDArray left = maximum(after - 1, 0);
     const NDArray right = minimum(after, xs.size() - 1);

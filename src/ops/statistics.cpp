@@ -5,8 +5,10 @@
 #include "ops/reduce.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include <nd/assembly.hpp>
 #include <nd/autograd.hpp>
 #include <nd/complex.hpp>
 #include <nd/creation.hpp>
@@ -95,14 +97,20 @@ NDArray var(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof
 
 NDArray stddev(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof) {
     if (isComplex(x.dtype())) {
-        return hypot(stddev(real(x), axes, keep, ddof), stddev(imag(x), axes, keep, ddof));
+        const NDArray sizes = norm(x - mean(x, axes, KeepDims::Yes), axes, keep);
+        const double count =
+            static_cast<double>(x.size()) / std::max(static_cast<double>(sizes.size()), 1.0);
+        return sizes / std::sqrt(std::max(count - ddof, 0.0));
     }
     return spread(ReduceOp::Norm, {"stddev", x, axes, keep}, x, ddof);
 }
 
 NDArray norm(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     if (isComplex(x.dtype())) {
-        return norm(abs(x), axes, keep);
+        // With the parts side by side, since `abs` has no second derivative at an element of 0.
+        const Axes along = ArrayAccess::axes(axes).value_or(allAxes(x.ndim()));
+        checkedAxes("norm", along, x.ndim());
+        return along.empty() ? abs(x) : norm(concatenate({real(x), imag(x)}, along[0]), axes, keep);
     }
     const Reduction reduction{"norm", x, axes, keep};
     return finish(reduction, x, reduction.run(ReduceOp::Norm, x, workingType(x)));

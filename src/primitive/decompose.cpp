@@ -94,14 +94,12 @@ public:
 private:
     bool checkSides() {
         const Tensor& b = context_.in(1);
-        call_.sharesA = batch_.empty();
         if (!context_.require(b.rank() >= 2 && b.shape[-2] == call_.rows &&
-                                  (call_.sharesA || axesOf(b.shape, 0, b.rank() - 2) == batch_),
+                                  axesOf(b.shape, 0, b.rank() - 2) == batch_,
                               "the right side of shape {} does not suit matrices of shape {}",
                               b.shape, context_.in(0).shape)) {
             return false;
         }
-        batch_ = axesOf(b.shape, 0, b.rank() - 2);
         call_.sides = b.shape[-1];
         return true;
     }
@@ -158,7 +156,7 @@ private:
         for (std::size_t axis = batch_.size(); axis-- > 0; rest /= batch_[axis]) {
             position[axis] = rest % batch_[axis];
         }
-        if (batch_.empty() || call_.sharesA) {
+        if (batch_.empty()) {
             context_.fail("the matrix {}", cause);
         } else if (batch_.size() == 1) {
             context_.fail("the matrix at index {} of the batch {}", position[0], cause);

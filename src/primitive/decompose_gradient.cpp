@@ -2,6 +2,7 @@
 // Each result has a node of its own, and their gradients add up. A matrix that is taken to be
 // symmetric gets a symmetric gradient.
 
+#include <cmath>
 #include <limits>
 
 #include <nd/assembly.hpp>
@@ -69,8 +70,13 @@ NDArray gapsOf(Matrices values) {
                  asRow(values) - expandDims(values, -1));
 }
 
-NDArray skewOverGaps(Matrices x, Matrices values) {
-    return chainOver(x - turned(x), gapsOf(values));
+/// `x` is the vectors' products with their gradients `g`. Any mix of the vectors of a repeated
+/// value is as good as they are, so the result is NaN if one of those has a gradient.
+NDArray skewOverGaps(Matrices x, Matrices g, Matrices values) {
+    const NDArray gaps = gapsOf(values);
+    const NDArray counts = any(g != 0, -2, KeepDims::Yes);
+    return chainOver(x - turned(x), gaps) +
+           astype(where((gaps == 0) & (counts | turned(counts)), NAN, 0), x.dtype());
 }
 
 /// a^-T b
@@ -80,6 +86,9 @@ NDArray solveTurned(Matrices a, Matrices b) {
 
 /// Each vector has the length 1, and its largest element is real.
 NDArray throughEigenvectors(Matrices values, Matrices v, Matrices g) {
+    if (v.size() == 0) {
+        return g;
+    }
     const NDArray sizes = where(imag(v) == 0, abs(v), -1);
     const NDArray isPivot =
         expandDims(arange(v.shape()[-1]), 1) == argmax(sizes, -2, KeepDims::Yes);
@@ -133,7 +142,7 @@ NDArray throughLeftVectors(Matrices u, Matrices s, Matrices vh, Matrices g) {
     const NDArray inner = matmul(turned(u), g);
     // Divided by the gaps of the squares in two steps, which cannot overflow.
     const NDArray shares = chainOver(asRow(s), asRow(s) + turned(asRow(s)));
-    NDArray left = matmul(u, chain(skewOverGaps(inner, s), shares));
+    NDArray left = matmul(u, chain(skewOverGaps(inner, g, s), shares));
     if (u.shape()[-2] > u.shape()[-1]) {
         left = left + chainOver(g - matmul(u, inner), asRow(s));
     }
@@ -168,8 +177,9 @@ NDArray throughResult(const char* op, Decomposition kind, const Results& results
             return throughQr(first, second, g, zerosLike(second));
         case Decomposition::Eigh:
             return matmul(
-                result == 0 ? second * asRow(g)
-                            : matmul(second, skewOverGaps(matmul(turned(second), g), first) * 0.5),
+                result == 0
+                    ? second * asRow(g)
+                    : matmul(second, skewOverGaps(matmul(turned(second), g), g, first) * 0.5),
                 turned(second));
         case Decomposition::Eig:
             return result == 0 ? solveTurned(second, turned(second * conj(asRow(g))))

@@ -466,8 +466,8 @@ struct Resize {
 
 // For the host alone ------------------------------------------------------------------------------
 
-/// [matrices, right sides?] They have one dtype, of at least 32 bits, and one batch, unless there
-/// is only one matrix. `Decomposition` lists the results.
+/// [matrices, right sides?] They have one dtype, of at least 32 bits, and one batch.
+/// `Decomposition` lists the results.
 struct Decompose {
     Decomposition kind = Decomposition::Cholesky;
     DecompositionForm form{};

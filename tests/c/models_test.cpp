@@ -44,6 +44,10 @@ TEST_F(CModel, RunsOnArraysInTheOrderOfItsNames) {
     EXPECT_OK(nd_model_run(model, inputs.data(), 2, outputs.data(), 2));
     EXPECT_THAT(valuesOf(outputs[0]), ElementsAre(22, 44));
     EXPECT_THAT(valuesOf(outputs[1]), ElementsAre(11, 22));
+    const std::array before = outputs;
+    EXPECT_OK(nd_model_run(model, outputs.data(), 2, outputs.data(), 2));
+    EXPECT_THAT(valuesOf(outputs[1]), ElementsAre(33, 66));
+    std::ranges::for_each(before, nd_array_release);
     std::ranges::for_each(outputs, nd_array_release);
 }
 

@@ -1,4 +1,4 @@
-# Fails unless each C++ block of the docs is a passage of an example, which the tests compile and
+# Fails unless each C++, C or Python block of the docs is a passage of an example, which the tests compile and
 # run, and unless each link to a file leads somewhere.
 #
 #   cmake -DROOT=<the project's folder> -P check_docs.cmake
@@ -11,7 +11,7 @@ function(read_unindented path variable)
   set(${variable} "${text}" PARENT_SCOPE)
 endfunction()
 
-file(GLOB examples ${ROOT}/examples/*.cpp)
+file(GLOB examples ${ROOT}/examples/*.cpp ${ROOT}/examples/*.c ${ROOT}/examples/*.py)
 foreach(example IN LISTS examples)
   read_unindented(${example} text)
   string(APPEND compiled "${text}")
@@ -31,9 +31,9 @@ foreach(page IN LISTS pages)
     endif()
   endforeach()
 
-  while(text MATCHES "```cpp\n([^`]*)```(.*)")
-    set(block "${CMAKE_MATCH_1}")
-    set(text "${CMAKE_MATCH_2}")
+  while(text MATCHES "```(c|cpp|python)\n([^`]*)```(.*)")
+    set(block "${CMAKE_MATCH_2}")
+    set(text "${CMAKE_MATCH_3}")
     string(FIND "${compiled}" "${block}" position)
     if(position EQUAL -1)
       message(SEND_ERROR "${page} shows code that is in no example:\n${block}")

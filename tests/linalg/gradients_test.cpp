@@ -94,20 +94,35 @@ TEST(LinalgGradients, OfLeastSquaresWithEqualSingularValuesToo) {
         const NDArray identity = eye(shape[-2], shape[-1], 0, DType::Float64).setRequiresGrad();
         for (const NDArray& a : {leaf(shape), identity}) {
             expectRightGradients({a}, [&] { return pinv(a); });
-            expectRightGradients({a, b}, [&] { return lstsq(a, b); });
+            expectRightGradients({a, b}, [&] { return lstsq(a, b).solution; });
+            expectRightGradients(
+                {a, b}, [&] { return lstsq(a, stack({b, b * b})).residuals + sum(a) * sum(b); });
         }
     }
 }
 
 TEST(LinalgGradients, OfDeterminantsOfSingularMatricesToo) {
     const NDArray a = leaf({2, 4, 4});
-    expectRightGradients({a}, [&] { return det(a); });
+    expectRightGradients({a}, [&] { return det(a); }, 2);
     expectRightGradients({a}, [&] { return slogdet(a).logAbsDet; });
     const NDArray singular = array({{1.0, 2.0}, {2.0, 4.0}}).setRequiresGrad();
     det(singular).backward();
     EXPECT_TRUE(test::hasValues(singular.grad(), {4, -2, -2, 1}, 1e-14));
-    EXPECT_ERROR(sum(gradientOf(det(singular), singular)).backward(), Error,
-                 "the gradient of det has no gradient itself");
+    const NDArray nearly = (reshape(arange(1.0, 10), {3, 3}) / 10).setRequiresGrad();
+    const NDArray second = gradientOf(gradientOf(det(nearly), nearly)(0, 0), nearly);
+    EXPECT_TRUE(
+        test::isNear(second, array({{0.0, 0.0, 0.0}, {0.0, 0.9, -0.8}, {0.0, -0.6, 0.5}}), 1e-14));
+    EXPECT_ERROR(sum(second).backward(), Error, "Only slogdet has a third derivative");
+    const NDArray huge = (eye(2) * 1e20).setRequiresGrad();
+    det(huge).backward();
+    EXPECT_TRUE(test::isNear(huge.grad(), huge));
+}
+
+TEST(LinalgGradients, AreNanForTheVectorsOfARepeatedValueAlone) {
+    const NDArray a = diag(array({1.0, 1.0, 2.0})).setRequiresGrad();
+    const NDArray vectors = eigh(a).vectors;
+    EXPECT_TRUE(all(isFinite(gradientOf(vectors(0, 2), a))).item<bool>());
+    EXPECT_TRUE(any(isNan(gradientOf(sum(square(vectors)), a))).item<bool>());
 }
 
 TEST(LinalgGradients, OfNorms) {

@@ -112,6 +112,27 @@ TEST(Linalg, SmallFactorsAreUnitaryForAnyRankAndScale) {
     }
 }
 
+TEST(Linalg, KeepsTheSmallValuesOfAGradedMatrix) {
+    const NDArray a = array({{1e20, 0.0, 0.0}, {0.0, 2.0, 1.0}, {0.0, 1.0, 2.0}});
+    EXPECT_TRUE(allClose(eigvalsh(a), array({1.0, 3.0, 1e20}), 1e-14));
+    EXPECT_TRUE(allClose(svdvals(a), array({1e20, 3.0, 1.0}), 1e-14));
+}
+
+TEST(Linalg, FactorsAMatrixOnceForAllItsRightSides) {
+    const NDArray a = (noise({2, 1, 40, 40}, DType::Float64) + eye(40) * 20).setRequiresGrad();
+    const NDArray b = noise({1000, 40, 1}, DType::Float64, 2);
+    // One matrix for each right side would take 25 MB.
+    const WorkspaceScope scope{{.memoryLimit = 20 << 20}, "sides"};
+    const NDArray x = solve(a, b);
+    const LeastSquares fit = lstsq(a, b);
+    sum(x + fit.solution).backward();
+    expectNear(matmul(a(1, 0), x[1]), b);
+    expectNear(fit.solution, x);
+    EXPECT_EQ(fit.residuals.shape(), (Shape{2, 1000, 1}));
+    EXPECT_VALUES(fit.rank, 40, 40);
+    expectNear(fit.singularValues, svdvals(a));
+}
+
 TEST(Linalg, GivesTheValuesOfTextbookExamples) {
     const NDArray a = array({{4, 12, -16}, {12, 37, -43}, {-16, -43, 98}});
     EXPECT_VALUES(cholesky(a), 2, 0, 0, 6, 1, 0, -8, 5, 3);
@@ -122,7 +143,8 @@ TEST(Linalg, GivesTheValuesOfTextbookExamples) {
     EXPECT_VALUES(matrixPower(array({{1, 1}, {1, 0}}), 10), 89, 55, 55, 34);
     EXPECT_VALUES(matrixRank(outer(arange(1.0, 5), arange(1.0, 4))), 1);
     EXPECT_TRUE(test::hasValues(
-        lstsq(array({{1, 1}, {1, 2}, {1, 3}, {1, 4}}), array({6, 5, 7, 10})), {3.5, 1.4}, 1e-12));
+        lstsq(array({{1, 1}, {1, 2}, {1, 3}, {1, 4}}), array({6, 5, 7, 10})).solution, {3.5, 1.4},
+        1e-12));
     EXPECT_EQ(eigvals(array({{0.0, -1.0}, {1.0, 0.0}})).toVector<Complex>(),
               (std::vector{Complex{0, 1}, Complex{0, -1}}));
     EXPECT_TRUE(test::hasValues(vectorNorm(array({3e30f, 3e30f}), 3), {3e30 * std::cbrt(2)}, 1e-6));

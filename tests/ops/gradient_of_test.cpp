@@ -1,6 +1,8 @@
 // `gradientOf`. The derivatives of each op are checked beside its first gradient.
 
+#include <atomic>
 #include <cmath>
+#include <latch>
 #include <thread>
 
 #include <nd/nd.hpp>
@@ -43,6 +45,14 @@ TEST(GradientOf, HoldsWhereASmoothFunctionHasTiesOrZeros) {
     EXPECT_VALUES(gradientOf(gradientOf(prod(z), z)[0], z), 0, 0, 3);
     const NDArray v = variable({0, 2});
     EXPECT_VALUES(gradientOf(gradientOf(linalg::vectorNorm(v), v)[0], v), 0.5, 0);
+    EXPECT_VALUES(gradientOf(gradientOf(norm(makeComplex(v, 0)), v)[0], v), 0.5, 0);
+    const NDArray t = variable({1, 2, 3});
+    const auto secondOf = [](const NDArray& y, const NDArray& at) {
+        return gradientOf(gradientOf(y, at)[1], at);
+    };
+    EXPECT_TRUE(test::isNear(secondOf(nanvar(t), t), array({-2.0, 4.0, -2.0}) / 9));
+    EXPECT_TRUE(test::isNear(secondOf(stddev(makeComplex(array({-1.0, 1.0}), x)), x),
+                             array({-0.25, 0.25})));
 }
 
 TEST(GradientOf, LeavesTheTapeAndTheCollectedGradientsAlone) {
@@ -118,6 +128,39 @@ TEST(GradientOf, RefusesWhatItCannotAnswer) {
         x += 1;
     }
     EXPECT_ERROR(gradientOf(product, x), Error, "has been written to");
+}
+
+// Each thread that loses hears that the op is in use, or has been used up.
+TEST(GradientOf, AndBackwardMayRaceThroughOneOp) {
+    const NDArray x = variable({1});
+    for (int round = 0; round < 300; ++round) {
+        x.zeroGrad();
+        const NDArray shared = x * 2 * 3;
+        std::atomic<int> passes = 0;
+        std::latch ready{3};
+        const auto work = [&](bool collects) {
+            const NDArray y = shared + 1;
+            ready.arrive_and_wait();
+            try {
+                if (collects) {
+                    y.backward();
+                    ++passes;
+                } else {
+                    EXPECT_VALUES(gradientOf(y, x), 6);
+                }
+            } catch (const Error& error) {
+                EXPECT_THAT(error.what(),
+                            ::testing::ContainsRegex("pass(ed|ing) through multiply"));
+            }
+        };
+        {
+            const std::jthread first{work, true};
+            const std::jthread second{work, true};
+            work(false);
+        }
+        EXPECT_LE(passes, 1);
+        EXPECT_VALUES(x.grad(), 6.0 * passes);
+    }
 }
 
 template <Derivatives Given>

@@ -269,6 +269,10 @@ def check_searching(nd, dtype):
             "bincount", [bins, weights], [12], lambda: np.bincount(bins, weights, 12), dtype=False
         )
         nd.same("average", [y, weights], [1], lambda: np.average(y, 1, weights), scaled=True)
+        down = weights[:3]
+        nd.same(
+            "average", [y[:, :3], down], [0], lambda: np.average(y[:, :3], 0, down), scaled=True
+        )
         xs = np.sort(y[0, :9])
         nd.same(
             "interp",

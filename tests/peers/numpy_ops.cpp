@@ -113,7 +113,7 @@ Ops linearOps() {
         OP(svd, svd(x[0], c.as<Factors>(0)).u, svd(x[0], c.as<Factors>(0)).s, svd(x[0], c.as<Factors>(0)).vh),
         OP(eigh, eigh(x[0], c.as<Triangle>(0)).values, eigh(x[0], c.as<Triangle>(0)).vectors),
         OP(eig, eig(x[0]).values, eig(x[0]).vectors), UNARY(svdvals), UNARY(eigvalsh), UNARY(eigvals), UNARY(inv),
-        UNARY(pinv), UNARY(matrixRank), UNARY(det), UNARY(cond), BINARY(solve), BINARY(lstsq), BINARY(cross),
+        UNARY(pinv), UNARY(matrixRank), UNARY(det), UNARY(cond), BINARY(solve), OP(lstsq, lstsq(x[0], x[1]).solution), BINARY(cross),
         OP(solveTriangular, solveTriangular(x[0], x[1], c.as<Triangle>(0), c.as<Diagonal>(1))),
         OP(slogdet, slogdet(x[0]).sign, slogdet(x[0]).logAbsDet), OP(matrixPower, matrixPower(x[0], c[0])),
         OP(trace, trace(x[0], c[0])), OP(matrixNorm, matrixNorm(x[0], c.as<MatrixNorm>(0))),

@@ -114,6 +114,9 @@ def test_asarray_takes_nested_items_of_any_kind():
         [0, 0],
         [2, 3],
     ]
+    assert nd.asarray([np.float64(0.1), 1]).tolist() == [0.1, 1]
+    assert nd.asarray(range(1, 3)).tolist() == [1, 2]
+    nd.asarray(np.float32(1))[...] = 2
     assert nd.asarray([[], []]).shape == (2, 0)
     endless = []
     endless.append(endless)
@@ -140,6 +143,14 @@ def test_a_copy_shares_nothing():
     assert x.tolist() == [1, 1]
     with pytest.raises(ValueError, match="no view"):
         nd.reshape(nd.ones((2, 3)).T, (6,), copy=False)
+
+
+def test_an_op_does_not_round_pythons_floats_unseen():
+    x = nd.ones(1, dtype=nd.float64)
+    assert (x * 0.1).item() == 0.1
+    for call in lambda: x * [0.1], lambda: nd.matmul(x, [0.1]), lambda: nd.concat([x, [0.1]]):
+        with pytest.raises(TypeError, match="Call asarray"):
+            call()
 
 
 def test_an_error_names_the_parameter():

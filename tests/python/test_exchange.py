@@ -1,5 +1,7 @@
 import gc
+import pickle
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,8 +84,59 @@ def test_a_copy_is_made_only_if_it_is_allowed():
 def test_numpy_hears_why_it_cannot_have_an_array():
     with nd.workspace("ended"):
         x = nd.ones(2)
-    for give in np.asarray, np.from_dlpack, memoryview:
+    for give in np.asarray, np.from_dlpack:
         with pytest.raises(nd.StaleArrayError):
             give(x)
     with pytest.raises(BufferError):
         np.asarray(nd.ones(2, dtype=nd.bfloat16))
+
+
+def test_a_refusal_to_share_is_heard():
+    class Refusing:
+        def __dlpack__(self, **options):
+            raise BufferError("it is conjugated")
+
+    with pytest.raises(BufferError, match="conjugated"):
+        nd.asarray(Refusing())
+
+
+def test_a_foreign_array_of_one_element_is_no_position():
+    class Tensor:
+        __dlpack__ = np.array([False]).__dlpack__
+
+        def __index__(self):
+            return 0
+
+    assert nd.ones(1)[Tensor()].shape == (0,)
+
+
+def test_numpys_ufuncs_read_and_write_views():
+    x = nd.asarray([1.0, 2.0])
+    weights = nd.ones(2).set_requires_grad()
+    loss = nd.sum(np.ones(2, np.float32) - x * weights)
+    total = before = np.zeros(2)
+    total += x
+    assert total is before
+    assert_array_equal(total, np.sqrt(np.square(x)))
+    loss.backward()
+    assert weights.grad.tolist() == [-1, -2]
+    np.negative(total, out=x)
+    assert x.tolist() == [-1, -2]
+
+
+def test_a_long_chain_of_round_trips_is_freed():
+    memory = np.ones(1)
+    owner, x = weakref.ref(memory), nd.asarray(memory)
+    for _ in range(30_000):
+        x = nd.asarray(np.asarray(x))
+    del memory, x
+    assert owner() is None
+
+
+def test_pickles_keep_all_of_an_array_and_old_ones_open():
+    for dtype in nd.DType:
+        x = nd.astype(nd.reshape(nd.arange(6), (2, 3)), dtype).T
+        back = pickle.loads(pickle.dumps(x))
+        assert (back.dtype, back.tolist()) == (dtype, x.tolist())
+    old = pickle.loads((Path(__file__).parent / "fixtures/array_1.pickle").read_bytes())
+    assert (old.dtype, old.tolist(), old.requires_grad) == (nd.float32, [[1.5, -2]], True)

@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ def test_gradients_pass_through_operators_and_subscripts():
     assert nd.gradient_of(nd.sum(nd.gradient_of(nd.sum(x**3), x)), x).tolist() == [6, 12, 18]
     with nd.no_grad():
         assert not (x * 2).requires_grad
+    assert not nd.no_grad()(nd.exp)(x).requires_grad
     assert x.grad.tolist() == [0, 0, 0]
 
 
@@ -79,8 +81,40 @@ def test_a_part_that_is_not_registered_is_an_error():
         def compute(self, x):
             return self.dense(x)
 
-    with pytest.raises(nd.Error, match="not among the network's"):
-        nd.sum(Forgetful()(nd.ones((1, 1)), training=True)).backward()
+    for training in True, False:
+        with pytest.raises(nd.Error, match=r"not among the network's.*add_layer"):
+            nd.sum(Forgetful()(nd.ones((1, 1)), training=training)).backward()
+
+
+def test_a_graph_and_a_recomputed_part_train_with_their_layer():
+    class Outer(nd.Layer):
+        def __init__(self):
+            super().__init__()
+            self.graph = self.add_layer(
+                "graph", nd.Graph().add_input("x").add_layer("y", nd.Dense(3, 3))
+            )
+            self.block = self.add_layer("block", Block())
+            self.block.parent = self
+
+        def compute(self, x):
+            return nd.recompute(self.block, self.graph(x))
+
+    outer = Outer()
+    nd.sum(outer(nd.ones((4, 3)), training=True)).backward()
+    assert len(outer.parameters()) == 5
+    assert all(nd.any(p.grad != 0) for p in outer.parameters().values())
+    outer.whole = nd.Graph().add_input("x").add_layer("outer", outer)
+    alive = weakref.ref(outer)
+    del outer
+    gc.collect()
+    assert alive() is None
+
+
+def test_threads_that_share_a_dropout_draw_different_masks():
+    drop, x = nd.Dropout(0.5), nd.ones(200)
+    with ThreadPoolExecutor(4) as threads:
+        masks = threads.map(lambda _: np.asarray(drop(x, training=True)).tobytes(), range(3000))
+        assert len(set(masks)) == 3000
 
 
 @pytest.mark.parametrize(
@@ -163,6 +197,16 @@ def test_autocast_rounds_products():
     with nd.autocast(nd.bfloat16):
         assert nd.all(x @ x == 8)
     assert nd.all(x @ x > 8.01)
+
+    def within(dtype):
+        with nd.autocast(dtype):
+            yield
+
+    first, second = within(nd.bfloat16), within(nd.float16)
+    next(first), next(second), first.close()
+    assert nd.all(x @ x == 8 * (1 + 2**-10) ** 2)
+    second.close()
+    assert nd.all(x @ x > 8.016)
 
 
 def test_a_saved_model_loads_and_trains(tmp_path):

@@ -1,6 +1,5 @@
 """The namespace beside array-api-strict, the standard's reference, on the same arguments."""
 
-import ast
 import inspect
 import itertools
 import types
@@ -86,13 +85,6 @@ def test_each_function_has_the_standards_parameters(extension):
     own, reference = (getattr(xp, extension) if extension else xp for xp in (nd, strict))
     for name, function in functions_of(reference).items():
         mine = getattr(own, name)
-        if not inspect.isfunction(mine):
-            tree = ast.parse(mine.__nb_signature__[0][0] + ": ...")
-            for node in ast.walk(tree):
-                node.annotation = node.returns = None
-            scope = {}
-            exec(ast.unparse(tree), scope)
-            mine = scope[name]
         parameters = list(inspect.signature(mine).parameters.values())
         for at, wanted in enumerate(inspect.signature(function).parameters.values()):
             if wanted.kind == wanted.KEYWORD_ONLY:
@@ -104,6 +96,22 @@ def test_each_function_has_the_standards_parameters(extension):
                 assert found.name == wanted.name or wanted.kind == wanted.POSITIONAL_ONLY, name
             if isinstance(wanted.default, bool | int | float | str):
                 assert found.default == wanted.default, (name, wanted)
+
+
+def test_every_function_and_method_tells_its_parameters():
+    for owner in nd, nd.linalg, nd.onnx, nd.Array, nd.Layer, nd.Conv, nd.Graph, nd.train.Optimizer:
+        for function in vars(owner).values():
+            if hasattr(function, "__nb_signature__"):
+                assert isinstance(inspect.signature(function), inspect.Signature)
+    assert list(inspect.signature(nd.ones(1).to_device).parameters) == ["device", "stream"]
+    assert inspect.signature(nd.Dense.__init__).parameters["dtype"].default == nd.float32
+
+
+def test_special_cases_in_which_the_standard_is_not_numpy():
+    assert nd.isnan(nd.var(nd.asarray([1.0, 2.0]), correction=2))
+    assert nd.asarray(-np.inf) ** 0.5 == np.inf
+    assert not nd.signbit(nd.real(nd.expm1(nd.asarray(complex(-0.0, 0)))))
+    assert not nd.signbit(nd.imag(nd.tanh(nd.asarray(complex(np.inf, 2)))))
 
 
 def values_of(dtype):

@@ -180,14 +180,20 @@ def test_a_long_call_lets_other_threads_run():
 
 def test_the_process_ends_cleanly_with_scopes_and_threads_at_work():
     program = """
-import threading, numpy, nd
+import threading, time, numpy, nd
 assert "libcu" not in open("/proc/self/maps").read().replace("libcurl", "")
 def work():
     with nd.workspace("daemon"):
         x = nd.asarray(numpy.ones((200, 200)))
         while True:
             x @ x
-threading.Thread(target=work, daemon=True).start()
+@nd.compile
+def spin():
+    while True:
+        time.sleep(0.001)
+for target in work, spin:
+    threading.Thread(target=target, daemon=True).start()
+time.sleep(0.05)
 nd.workspace("left open").__enter__()
 x = nd.asarray(numpy.ones(3)).set_requires_grad()
 y, view = nd.sum(nd.recompute(nd.exp, x)), numpy.asarray(nd.ones(3))
@@ -208,6 +214,11 @@ def test_the_fixture_blames_only_the_test_that_leaves_a_workspace_open(pytester)
     pytester.makepyfile("""
         import nd
         from nd.testing import no_workspaces_open
+        import pytest
+        @pytest.fixture(scope="module", autouse=True)
+        def unrecorded():
+            with nd.no_grad():
+                yield
         def test_leaks(no_workspaces_open): nd.workspace("leaked").__enter__()
         def test_next(no_workspaces_open): pass
     """)

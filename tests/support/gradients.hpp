@@ -11,10 +11,10 @@
 
 namespace nd::test {
 
-/// Compares the first three derivatives of `compute()` along random directions, each with central
+/// Compares the first derivatives of `compute()` along random directions, each with central
 /// differences of the one before. The arrays are float64, and collect a gradient.
 inline void expectRightHigherGradients(const std::vector<NDArray>& arrays,
-                                       const std::function<NDArray()>& compute) {
+                                       const std::function<NDArray()>& compute, int highest = 3) {
     Generator random{6};
     const auto noiseLike = [&](const NDArray& x) {
         return random.uniform(x.shape(), -1, 1, DType::Float64).to(x.device());
@@ -22,7 +22,7 @@ inline void expectRightHigherGradients(const std::vector<NDArray>& arrays,
     // The arctangent makes the gradient that reaches the op depend on the arrays too.
     const NDArray weights = noiseLike(compute());
     std::function<NDArray()> function = [&] { return sum(arctan(compute()) * weights); };
-    for (int order = 1; order <= 3; ++order) {
+    for (int order = 1; order <= highest; ++order) {
         std::vector<NDArray> directions;
         std::ranges::transform(arrays, std::back_inserter(directions), noiseLike);
         const auto along = [directions](const std::vector<NDArray>& gradients) {
@@ -87,9 +87,9 @@ inline void expectRightFirstGradients(const std::vector<NDArray>& arrays,
 }
 
 inline void expectRightGradients(const std::vector<NDArray>& arrays,
-                                 const std::function<NDArray()>& compute) {
+                                 const std::function<NDArray()>& compute, int highest = 3) {
     expectRightFirstGradients(arrays, compute);
-    expectRightHigherGradients(arrays, compute);
+    expectRightHigherGradients(arrays, compute, highest);
 }
 
 }  // namespace nd::test

@@ -47,7 +47,6 @@ struct ComplexOps {
     static Z arctan(Z z) { return std::atan(z); }
     static Z sinh(Z z) { return std::sinh(z); }
     static Z cosh(Z z) { return std::cosh(z); }
-    static Z tanh(Z z) { return std::tanh(z); }
     static Z arcsinh(Z z) { return std::asinh(z); }
     static Z arccosh(Z z) { return std::acosh(z); }
     static Z arctanh(Z z) { return std::atanh(z); }
@@ -59,12 +58,18 @@ struct ComplexOps {
                 a.real() * b.imag() + a.imag() * b.real()};
     }
 
+    // The signs of the zeros in these two are those of the array API standard.
+    static Z tanh(Z z) {
+        const Z y = std::tanh(z);
+        return std::isinf(z.real()) ? Z{y.real(), std::copysign(T{0}, z.imag())} : y;
+    }
+
     static Z expm1(Z z) {
         if (!(std::abs(z.real()) < 1) || !std::isfinite(z.imag())) {
             return std::exp(z) - T{1};
         }
         const T half = std::sin(z.imag() / 2);
-        return {std::expm1(z.real()) * std::cos(z.imag()) - 2 * half * half,
+        return {std::expm1(z.real()) * std::cos(z.imag()) - 2 * half * half + 0,
                 std::exp(z.real()) * std::sin(z.imag())};
     }
 

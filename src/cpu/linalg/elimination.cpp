@@ -42,9 +42,7 @@ public:
     }
 
 private:
-    const T* matrixAt(std::int64_t i) const {
-        return static_cast<const T*>(call_.a) + (call_.sharesA ? 0 : i * size_);
-    }
+    const T* matrixAt(std::int64_t i) const { return static_cast<const T*>(call_.a) + i * size_; }
 
     bool giveCholesky(std::int64_t i) const {
         const std::int64_t n = call_.rows;
@@ -133,9 +131,7 @@ private:
         if (call_.kind == Decomposition::Triangular) {
             return solveTriangular(matrixAt(i), call_.form, x);
         }
-        if (i == 0 || !call_.sharesA) {
-            factorInto(factors_, matrixAt(i));
-        }
+        factorInto(factors_, matrixAt(i));
         swapRows(x, call_.sides);
         return solveTriangular(factors_, {.hasUnitDiagonal = true}, x) &&
                solveTriangular(factors_, {.isUpper = true}, x);

@@ -1,7 +1,7 @@
 #pragma once
 
 // Householder's reflections and Jacobi's rotations in plain loops, for small matrices and for real
-// time. All are column-major and compact.
+// time. All are column-major and compact, and in double precision.
 
 #include <array>
 #include <limits>
@@ -151,25 +151,23 @@ bool sweep(std::int64_t count, const Rotate& rotate) {
     return false;
 }
 
-/// The square of a size that is lost in the rounding of a normalized matrix.
-template <class T>
-RealOf<T> negligibleSquare(const T* a, std::int64_t size) {
-    constexpr RealOf<T> share = std::numeric_limits<RealOf<T>>::epsilon() / 16;
-    return std::real(dot(a, a, size)) * (share * share);
-}
+/// In a normalized matrix, a square below this counts as 0, so that the product of two is normal.
+/// All other tests are relative, which keeps the small values of a graded matrix accurate.
+inline constexpr double negligibleSquare = 0x1p-440;
+
+inline constexpr double epsilonSquared = 0x1p-104;
 
 /// Makes a normalized Hermitian matrix diagonal, and rotates `vectors` alike unless that is null.
 template <class T>
 bool diagonalize(T* a, std::int64_t n, T* vectors) {
-    const RealOf<T> negligible = negligibleSquare(a, n * n) / static_cast<RealOf<T>>(n);
     return sweep(n, [&](std::int64_t p, std::int64_t q) {
         T* const x = a + p * n;
         T* const y = a + q * n;
-        if (std::norm(y[p]) <= negligible) {
-            return false;
-        }
         const RealOf<T> first = std::real(x[p]);
         const RealOf<T> second = std::real(y[q]);
+        if (std::norm(y[p]) <= epsilonSquared / 16 * std::abs(first * second) + negligibleSquare) {
+            return false;
+        }
         const Rotation<T> rotation{first, second, y[p]};
         rotation.apply(x, y, n);
         x[p] = first - rotation.shift();
@@ -191,16 +189,14 @@ bool diagonalize(T* a, std::int64_t n, T* vectors) {
 template <class T>
 bool orthogonalize(T* a, std::int64_t rows, std::int64_t columns, T* vectors) {
     using Real = RealOf<T>;
-    constexpr Real epsilon = std::numeric_limits<Real>::epsilon();
-    const Real tolerance = epsilon * epsilon * static_cast<Real>(rows);  // for a cosine's square
-    const Real negligible = negligibleSquare(a, rows * columns);
+    const Real tolerance = epsilonSquared * static_cast<Real>(rows);  // for a cosine's square
     return sweep(columns, [&](std::int64_t p, std::int64_t q) {
         T* const x = a + p * rows;
         T* const y = a + q * rows;
         const Real first = std::real(dot(x, x, rows));
         const Real second = std::real(dot(y, y, rows));
         const T between = dot(x, y, rows);
-        if (std::min(first, second) <= negligible ||
+        if (std::min(first, second) <= negligibleSquare ||
             std::norm(between) <= tolerance * first * second) {
             return false;
         }

@@ -1,6 +1,6 @@
-#include <nanobind/stl/map.h>
+// nd's own layers.
+
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -9,62 +9,13 @@
 
 #include "conversion.hpp"
 #include "generator.hpp"
-#include "interpreter_lock.hpp"
-#include "layers.hpp"
+#include "layer.hpp"
 
 namespace nd::python {
 namespace {
 
 using namespace nb::literals;
 using bindings::choose;
-
-/// Whether the innermost `compute` that is running in Python is training.
-constinit thread_local bool isTraining = false;
-
-class PythonLayer : public Layer {
-public:
-    explicit PythonLayer(std::size_t inputCount) : Layer(inputCount) {}
-
-    using Layer::addLayer;
-    using Layer::addParameter;
-    using Layer::addStatistic;
-
-    static PythonLayer& of(Layer& layer) {
-        auto* const own = dynamic_cast<PythonLayer*>(&layer);
-        if (own == nullptr) {
-            throw Error{"only a layer of your own can be added to"};
-        }
-        return *own;
-    }
-
-private:
-    NDArray compute(const LayerCall& call) override {
-        std::vector<NDArray> inputs;
-        for (std::size_t i = 0; i < call.inputCount(); ++i) {
-            inputs.push_back(call.input(i));
-        }
-        const nb::gil_scoped_acquire locked;
-        const bool outer = std::exchange(isTraining, call.training());
-        try {
-            const nb::object result =
-                nb::find(static_cast<Layer*>(this)).attr("compute")(*nb::cast(inputs));
-            isTraining = outer;
-            return requireArray("the result of compute", result);
-        } catch (...) {
-            isTraining = outer;
-            throw;
-        }
-    }
-};
-
-NDArray forward(Layer& layer, const nb::args& given, std::optional<bool> training) {
-    std::vector<NDArray> inputs;
-    for (const nb::handle each : given) {
-        inputs.push_back(requireArray("a layer's input", each));
-    }
-    const Unlocked unlocked;
-    return layer.forward(inputs, training.value_or(isTraining));
-}
 
 LayerStream streamFrom(LockedGenerator* given) {
     if (given == nullptr) {
@@ -78,63 +29,6 @@ using Lengths = std::variant<std::int64_t, std::vector<std::int64_t>>;
 
 Shape shapeFrom(const Lengths& lengths) {
     return std::visit([](const auto& given) { return Shape{given}; }, lengths);
-}
-
-void bindBase(nb::module_& module) {
-    constexpr const char* runs =
-        "Runs the layer. Within another's compute it trains if that does, and elsewhere only if it "
-        "is told to.";
-    nb::class_<Layer, PythonLayer>(
-        module, "Layer",
-        "A step of a network, or a whole one. To write your own, derive from it, register its "
-        "parts in __init__, and define compute(self, x).")
-        .def(
-            "__init__",
-            [](Layer* self, std::size_t inputCount) { new (self) PythonLayer{inputCount}; },
-            "input_count"_a = 1)
-        .def("__call__", forward, "inputs"_a, "training"_a = nb::none(),
-             nb::sig("def __call__(self, *inputs: nd._typing.ArrayLike, training: bool | None = "
-                     "None) -> Array"),
-             runs)
-        .def_prop_ro(
-            "training", [](const Layer& /*self*/) { return isTraining; },
-            "Within compute: whether this call trains.")
-        .def(
-            "add_parameter",
-            [](Layer& self, const std::string& name, nb::handle initial) {
-                return PythonLayer::of(self).addParameter(
-                    name, requireArray("add_parameter: initial", initial));
-            },
-            "name"_a, "initial"_a,
-            "Registers a copy on the heap that collects a gradient, and returns it.")
-        .def(
-            "add_statistic",
-            [](Layer& self, const std::string& name, nb::handle initial) {
-                return PythonLayer::of(self).addStatistic(
-                    name, requireArray("add_statistic: initial", initial));
-            },
-            "name"_a, "initial"_a,
-            "The same for an array that is saved with the parameters, but collects no gradient.")
-        .def(
-            "add_layer",
-            [](Layer& self, const std::string& name, nb::handle layer) {
-                PythonLayer::of(self).addLayer(name, sharedLayer(layer));
-                return nb::borrow(layer);
-            },
-            "name"_a, "layer"_a,
-            nb::sig("def add_layer(self, name: str, layer: nd._typing.SomeLayer) -> "
-                    "nd._typing.SomeLayer"),
-            "Makes a layer part of this one, with its parameters, and returns it.")
-        .def(
-            "parameters", [](const Layer& self) { return self.parameters(); },
-            "The arrays themselves, by name, with those of its parts.")
-        .def(
-            "load_parameters",
-            [](Layer& self, const nb::mapping& values) {
-                self.loadParameters(requireArrays("a parameter", values));
-            },
-            "values"_a, "Copies values into all the parameters.")
-        .def("move_to", &Layer::moveTo, "device"_a);
 }
 
 template <class L>
@@ -164,22 +58,12 @@ auto builtIn(nb::module_& module, const char* name, const char* summary) {
 
 }  // namespace
 
-std::shared_ptr<Layer> sharedLayer(nb::handle object) {
-    Layer* layer = nullptr;
-    if (!nb::try_cast(object, layer) || layer == nullptr) {
-        throw bindings::ArgumentError{
-            "it takes a Layer whose __init__ has called that of its base, but has " +
-            typeNameOf(object)};
-    }
-    return {shareWithCpp(nb::borrow(object)), layer};
-}
-
 void bindLayers(nb::module_& module) {
     using Size = std::int64_t;
     using Random = LockedGenerator*;
     const auto generator = "generator"_a = nb::none();
     const auto dtype = "dtype"_a = DType::Float32;
-    bindBase(module);
+    bindLayer(module);
     builtIn<Dense>(module, "Dense", "x @ weight + bias on the last axis.")
         .def(
             "__init__",
@@ -273,8 +157,14 @@ void bindLayers(nb::module_& module) {
             "channels"_a, nb::kw_only(), "axis"_a = 1, "epsilon"_a = 1e-5, dtype);
     builtIn<LayerNorm>(module, "LayerNorm", "layer_norm, with its parameters.")
         .def(nb::init<Size, double, DType>(), "width"_a, nb::kw_only(), "epsilon"_a = 1e-5, dtype);
-    bindRecurrent<LSTM>(module, "LSTM", "A long short-term memory over (batch, steps, features).");
-    bindRecurrent<GRU>(module, "GRU", "A gated recurrent unit over (batch, steps, features).");
+    bindRecurrent<LSTM>(
+        module, "LSTM",
+        "A long short-term memory over (batch, steps, features). It gives the steps 'all', 'last' "
+        "or 'state', in the direction 'forward', 'reverse' or 'both'.");
+    bindRecurrent<GRU>(
+        module, "GRU",
+        "A gated recurrent unit over (batch, steps, features). It gives the steps 'all', 'last' or "
+        "'state', in the direction 'forward', 'reverse' or 'both'.");
     builtIn<MultiHeadAttention>(
         module, "MultiHeadAttention",
         "Self-attention. If it is masked, a second input is 0 at steps that none may see.")
