@@ -73,28 +73,12 @@ public:
     /// transformed and twiddled, and then those of the transpose (Bailey 1990).
     HWY_NOINLINE void transformPadded(SplitSignals<T> x) const {
         if constexpr (Width == lanes) {
-            store(transformColumns(x, plan_.padded, lanes, 0), x, plan_.padded, lanes, 0);
+            store<true>(transformColumns<true>(x, plan_.padded, lanes, 0), x, plan_.padded, lanes,
+                        0);
         } else {
-            const std::int64_t rows = plan_.rows;
-            const std::int64_t columns = plan_.padded / rows;
-            const SplitSignals<T> turned{signals_.im + partLength(plan_),
-                                         signals_.im + 2 * partLength(plan_)};
-            const T* const twiddles = table_ + plan_.twiddlesAt;
-            for (std::int64_t j = 0; j < columns; j += lanes) {
-                Z* const done = transformColumns(x, rows, columns, j);
-                for (std::int64_t i = 1; i < rows; ++i) {
-                    const T* const at = twiddles + i * columns + j;
-                    done[i] = done[i] * Z{loadUpTo(d, at, columns - j),
-                                          loadUpTo(d, at + plan_.padded, columns - j)};
-                }
-                const T* const parts = reinterpret_cast<const T*>(done);
-                storeTransposed(parts, rows, std::min(lanes, columns - j), turned.re + j * rows);
-                storeTransposed(parts + lanes, rows, std::min(lanes, columns - j),
-                                turned.im + j * rows);
-            }
-            for (std::int64_t j = 0; j < rows; j += lanes) {
-                store(transformColumns(turned, columns, rows, j), x, columns, rows, j);
-            }
+            plan_.rows % lanes == 0 && plan_.padded % (plan_.rows * lanes) == 0
+                ? transformAsMatrix<true>(x)
+                : transformAsMatrix<false>(x);
         }
     }
 
@@ -122,23 +106,57 @@ private:
         }
     }
 
+    /// How many of the columns from `j` on one vector takes.
+    template <bool IsWhole>
+    static HWY_INLINE std::int64_t lanesAt(std::int64_t columns, std::int64_t j) {
+        return IsWhole ? lanes : std::min(lanes, columns - j);
+    }
+
+    /// `IsWhole` says that the rows and the columns are both whole vectors.
+    template <bool IsWhole>
+    HWY_INLINE void transformAsMatrix(SplitSignals<T> x) const {
+        const std::int64_t rows = plan_.rows;
+        const std::int64_t columns = plan_.padded / rows;
+        const SplitSignals<T> turned{signals_.im + partLength(plan_),
+                                     signals_.im + 2 * partLength(plan_)};
+        const T* const twiddles = table_ + plan_.twiddlesAt;
+        for (std::int64_t j = 0; j < columns; j += lanes) {
+            const std::int64_t count = lanesAt<IsWhole>(columns, j);
+            Z* const done = transformColumns<IsWhole>(x, rows, columns, j);
+            for (std::int64_t i = 1; i < rows; ++i) {
+                const T* const at = twiddles + i * columns + j;
+                done[i] =
+                    done[i] * Z{loadUpTo(d, at, count), loadUpTo(d, at + plan_.padded, count)};
+            }
+            const T* const parts = reinterpret_cast<const T*>(done);
+            storeTransposed(parts, rows, count, turned.re + j * rows);
+            storeTransposed(parts + lanes, rows, count, turned.im + j * rows);
+        }
+        for (std::int64_t j = 0; j < rows; j += lanes) {
+            store<IsWhole>(transformColumns<IsWhole>(turned, columns, rows, j), x, columns, rows,
+                           j);
+        }
+    }
+
     /// Up to one vector of the columns of a matrix, from column `j` on.
+    template <bool IsWhole>
     HWY_INLINE Z* transformColumns(SplitSignals<T> x, std::int64_t rows, std::int64_t columns,
                                    std::int64_t j) const {
         Z* const buffer = first_;
         for (std::int64_t i = 0; i < rows; ++i) {
-            buffer[i] = {loadUpTo(d, x.re + i * columns + j, columns - j),
-                         loadUpTo(d, x.im + i * columns + j, columns - j)};
+            buffer[i] = {loadUpTo(d, x.re + i * columns + j, lanesAt<IsWhole>(columns, j)),
+                         loadUpTo(d, x.im + i * columns + j, lanesAt<IsWhole>(columns, j))};
         }
         return Stockham<T>{rows, table_ + FourierPlan::rootsAt, plan_.padded}.transform(buffer,
                                                                                         second_);
     }
 
+    template <bool IsWhole>
     static HWY_INLINE void store(const Z* from, SplitSignals<T> x, std::int64_t rows,
                                  std::int64_t columns, std::int64_t j) {
         for (std::int64_t i = 0; i < rows; ++i) {
-            storeUpTo(from[i].re, d, x.re + i * columns + j, columns - j);
-            storeUpTo(from[i].im, d, x.im + i * columns + j, columns - j);
+            storeUpTo(from[i].re, d, x.re + i * columns + j, lanesAt<IsWhole>(columns, j));
+            storeUpTo(from[i].im, d, x.im + i * columns + j, lanesAt<IsWhole>(columns, j));
         }
     }
 
