@@ -5,6 +5,7 @@ usage: check_numpy.py ND_NUMPY_OPS
 
 import re
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -198,44 +199,7 @@ def check_signals(nd, dtype):
         ["convolve", "correlate"], modes, [1, 4, 7, 300], [0, 1, 2, 3, 7, 40]
     ):
         pair = [draw(length, dtype) for length in lengths]
-        nd.same(op, pair, [number], lambda f=in_numpy(op), p=pair, m=mode: f(*p, m), 32, True)
-    x = draw(6, dtype)
-    for count in 0, 1, 5:
-        terms = draw(count, dtype)
-        nd.same("polyval", [terms, x], [], lambda terms=terms: np.polyval(terms, x), 32, True)
-        nd.same("vander", [x], [count], lambda n=count: np.vander(x, n).astype(dtype), 32, True)
-        for excluded in 0, 1:
-            nd.same(
-                "linspace",
-                [],
-                [count, excluded],
-                lambda n=count, e=excluded: np.linspace(-1, 3, n, not e),
-            )
-
-
-def check_arguments(nd, dtype):
-    x, line = draw((3, 4, 2), dtype), draw(9, dtype)
-    nd.same("rollAxes", [x], [1, -7, 0, -2], lambda: np.roll(x, (1, -7), (0, -2)))
-    nd.same("moveAxis", [x], [0, -1, 1, 0], lambda: np.moveaxis(x, (0, -1), (1, 0)))
-    nd.same("flatRepeat", [x], [2], lambda: np.repeat(x, 2))
-    ends = [np.asarray(line[0]), x[:, :2]]
-    nd.same("joinedDiff", [x, *ends], [2, 1], lambda: np.diff(x, 2, 1, *ends))
-    for op, parts in product(["hstack", "vstack"], [[x, x], [line, line], [ends[0], line]]):
-        nd.same(op, parts, [], lambda op=op, parts=parts: in_numpy(op)(parts))
-    nd.same("inner", [x, x[0]], [], lambda: np.inner(x, x[0]), 64, True)
-    if dtype not in COMPLEX:
-        keys, order = list(random.choice(line[:3], (3, 2, 20))), np.argsort(line)
-        nd.same("lexsort", keys, [], lambda: np.lexsort(keys))
-        nd.same("sorter", [line, x, order], [], lambda: np.searchsorted(line, x, sorter=order))
-
-
-def check_signals(nd, dtype):
-    modes = enumerate(["full", "same", "valid"])
-    for op, (number, mode), *lengths in product(
-        ["convolve", "correlate"], modes, [1, 4, 7, 300], [0, 1, 2, 3, 7, 40]
-    ):
-        pair = [draw(length, dtype) for length in lengths]
-        nd.same(op, pair, [number], lambda f=in_numpy(op), p=pair, m=mode: f(*p, m), 32, True)
+        nd.same(op, pair, [number], partial(in_numpy(op), *pair, mode), 32, True)
     x = draw(6, dtype)
     for count in 0, 1, 5:
         terms = draw(count, dtype)
