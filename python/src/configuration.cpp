@@ -37,7 +37,7 @@ public:
     }
 
     void requireNoneLeft() const {
-        if (left_.size() > 0) {
+        if (!left_.empty()) {
             throw bindings::ArgumentError{
                 fmt::format("a workspace has no option {}", nb::repr(left_.keys()[0]).c_str())};
         }

@@ -63,7 +63,7 @@ public:
         std::vector<NDArray> results;
         {
             const Unlocked unlocked;
-            next_ = &call;
+            nextCall = &call;
             results = replay_(arguments);
         }
         for (std::size_t i = 0; i < results.size(); ++i) {
@@ -84,7 +84,7 @@ private:
     };
 
     static std::vector<NDArray> runCurrent(ArrayList /*arguments*/) {
-        Invocation& call = *next_;
+        Invocation& call = *nextCall;
         const Locked locked;
         std::vector<NDArray> arrays;
         call.result = withArraysChanged(callBack(call.function, call.args, call.kwargs),
@@ -95,7 +95,7 @@ private:
         return arrays;
     }
 
-    static inline thread_local Invocation* next_ = nullptr;
+    static inline thread_local Invocation* nextCall = nullptr;
 
     Replay replay_;
 };

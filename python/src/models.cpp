@@ -176,7 +176,7 @@ struct SharedOptimizer {
     }
 };
 
-void bindTraining(nb::module_ module) {
+void bindTraining(nb::module_& module) {
     using Number = std::optional<double>;
     using Groups = std::vector<train::ParameterGroup>;
     const train::OptimizerOptions usual;
@@ -226,7 +226,7 @@ void bindTraining(nb::module_ module) {
             "The arrays themselves. To restore an earlier state, assign to them.");
 }
 
-void bindOnnx(nb::module_ module) {
+void bindOnnx(nb::module_& module) {
     module.def(
         "load",
         [](nb::handle source, nb::handle device, bool isTrainable, std::string_view precision,
@@ -307,8 +307,10 @@ const Graph* graphIn(nb::handle object) {
 
 void bindModels(nb::module_& module) {
     bindGraph(module);
-    bindTraining(module.def_submodule("_train"));
-    bindOnnx(module.def_submodule("_onnx"));
+    nb::module_ training = module.def_submodule("_train");
+    nb::module_ onnx = module.def_submodule("_onnx");
+    bindTraining(training);
+    bindOnnx(onnx);
     bindFiles(module);
 }
 

@@ -73,7 +73,7 @@ SourceLine runningLine() {
         return {"?", 0};
     }
     const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
-    const nb::bytes file = nb::steal<nb::bytes>(
+    const auto file = nb::steal<nb::bytes>(
         PyUnicode_EncodeFSDefault(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename));
     if (!file.is_valid()) {
         throw nb::python_error{};
@@ -141,9 +141,9 @@ void bindWorkspace(nb::module_& module) {
     module.def(
         "workspace",
         [](std::string id, const nb::kwargs& options) {
-            return Named{std::move(id), options.size() > 0
-                                            ? std::optional{configurationFrom(options)}
-                                            : std::nullopt};
+            return Named{std::move(id), options.empty()
+                                            ? std::nullopt
+                                            : std::optional{configurationFrom(options)}};
         },
         "id"_a = defaultWorkspaceId, "options"_a,
         nb::sig("def workspace(id: str = 'DefaultWorkspace', **options: "

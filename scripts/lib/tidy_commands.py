@@ -1,15 +1,17 @@
-"""Writes the compile commands for clang-tidy, each with a precompiled header.
+"""Writes the compile commands for clang-tidy, and prints the arguments of each run of it.
 
 usage: tidy_commands.py CLANG COMPILE_COMMANDS FOLDER
 
 Parsing nd's common headers is most of the linter's time. A file gets the largest of them that it
-includes anyway, so one that lacks an include still fails.
+includes anyway, precompiled, so one that lacks an include still fails. The files of a batch are
+checked as one. Each by itself gets only the checks that a batch would blind or mislead.
 """
 
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +47,15 @@ COMMON = [
     (),
 ]
 
+ALONE = shlex.split(
+    """clang-diagnostic-shadow clang-diagnostic-unused-* misc-unused-alias-decls
+    misc-unused-using-decls modernize-deprecated-headers"""
+)
+CHECKS_ALONE = "--checks=-*," + ",".join(ALONE)
+CHECKS_OF_BATCH = "--checks=-bugprone-suspicious-include,-" + ",-".join(ALONE)
+
+Entries = dict[str, dict[str, str]]
+
 
 @cache
 def includes_of(file: Path) -> frozenset[str]:
@@ -63,11 +74,38 @@ def precompile(clang: str, target: Path, headers: tuple[str, ...]) -> None:
     subprocess.run([clang, *flags, "-x", "c++-header", source, "-o", target], check=True)
 
 
+def add_batches(entries: Entries, folder: Path) -> dict[str, list[str]]:
+    """Writes each batch where it has the settings of its sources. Returns the sources of each."""
+    batches: dict[str, list[str]] = {}
+    for line in (ROOT / "cmake/batches.txt").read_text().splitlines()[1:]:
+        home, *names = line.split()
+        files = [file for name in names if (file := f"{ROOT / home / name}.cpp") in entries]
+        if not files:
+            continue
+        batch = folder / home / f"batch_{len(batches)}.cpp"
+        batch.parent.mkdir(parents=True, exist_ok=True)
+        batch.write_text("".join(f'#include "{file}"\n' for file in files))
+        for above in (Path(home), *Path(home).parents[:-1]):
+            if (ROOT / above / ".clang-tidy").is_file():
+                shutil.copy(ROOT / above / ".clang-tidy", folder / above)
+        first = entries[files[0]]
+        command = first["command"].replace(files[0], f"{batch} -Wno-shadow")
+        entries[str(batch)] = first | {"file": str(batch), "command": command}
+        batches[str(batch)] = files
+    return batches
+
+
 def main(clang: str, database: Path, folder: Path) -> None:
     # The GPU's kernels are checked as the simulator compiles them, and not as nvcc does.
     entries = {
         e["file"]: e for e in json.loads(database.read_text()) if " -x cu " not in e["command"]
     }
+    sources = [
+        name
+        for name in entries
+        if re.search(r"\.(c|cpp|cu)$", name) and "/site-packages/" not in name
+    ]
+    batches = add_batches(entries, folder)
     headers = {}
     for name, entry in entries.items():
         if "-fopenmp" not in entry["command"] and Path(name).is_file() and not name.endswith(".c"):
@@ -77,6 +115,12 @@ def main(clang: str, database: Path, folder: Path) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         list(threads.map(lambda common: precompile(clang, headers[common], common), headers))
     (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))
+
+    batched = {file for files in batches.values() for file in files}
+    for name in batches:
+        print(shlex.join([CHECKS_OF_BATCH, name]))
+    for name in sorted(sources, key=lambda name: name in batched):
+        print(shlex.join([CHECKS_ALONE, name] if name in batched else [name]))
 
 
 if __name__ == "__main__":

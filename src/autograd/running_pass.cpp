@@ -13,12 +13,15 @@ constinit RunningPass* firstPass = nullptr;
 constinit std::uint64_t lastPassNumber = 0;
 
 // A child process must not inherit the lock from a thread that it lacks.
-[[maybe_unused]] const int forkHandled = pthread_atfork(
-    [] { passesMutex.lock(); }, [] { passesMutex.unlock(); }, [] { passesMutex.unlock(); });
+void prepareForFork() noexcept {
+    [[maybe_unused]] static const int registered = pthread_atfork(
+        [] { passesMutex.lock(); }, [] { passesMutex.unlock(); }, [] { passesMutex.unlock(); });
+}
 
 }  // namespace
 
 RunningPass::RunningPass() {
+    prepareForFork();
     const std::scoped_lock lock{passesMutex};
     number_ = ++lastPassNumber;
     next_ = std::exchange(firstPass, this);

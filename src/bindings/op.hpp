@@ -45,6 +45,7 @@ public:
 
     std::size_t size() const noexcept { return count_; }
     NDArray& operator[](std::size_t i) {
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `value` checks
         return i < few_.size() ? few_[i].value() : more_[i - few_.size()];
     }
 

@@ -55,7 +55,7 @@ public:
         }
         spare_.front().guard.template emplace<Guard>(std::forward<Arguments>(arguments)...);
         open_.splice(open_.begin(), spare_, spare_.begin());
-        return open_.front().number = ++last_;
+        return open_.front().number = ++lastNumber;
     }
 
     void close(ScopeNumber number, Closing rule) {
@@ -99,12 +99,13 @@ private:
         std::variant<std::monostate, WorkspaceScope, NoGrad, Cast> guard;
     };
 
+    // NOLINTNEXTLINE(bugprone-exception-escape): making the empty alternative cannot fail
     void end(std::list<Entry>::iterator entry) noexcept {
         spare_.splice(spare_.begin(), open_, entry);
         entry->guard.emplace<std::monostate>();
     }
 
-    static inline std::atomic<ScopeNumber> last_ = 0;
+    static inline std::atomic<ScopeNumber> lastNumber = 0;
 
     std::list<Entry> open_;  // the innermost is first
     std::list<Entry> spare_;
@@ -113,15 +114,15 @@ private:
 }  // namespace
 
 SourceLine foreignLine(std::string_view file, std::uint32_t line) {
-    static constinit thread_local std::string_view latest;
-    if (latest.data() == nullptr || file != latest) {
+    static constinit thread_local const std::string* latest = nullptr;
+    if (latest == nullptr || file != *latest) {
         static std::mutex mutex;
         static auto* const names = new std::set<std::string, std::less<>>;  // arrays refer to them
         const std::scoped_lock lock{mutex};
         const auto found = names->find(file);
-        latest = found != names->end() ? *found : *names->emplace(file).first;
+        latest = found != names->end() ? &*found : &*names->emplace(file).first;
     }
-    return {latest.data(), line};
+    return {latest->c_str(), line};
 }
 
 ScopeNumber keepOpen(WorkspaceScope&& scope) {

@@ -84,23 +84,33 @@ template <class T>
 consteval Type typeOf() {
     if constexpr (Optional<T>) {
         return typeOf<typename T::value_type>();
+    } else if constexpr (AnyOf<T, NDArray, ArrayOperand, Out>) {
+        return Type::Array;
+    } else if constexpr (AnyOf<T, Operand, ArrayOrNumber>) {
+        return Type::Operand;
+    } else if constexpr (AnyOf<T, ArrayList>) {
+        return Type::Arrays;
+    } else if constexpr (AnyOf<T, bool, KeepDims>) {
+        return Type::Flag;
+    } else if constexpr (AnyOf<T, Index>) {
+        return Type::Integer;
+    } else if constexpr (AnyOf<T, Shape, Axes, ReduceAxes>) {
+        return Type::Integers;
+    } else if constexpr (AnyOf<T, double>) {
+        return Type::Real;
+    } else if constexpr (AnyOf<T, Scalar>) {
+        return Type::Number;
+    } else if constexpr (AnyOf<T, std::string_view>) {
+        return Type::Text;
+    } else if constexpr (AnyOf<T, NumberOrText>) {
+        return Type::NumberOrText;
+    } else if constexpr (AnyOf<T, DType>) {
+        return Type::DType;
+    } else if constexpr (AnyOf<T, Device>) {
+        return Type::Device;
     } else {
-        static_assert(AnyOf<T, NDArray, ArrayOperand, Out, Operand, ArrayOrNumber, ArrayList, bool,
-                            KeepDims, Index, Shape, Axes, ReduceAxes, double, Scalar,
-                            std::string_view, NumberOrText, DType, Device, Generator>);
-        return AnyOf<T, NDArray, ArrayOperand, Out> ? Type::Array
-               : AnyOf<T, Operand, ArrayOrNumber>   ? Type::Operand
-               : AnyOf<T, ArrayList>                ? Type::Arrays
-               : AnyOf<T, bool, KeepDims>           ? Type::Flag
-               : AnyOf<T, Index>                    ? Type::Integer
-               : AnyOf<T, Shape, Axes, ReduceAxes>  ? Type::Integers
-               : AnyOf<T, double>                   ? Type::Real
-               : AnyOf<T, Scalar>                   ? Type::Number
-               : AnyOf<T, std::string_view>         ? Type::Text
-               : AnyOf<T, NumberOrText>             ? Type::NumberOrText
-               : AnyOf<T, DType>                    ? Type::DType
-               : AnyOf<T, Device>                   ? Type::Device
-                                                    : Type::Generator;
+        static_assert(AnyOf<T, Generator>);
+        return Type::Generator;
     }
 }
 
