@@ -35,20 +35,21 @@ def adding(library: str, statement: str) -> Body:
     return repeated(statement, a=a, b=b, add=xp.add)
 
 
-def running_model(library: str, file: str) -> Body:
-    """From a NumPy array to another."""
+def running_model(library: str, file: str, form: str) -> Body:
+    """From a NumPy array to another. onnxruntime has only the form with names."""
     xp = import_module(library)
     x = np.ones((1, 64), np.float32)
     if library == "nd":
         model = xp.onnx.load(file)
-        statement = f"asarray(run({{{model.input_names[0]!r}: x}})[{model.output_names[0]!r}])"
+        by_name = f"run({{{model.input_names[0]!r}: x}})[{model.output_names[0]!r}]"
+        statement = f"asarray({by_name if form == 'model.run' else 'model(x)'})"
     else:
         options = xp.SessionOptions()
         options.intra_op_num_threads = 1
         model = xp.InferenceSession(file, options)
         names = [model.get_outputs()[0].name]
         statement = f"run({names}, {{{model.get_inputs()[0].name!r}: x}})[0]"
-    return repeated(statement, run=model.run, asarray=np.asarray, x=x)
+    return repeated(statement, model=model, run=model.run, asarray=np.asarray, x=x)
 
 
 def training() -> Body:
@@ -111,9 +112,10 @@ def print_memory_under_stress() -> None:
     peaks = []
     with ThreadPoolExecutor(4) as threads:
         for _ in range(5):
-            list(threads.map(work, range(4)))
+            for _ in range(4):
+                list(threads.map(work, range(4)))
             peaks.append(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.1f}")
-    print(f"Peak memory after each of five rounds of a million ops, in MiB: {', '.join(peaks)}")
+    print(f"Peak memory after 4, 8, 12, 16 and 20 million ops, in MiB: {', '.join(peaks)}")
 
 
 def milliseconds_to_run(code: str) -> float:
@@ -143,8 +145,11 @@ def main(program: str, model: str, rounds: int) -> None:
     for statement in "a + b", "add(a, b)":
         commands = {name: worker("adding", name, statement) for name in ("nd", "numpy", "torch")}
         compare(f"`{statement}` on 16 floats", CALLS, rounds, commands)
-    commands = {name: worker("running_model", name, model) for name in ("nd", "onnxruntime")}
-    compare("`mlp`, NumPy in and out", CALLS, rounds, commands)
+    for form in "model(x)", "model.run":
+        commands = {
+            name: worker("running_model", name, model, form) for name in ("nd", "onnxruntime")
+        }
+        compare(f"`{form}` on `mlp`, NumPy in and out", CALLS, rounds, commands)
     for threads in "1", "2":
         os.environ["OMP_NUM_THREADS"] = threads
         commands = {"nd": worker("training"), "nd in C++": [program]}

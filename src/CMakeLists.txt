@@ -62,6 +62,11 @@ if(hwy_VERSION VERSION_GREATER_EQUAL 1.3)
 endif()
 if(ND_SANITIZE)
   string(APPEND unused_targets |HWY_SSE4)  # the wider targets run the same code
+  # Such a build runs where it is made, so it has no use for a target that this CPU lacks.
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX " avx512f " LIMIT_COUNT 1)
+  if(NOT has_avx512)
+    string(APPEND unused_targets |HWY_AVX3)
+  endif()
 endif()
 target_compile_definitions(nd_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
