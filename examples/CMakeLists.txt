@@ -8,6 +8,7 @@ function(nd_add_example name)
   add_test(NAME example_${name} COMMAND ${name} ${arg_ARGUMENTS})
 endfunction()
 
+nd_add_example(tutorial nd::onnx nd::train)
 nd_add_example(arrays)
 nd_add_example(serving_loop)
 nd_add_example(ring_pipeline Threads::Threads)
