@@ -31,7 +31,7 @@ PATTERNS = [
     *(
         f"tests/{path.name}/{'**/' if path.name in NESTED else ''}*.cpp"
         for path in sorted((ROOT / "tests").iterdir())
-        if path.name != "support"
+        if path.name not in ("support", "packaging")
     ),
     "tests/device/simulator/*.cpp",
 ]

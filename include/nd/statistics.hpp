@@ -26,7 +26,7 @@ ND_API NDArray average(const NDArray& x, const NDArray& weights, const ReduceAxe
                        KeepDims keep = KeepDims::No);
 
 /// The last two axes are the variables and their observations.
-ND_API NDArray cov(const NDArray& x, Index ddof = 1);
+ND_API NDArray cov(const NDArray& x, double ddof = 1);
 ND_API NDArray corrcoef(const NDArray& x);
 
 // These leave out NaN. Over nothing else, a sum is 0, a product 1, and the others are NaN.
@@ -37,9 +37,9 @@ ND_API NDArray nanmean(const NDArray& x, const ReduceAxes& axes = {}, KeepDims k
 ND_API NDArray nanmin(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No);
 ND_API NDArray nanmax(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No);
 ND_API NDArray nanvar(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                      Index ddof = 0);
+                      double ddof = 0);
 ND_API NDArray nanstd(const NDArray& x, const ReduceAxes& axes = {}, KeepDims keep = KeepDims::No,
-                      Index ddof = 0);
+                      double ddof = 0);
 ND_API NDArray nanmedian(const NDArray& x, const ReduceAxes& axes = {},
                          KeepDims keep = KeepDims::No);
 ND_API NDArray nanquantile(const NDArray& x, double q, const ReduceAxes& axes = {},

@@ -13,7 +13,9 @@ class EighResult(NamedTuple):
     eigenvectors: Array
 
 
-EigResult = EighResult
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
 
 
 class HistogramResult(NamedTuple):

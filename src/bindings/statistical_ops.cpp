@@ -22,12 +22,12 @@ NDArray runningTotal(In x, Maybe<Index> axis, Maybe<DType> dtype, bool hasInitia
     });
 }
 
-template <auto function, class Count>
-NDArray corrected(In x, const ReduceAxes& axes, Count correction, KeepDims keep) {
+template <auto function>
+NDArray corrected(In x, const ReduceAxes& axes, double correction, KeepDims keep) {
     // Where NumPy divides by 0, the standard has NaN.
     const NDArray spread = function(x, axes, keep, correction);
-    const bool isFree = static_cast<double>(x.size()) >
-                        static_cast<double>(+correction) * static_cast<double>(spread.size());
+    const bool isFree =
+        static_cast<double>(x.size()) > correction * static_cast<double>(spread.size());
     return isFree ? spread : spread * NAN;
 }
 
@@ -75,8 +75,8 @@ std::vector<Op> statisticalOps() {
         {"cumulative_sum", running, "The running sums.", runningTotal<cumsum>},
         {"cumulative_prod", running, "The running products.", runningTotal<cumprod>},
         {"mean", reduction, "The mean.", mean},
-        {"var", spread, "The variance. It divides by the count less the correction.", corrected<var, double>},
-        {"std", spread, "The root of the variance.", corrected<stddev, double>},
+        {"var", spread, "The variance. It divides by the count less the correction.", corrected<var>},
+        {"std", spread, "The root of the variance.", corrected<stddev>},
         {"min", reduction, "The least element, or NaN if there is one.", min},
         {"max", reduction, "The greatest element, or NaN if there is one.", max},
         {"argmin", reduction, "The position of the first least element.", argmin},
@@ -99,8 +99,8 @@ std::vector<Op> statisticalOps() {
         {"nansum", reduction, "As sum, without NaN.", nansum},
         {"nanprod", reduction, "As prod, without NaN.", nanprod},
         {"nanmean", reduction, "As mean, without NaN.", nanmean},
-        {"nanvar", spread, "As var, without NaN.", corrected<nanvar, Index>},
-        {"nanstd", spread, "As std, without NaN.", corrected<nanstd, Index>},
+        {"nanvar", spread, "As var, without NaN.", corrected<nanvar>},
+        {"nanstd", spread, "As std, without NaN.", corrected<nanstd>},
         {"nanmin", reduction, "As min, without NaN.", nanmin},
         {"nanmax", reduction, "As max, without NaN.", nanmax},
         {"nanargmin", reduction, "As argmin, without NaN.", nanargmin},

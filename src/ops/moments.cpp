@@ -45,10 +45,9 @@ NDArray average(const NDArray& x, const NDArray& weights, const ReduceAxes& axes
     return convert(op, sum(x * (spread / sum(spread, axes, KeepDims::Yes)), axes, keep), dtype);
 }
 
-NDArray cov(const NDArray& x, Index ddof) {
+NDArray cov(const NDArray& x, double ddof) {
     const NDArray distances = centred("cov", x);
-    const double freedom =
-        std::max(static_cast<double>(x.shape()[-1]) - static_cast<double>(+ddof), 0.0);
+    const double freedom = std::max(static_cast<double>(x.shape()[-1]) - ddof, 0.0);
     return convert("cov", productsOfRows(distances) / freedom, floatingType(x.dtype()));
 }
 

@@ -47,9 +47,9 @@ NDArray wideMean(const char* op, const NDArray& x, const ReduceAxes& axes, KeepD
 }
 
 NDArray wideVariance(const char* op, const NDArray& x, const ReduceAxes& axes, KeepDims keep,
-                     Index ddof) {
+                     double ddof) {
     const NDArray distances = where(isNan(x), 0, x - wideMean(op, x, axes, KeepDims::Yes));
-    const NDArray freedom = sum(~isNan(x), axes, keep) - +ddof;
+    const NDArray freedom = sum(~isNan(x), axes, keep) - ddof;
     return where(freedom > 0, sum(real(distances * conj(distances)), axes, keep) / freedom, NAN);
 }
 
@@ -67,12 +67,12 @@ NDArray nanmean(const NDArray& x, const ReduceAxes& axes, KeepDims keep) {
     return convert("nanmean", wideMean("nanmean", x, axes, keep), floatingType(x.dtype()));
 }
 
-NDArray nanvar(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+NDArray nanvar(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof) {
     return convert("nanvar", wideVariance("nanvar", x, axes, keep, ddof),
                    realType(floatingType(x.dtype())));
 }
 
-NDArray nanstd(const NDArray& x, const ReduceAxes& axes, KeepDims keep, Index ddof) {
+NDArray nanstd(const NDArray& x, const ReduceAxes& axes, KeepDims keep, double ddof) {
     return convert("nanstd", sqrt(wideVariance("nanstd", x, axes, keep, ddof)),
                    realType(floatingType(x.dtype())));
 }

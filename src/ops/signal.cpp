@@ -1,10 +1,13 @@
 #include <nd/signal.hpp>
 
+#include <cmath>
+
 #include <nd/assembly.hpp>
 #include <nd/complex.hpp>
 #include <nd/convolution.hpp>
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
+#include <nd/precision.hpp>
 #include <nd/reduction.hpp>
 #include <nd/views.hpp>
 
@@ -17,25 +20,56 @@ using namespace detail;
 
 namespace {
 
-/// The dot product of `window` with each part of `signal` that is as long. Both have one dtype.
+/// The dot product of `window` with each part of `signal` that is as long. Both have one real
+/// dtype.
 NDArray slidingProducts(const NDArray& signal, const NDArray& window) {
-    if (isComplex(signal.dtype())) {
-        const NDArray a = real(signal);
-        const NDArray b = imag(signal);
-        return makeComplex(slidingProducts(a, real(window)) - slidingProducts(b, imag(window)),
-                           slidingProducts(a, imag(window)) + slidingProducts(b, real(window)));
-    }
     return ravel(conv(expandDims(signal, {0, 1}), expandDims(window, {0, 1})));
 }
 
-/// The same for a window that is no longer than the signal, and may hang over its ends.
-NDArray slideOver(const NDArray& signal, const NDArray& window, Overlap overlap) {
+/// 1 or -1, and 0 for both zero and NaN.
+NDArray signsOf(const NDArray& x) {
+    return astype(x > 0, DType::Float32) - astype(x < 0, DType::Float32);
+}
+
+/// The `count` products in which the window hangs over the start of the signal, most first.
+///
+/// An infinite or NaN weight must not meet the zeros that pad the signal. So the sum takes its sign
+/// instead, and gets its real term afterwards: an infinity if all such terms have one sign, or NaN.
+NDArray leadingProducts(const NDArray& signal, const NDArray& window, std::int64_t count) {
     const std::int64_t most = window.size() - 1;
+    const NDArray padded = pad(slice(signal, {0, most}, 0), {count}, {0});
+    const NDArray isPlain = isFinite(window);
+    const NDArray signs = where(isPlain, 0, signsOf(window));
+    const NDArray sums =
+        slidingProducts(padded, where(isPlain, window, astype(signs, window.dtype())));
+
+    const Autocast exact{DType::Float32};
+    const NDArray balance = slidingProducts(signsOf(padded), signs);
+    const NDArray terms = slice(cumsum(flip(~isPlain)), {most - count, most}, 0);
+    const NDArray special = where(abs(balance) == terms, balance * INFINITY, NAN);
+    return sums + astype(where(terms == 0, 0, special), sums.dtype());
+}
+
+/// The products at each place that `overlap` asks for. The window is no longer than the signal.
+NDArray slideOver(const NDArray& signal, const NDArray& window, Overlap overlap) {
+    if (isComplex(signal.dtype())) {
+        const NDArray a = real(signal);
+        const NDArray b = imag(signal);
+        return makeComplex(
+            slideOver(a, real(window), overlap) - slideOver(b, imag(window), overlap),
+            slideOver(a, imag(window), overlap) + slideOver(b, real(window), overlap));
+    }
+    NDArray within = slidingProducts(signal, window);
+    const std::int64_t most = window.size() - 1;
+    if (overlap == Overlap::Valid || most == 0) {
+        return within;
+    }
     const bool isFull = overlap == Overlap::Full;
-    return slidingProducts(overlap == Overlap::Valid ? signal
-                                                     : pad(signal, {isFull ? most : (most + 1) / 2},
-                                                           {isFull ? most : most / 2}),
-                           window);
+    const NDArray leading = leadingProducts(signal, window, isFull ? most : (most + 1) / 2);
+    const std::int64_t after = isFull ? most : most / 2;
+    return after == 0 ? concatenate({leading, within})
+                      : concatenate({leading, within,
+                                     flip(leadingProducts(flip(signal), flip(window), after))});
 }
 
 /// Two vectors, in the dtype of the result.

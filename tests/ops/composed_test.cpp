@@ -117,6 +117,19 @@ TEST(Einsum, ChoosesAnOrderWithSmallProducts) {
     EXPECT_TRUE(arrayEqual(y, tall * 100'000));
 }
 
+TEST(Convolve, TakesNoProductBeyondTheEndsOfASignal) {
+    const NDArray signal = array({1.0f, -2.0f, 3.0f});
+    EXPECT_VALUES(convolve(signal, array({INFINITY, 1.0f})), INFINITY, -INFINITY, INFINITY, 3);
+    const NDArray poisoned = correlate(signal, array({NAN, 2.0f}), Overlap::Full);
+    EXPECT_EQ(poisoned[0].item<float>(), 2);
+    EXPECT_VALUES(isNan(poisoned), false, true, true, true);
+}
+
+TEST(Variances, TakeAFractionalCorrection) {
+    EXPECT_VALUES(nanvar(array({1.0f, NAN, 2.0f, 6.0f}), {}, KeepDims::No, 1.25), 8);
+    EXPECT_VALUES(cov(array({{1.0f, 2.0f, 6.0f}}), 1.25), 8);
+}
+
 TEST(ComposedGradients, AgreeWithDifferences) {
     Generator random{1};
     const NDArray a = random.uniform({3, 4}, 0.1, 0.9, DType::Float64).setRequiresGrad();
@@ -133,6 +146,7 @@ TEST(ComposedGradients, AgreeWithDifferences) {
                    nanmax(a * gaps, 0);
         },
         [&] { return einsum("ij,j,kj,kk->i", {a, b, a, cov(a)}); },
+        [&] { return convolve(ravel(a), b) * sum(correlate(b, a[0], Overlap::Same)); },
         [&] { return kron(a, b) * average(b, a[0]); },
         [&] { return interp(a, array({0.0, 0.3, 0.5, 0.8}), b); },
         [&] { return place(diag(b), eye(4, 4, 1, DType::Bool), a(Slice{}, 0)); },

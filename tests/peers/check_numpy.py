@@ -200,6 +200,13 @@ def check_signals(nd, dtype):
     ):
         pair = [draw(length, dtype) for length in lengths]
         nd.same(op, pair, [number], partial(in_numpy(op), *pair, mode), 32, True)
+        if dtype in FLOATS and min(lengths) > 0:
+            odd = [x.copy() for x in pair]
+            for x in odd:
+                x[random.integers(0, len(x), 2)] = random.choice(
+                    [np.inf, -np.inf, np.inf, np.nan, 0, 1], 2
+                )
+            nd.same(op, odd, [number], partial(in_numpy(op), *odd, mode), 32, True)
     x = draw(6, dtype)
     for count in 0, 1, 5:
         terms = draw(count, dtype)
