@@ -170,6 +170,10 @@ std::optional<NDArray> sharedWith(nb::handle object) {
         (isListOrTuple(object) || numberIn(object) || !nb::hasattr(object, "__dlpack__"))) {
         return std::nullopt;
     }
+    // DLPack has no field for this sign, and PyTorch drops it without a word.
+    if (!hasBuffer && nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) {
+        throw nb::buffer_error("asarray: this tensor is a negated view. Call resolve_neg first");
+    }
     const nb::object source = hasBuffer ? nb::borrow(object) : capsuleOf(object);
     if (nb::ndarray<> writable; nb::try_cast(source, writable, false)) {
         return arrayOn(std::move(writable));

@@ -72,6 +72,12 @@ TEST_F(Export, KeepsEachBuiltInLayer) {
     checkLayer("BatchNorm_float64", BatchNorm{5, 0.1, 0.01, Float64}, batches({{-1, 5}}, Float64));
 }
 
+TEST_F(Export, KeepsAnEmbeddingsRefusalOfANegativeId) {
+    checkLayer("Embedding_of_ends", Embedding{8, 3, random}, {{array({0, 7})}});
+    const Graph loaded = onnx::load(file);
+    EXPECT_ERROR(loaded.feedForward(array({0, -1})), Error, "out of range");
+}
+
 TEST_F(Export, LeavesTheStepsOfASequenceOpen) {
     const std::vector<Arrays> inputs{{random.normal({2, 5, 8})}, {random.normal({3, 11, 8})}};
     checkLayer("open_LSTM", LSTM{8, 3, Steps::Last, random}, inputs);

@@ -100,6 +100,17 @@ def test_a_refusal_to_share_is_heard():
         nd.asarray(Refusing())
 
 
+def test_a_negated_view_of_pytorchs_is_refused():
+    class Tensor:
+        __dlpack__ = np.ones(2).__dlpack__
+
+        def is_neg(self):
+            return True
+
+    with pytest.raises(BufferError, match="resolve_neg"):
+        nd.asarray(Tensor())
+
+
 def test_a_foreign_array_of_one_element_is_no_position():
     class Tensor:
         __dlpack__ = np.array([False]).__dlpack__

@@ -103,7 +103,12 @@ Value write(const prim::Range& /*range*/, const Site& in) {
 }
 
 Value write(const prim::Take& take, const Site& in) {
-    return node("Gather", {in[0], indicesOf(in)}, {{"axis", take.axis}});
+    Value indices = indicesOf(in);
+    if (take.rule == prim::IndexRule::FromStart) {
+        // ONNX would count a negative index from the end. It refuses this one, as nd does.
+        indices = select(indices < 0, lengthOf(in[0], take.axis), indices);
+    }
+    return node("Gather", {in[0], indices}, {{"axis", take.axis}});
 }
 
 Value write(const prim::Gather& gather, const Site& in) {
