@@ -19,8 +19,6 @@ using namespace detail;
 
 namespace {
 
-constexpr std::size_t mostEinsumOperands = 32;
-
 /// An array with a different label for each axis.
 struct LabelledArray {
     NDArray x;
@@ -103,7 +101,7 @@ public:
     Contraction(std::string_view equation, ArrayList operands, DType dtype)
         : count_(operands.size()) {
         std::array<EinsumLabels, mostEinsumOperands> labels;
-        result_ = parseEinsum(equation, operands, labels);
+        result_ = labelAxes(equation, operands, labels);
         lengths_.fill(1);
         for (std::size_t i = 0; i < count_; ++i) {
             terms_[i] = withoutRepeats(convert("einsum", operands[i], dtype), labels[i]);

@@ -1,16 +1,16 @@
 // An equation becomes transposes and products of matrices, from left to right.
 
 #include <algorithm>
-#include <cctype>
 
 #include "onnx/import/expression.hpp"
 #include "onnx/import/operators.hpp"
+#include "ops/einsum_equation.hpp"
 
 namespace nd::detail::einsum_operators {
 namespace {
 
 /// The label of the one axis into which those of an ellipsis are joined.
-constexpr char ellipsis = '.';
+constexpr char ellipsis = 0;
 
 /// A value, and a letter for each of its axes.
 struct Labelled {
@@ -44,49 +44,25 @@ std::string those(std::string labels, const Test& test) {
     return labels;
 }
 
-std::string checkedTerm(std::string term, const std::string& equation) {
-    if (const std::size_t dots = term.find("..."); dots != std::string::npos) {
-        term.replace(dots, 3, "*");
+/// The terms of the operands, and then that of the result, with a character for each label.
+std::vector<std::string> termsOf(const std::string& equation, std::size_t operands) {
+    std::vector<EinsumTerm> parsed(operands);
+    EinsumTerm result = parseEinsum(equation, parsed);
+    if (std::ranges::none_of(parsed,
+                             [](const EinsumTerm& term) { return term.dots.has_value(); })) {
+        result.dots.reset();
     }
-    if (term.size() > maxRank ||
-        !std::ranges::all_of(term,
-                             [](unsigned char c) { return std::isalpha(c) != 0 || c == '*'; }) ||
-        equation.find('*') != std::string::npos) {
-        fail("the equation \"{}\" is malformed, or has more than {} axes in a term", equation,
-             maxRank);
-    }
-    std::ranges::replace(term, '*', ellipsis);
-    return term;
-}
-
-/// The terms of the operands, and then that of the result.
-std::vector<std::string> termsOf(std::string equation) {
-    std::erase(equation, ' ');
-    const std::size_t arrow = equation.find("->");
-    const std::string left = equation.substr(0, arrow) + ',';
+    parsed.push_back(result);
     std::vector<std::string> terms;
-    std::string all;
-    for (std::size_t start = 0; start < left.size(); start = left.find(',', start) + 1) {
-        all += terms.emplace_back(
-            checkedTerm(left.substr(start, left.find(',', start) - start), equation));
+    for (const auto& [letters, dots] : parsed) {
+        std::string& term = terms.emplace_back(letters.begin(), letters.end());
+        if (dots) {
+            term.insert(*dots, 1, ellipsis);
+        }
+        if (term.size() > maxRank) {
+            fail("the equation \"{}\" has more than {} axes in a term", equation, maxRank);
+        }
     }
-    const auto count = [](const std::string& labels, char label) {
-        return std::ranges::count(labels, label);
-    };
-    std::string result =
-        those(all, [&](char label) { return label != ellipsis && count(all, label) == 1; });
-    result += count(all, ellipsis) > 0 ? "." : "";
-    std::ranges::sort(result);
-    result =
-        arrow == std::string::npos ? result : checkedTerm(equation.substr(arrow + 2), equation);
-    result =
-        those(result, [&](char label) { return label != ellipsis || count(all, ellipsis) > 0; });
-    if (std::ranges::any_of(result, [&](char label) {
-            return count(all, label) == 0 || count(result, label) > 1;
-        })) {
-        fail("the result of \"{}\" has a label twice, or one that no operand has", equation);
-    }
-    terms.push_back(result);
     return terms;
 }
 
@@ -188,10 +164,7 @@ Value* einsum(OnnxNode& node) {
     if (equation == nullptr) {
         fail<Unsupported>("no attribute equation");
     }
-    const std::vector<std::string> terms = termsOf(*equation);
-    if (terms.size() != node.inputCount() + 1) {
-        fail("\"{}\" does not have {} operands", *equation, node.inputCount());
-    }
+    const std::vector<std::string> terms = termsOf(*equation, node.inputCount());
     std::vector<Labelled> operands;
     operands.reserve(node.inputCount());
     for (std::size_t i = 0; i < node.inputCount(); ++i) {
