@@ -24,11 +24,11 @@ namespace routing = nd::routing;
 using Measure = std::function<void(const bench::Body&)>;
 using Case = std::function<void(const Measure&)>;
 
-Case routingStep(bool recomputeEncoder) {
+Case routingStep(bool recomputeEncoder, nd::Precision precision = nd::Precision::Float32) {
     return [=](const Measure& measure) {
         nd::Generator random{1};
         const routing::Model model{{.recomputeEncoder = recomputeEncoder}, random};
-        nd::train::Trainer trainer = bench::routingTrainer(model);
+        nd::train::Trainer trainer = bench::routingTrainer(model, precision);
         measure([&] { trainer.step(); });
     };
 }
@@ -44,12 +44,12 @@ Case greedySolve(std::int64_t count, std::int64_t nodes) {
 }
 
 /// On one sequence, and without dropout.
-Case gptStep(std::int64_t context) {
+Case gptStep(std::int64_t context, nd::Precision precision = nd::Precision::Float32) {
     return [=](const Measure& measure) {
         const gpt::Sizes sizes{.context = context, .dropout = 0};
         nd::Generator random{1};
         gpt::Model model{sizes, random};
-        nd::train::Trainer trainer = bench::gptTrainer(model, sizes, 1, random);
+        nd::train::Trainer trainer = bench::gptTrainer(model, sizes, 1, random, precision);
         measure([&] { trainer.step(); });
     };
 }
@@ -57,6 +57,7 @@ Case gptStep(std::int64_t context) {
 std::vector<std::pair<std::string, Case>> allCases() {
     std::vector<std::pair<std::string, Case>> cases{
         {"routing/tsp20_step", routingStep(false)},
+        {"routing/tsp20_step_bf16", routingStep(false, nd::Precision::BFloat16)},
         {"routing/tsp20_step_recomputed", routingStep(true)},
         {"routing/tsp20_greedy", greedySolve(1024, 20)}};
     for (const int nodes : {250, 500, 1000, 2000}) {
@@ -65,6 +66,7 @@ std::vector<std::pair<std::string, Case>> allCases() {
     for (const int context : {1024, 2048, 4096}) {
         cases.emplace_back("gpt/context_" + std::to_string(context), gptStep(context));
     }
+    cases.emplace_back("gpt/context_4096_bf16", gptStep(4096, nd::Precision::BFloat16));
     return cases;
 }
 

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -47,7 +47,7 @@ class Case:
     inputs: Arrays
     quantized: Path
     examples: Arrays  # a batch, for the cosines
-    peer_in_bf16: Callable[[], object] | None = None
+    in_torch: dict[str, Callable[[], object]] = field(default_factory=dict)  # by precision
 
 
 @dataclass
@@ -122,8 +122,12 @@ def product(folder: Path, rows: int, side: int) -> Case:
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10), file
     )
     inputs = {"x": x.numpy()}
-    peer = partial(torch.nn.functional.linear, x.bfloat16(), weights.bfloat16())
-    return Case(name, file, inputs, quantize(file, folder, QuantType.QInt8), inputs, peer)
+    dense = torch.nn.Sequential(torch.nn.Linear(side, side, bias=False))
+    in_torch: dict[str, Callable[[], object]] = {
+        "bf16": partial(torch.nn.functional.linear, x.bfloat16(), weights.bfloat16()),
+        "int8": partial(torch.ao.quantization.quantize_dynamic(dense), x),
+    }
+    return Case(name, file, inputs, quantize(file, folder, QuantType.QInt8), inputs, in_torch)
 
 
 def minilm(models: Path) -> Case:
@@ -173,29 +177,33 @@ def rows_of(nd: Nd, case: Case, rounds: int) -> Iterator[list[str]]:
     for threads in 1, 2:
         torch.set_num_threads(threads)
         quantized = runtime(case.quantized, case.inputs, threads)
-        peers = {"f32": runtime(case.model, case.inputs, threads), "bf16": case.peer_in_bf16}
-        peers |= {"int8": quantized, "quantized file": quantized}
+        runtimes = {"f32": runtime(case.model, case.inputs, threads)}
+        runtimes |= {"int8": quantized, "quantized file": quantized}
+        peers = runtimes, case.in_torch
         repeat = int(600 / median_ms(quantized, 3)) + 5
         ours: dict[str, list[tuple[float, float]]] = {name: [] for name in ways}
-        theirs: dict[str, list[float]] = {name: [] for name in ways}
+        theirs: list[dict[str, float]] = [{} for _ in peers]  # the least milliseconds
         for _ in range(rounds):
             for name, way in ways.items():
                 ours[name].append(nd.measure(*way, case.inputs, threads, repeat))
-                if (peer := peers.get(name)) is not None:
-                    theirs[name].append(median_ms(peer, int(300 / median_ms(peer, 1)) + 3))
-                    time.sleep(0.3)  # until its threads stop spinning
+                for calls, least in zip(peers, theirs, strict=True):
+                    if (call := calls.get(name)) is not None:
+                        ms = median_ms(call, int(300 / median_ms(call, 1)) + 3)
+                        least[name] = min(ms, least.get(name, ms))
+                        time.sleep(0.3)  # until its threads stop spinning
         for name in ways:
             ms, mib = min(ours[name])
-            ratio = f"{min(theirs[name]) / ms:.2f}" if theirs[name] else ""
+            ratios = [f"{least[name] / ms:.2f}" if name in least else "" for least in theirs]
             gain = min(ours["f32"])[0] / ms
-            figures = [f"{ms:.3g}", f"{gain:.2f}", ratio, f"{mib:.0f}", f"{cosines[name]:.5f}"]
+            figures = [f"{ms:.3g}", f"{gain:.2f}", *ratios, f"{mib:.0f}", f"{cosines[name]:.5f}"]
             yield [case.name, name, str(threads), *figures]
 
 
 def main(program: str, models: Path, rounds: int, pattern: str) -> None:
     torch.manual_seed(1)
-    print("| Case | Precision | Threads | ms | Over f32 | Over the peer | MiB | Least cosine |")
-    print("|---" * 8 + "|")
+    ratios = "Over f32 | Over ONNX Runtime | Over PyTorch"
+    print(f"| Case | Precision | Threads | ms | {ratios} | MiB | Least cosine |")
+    print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cases = {

@@ -26,7 +26,7 @@ ND_API std::string toString(Precision precision);
 ND_API Precision precisionNamed(std::string_view name);
 
 /// While the guard lives, this thread's `matmul`, `linear` and `conv` round their float32 operands
-/// to 16 bits, and so do their gradients, wherever `backward` is called. All other ops are as ever.
+/// to 16 bits, and so do their gradients, wherever `backward` is called. `attention` may do so too.
 class [[nodiscard]] ND_API Autocast {
 public:
     /// Takes `BFloat16`, `Float16`, or `Float32` to suspend an outer guard. Throws `Error` for any

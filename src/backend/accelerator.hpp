@@ -123,6 +123,6 @@ struct AcceleratorPlugin {
 };
 
 /// The name of the plug-in's `AcceleratorPlugin`. Its number changes whenever these interfaces do.
-inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin5";
+inline constexpr const char* acceleratorPluginSymbol = "ndAcceleratorPlugin6";
 
 }  // namespace nd::detail

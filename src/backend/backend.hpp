@@ -30,6 +30,19 @@ struct Indexed {
     std::int64_t axisStride = 0;
 };
 
+/// An elementwise op of a product and of other float32 terms, each of which has one stride.
+struct Combination {
+    MapOp op = MapOp::Add;
+    std::span<const Strided> terms{};  ///< the product is the one without data; empty for no op
+};
+
+/// The arguments of `Backend::reduce` for a plain sum of adjacent float32.
+struct SideSums {
+    Lanes lanes{};
+    const void* in = nullptr;  ///< null for none
+    void* out = nullptr;
+};
+
 /// out = a * b, plus the bias, plus what `out` held if `accumulate` is set.
 ///
 /// All have one dtype: float32, float64 or int64. With float32, `a` and `b` may have 16 bits. They
@@ -49,10 +62,14 @@ struct MatmulCall {
     /// What float32 operands are rounded to. A GPU leaves them where it has no such kernel.
     DType operands = DType::Float32;
 
-    /// For float32 on a GPU alone, and unless it accumulates or is narrow: an array like `out` is
-    /// added, and then the function applied, with the bits that `map` would give.
-    const void* residual = nullptr;
+    /// For float32 on a GPU alone, and unless it accumulates or is narrow: the one and then the
+    /// other is applied, with the bits that `map` would give.
+    Combination combination{};
     std::optional<Pointwise> activation{};
+
+    /// For float32 on a GPU alone: independent work, such as a bias's gradient, that may share the
+    /// product's launch.
+    SideSums sums{};
 
     bool isNarrow() const noexcept {
         return out.dtype == DType::Float32 &&
@@ -86,6 +103,11 @@ struct SoftmaxGradientCall {
     Compact result;
     const void* gradient = nullptr;  ///< the result's
     void* out = nullptr;
+
+    /// For `SoftmaxKind::Log`, a position in each row. The result's gradient is then 0 elsewhere,
+    /// and `gradient[row * pickStride]` has it for that position.
+    const void* picks = nullptr;  // int64
+    std::int64_t pickStride = 1;
 };
 
 enum class Distribution : std::uint8_t { Uniform, Normal, Integers };
@@ -129,6 +151,24 @@ struct UpdatePart {
 
 enum class UpdateRule : std::uint8_t { Adam, AdamW, Sgd };
 
+/// For a GPU alone: scales the gradients down to a norm that the host has not seen.
+struct Clipping {
+    /// Null, or the sum of squares of each group's gradients. Unless all are finite, the update
+    /// changes nothing.
+    const double* squares = nullptr;
+    std::int64_t groups = 0;
+
+    /// The group of the call's parts, and its limit, which is for the gradients times their scale.
+    std::int64_t group = 0;
+    double limit = 0;
+
+    /// What gradients of this norm are multiplied by.
+    static constexpr double factorFor(double norm, double limit) {
+        const double factor = limit / (norm + 1e-6);
+        return factor < 1 ? factor : 1;
+    }
+};
+
 /// Step t of an optimizer on some parameters of one dtype, float32 or float64. For AdamW,
 /// `parameter *= 1 - rate * weightDecay`, and the others add `weightDecay * parameter` to the
 /// gradient. Then Adam and AdamW set
@@ -152,6 +192,7 @@ struct UpdateCall {
     double epsilon = 0;
     double gradientScale = 1;               ///< what each gradient is multiplied by first
     const double* scaleOnDevice = nullptr;  ///< null, or the scale that takes its place
+    Clipping clipping{};
 
     /// As many as fit the arguments of one launch on a GPU.
     static constexpr std::size_t mostParts = 32;
@@ -221,6 +262,7 @@ public:
 
     virtual void convolvePacked(const PackedCall& call, Scratch& scratch) const = 0;
     virtual void recur(Directions directions, Scratch& scratch) const = 0;
+    virtual void recurBackward(const RecurrentGradientCall& call, Scratch& scratch) const = 0;
     virtual void attend(const AttentionCall& call, Scratch& scratch) const = 0;
 
     /// Writes (2, sets): the sums of the gradient, and of its products with the distances. Without

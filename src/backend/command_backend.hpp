@@ -57,6 +57,9 @@ public:
     void recur(Directions directions, Scratch& scratch) const final {
         pass(command::Recur{directions}, scratch);
     }
+    void recurBackward(const RecurrentGradientCall& call, Scratch& scratch) const final {
+        pass(command::RecurBackward{call}, scratch);
+    }
     void attend(const AttentionCall& call, Scratch& scratch) const final {
         pass(command::Attend{call}, scratch);
     }

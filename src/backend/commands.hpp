@@ -210,12 +210,17 @@ struct Matmul {
     void fields(auto& f) {
         f.extents(call.batch);
         plain(f, call.rows, call.columns, call.depth);
-        f.bytes(call.out.dtype, call.accumulate, call.operands);
+        f.bytes(call.out.dtype, call.accumulate, call.operands, call.combination.op);
         f.read(call.a, call.batch.size() + 2);
         f.read(call.b, call.batch.size() + 2);
         f.read(call.bias);
-        f.read(call.residual);
+        list(f, call.combination.terms, [&](Strided& term) { f.term(term, 1); });
         optional(f, call.activation, [&](Pointwise& function) { pointwise(f, function); });
+        f.read(call.sums.in);
+        if (call.sums.in != nullptr) {
+            f.plain(call.sums.lanes);
+            f.write(call.sums.out);
+        }
         call.accumulate ? f.update(call.out.data) : f.write(call.out.data);
     }
     void launch(const Backend& on, Scratch& scratch) const { on.matmul(call, scratch); }
@@ -242,9 +247,10 @@ struct SoftmaxGradient {
     SoftmaxGradientCall call;
 
     void fields(auto& f) {
-        plain(f, call.kind, call.rows, call.length, call.result.dtype);
+        plain(f, call.kind, call.rows, call.length, call.result.dtype, call.pickStride);
         f.read(call.result.data);
         f.read(call.gradient);
+        f.read(call.picks);
         f.write(call.out);
     }
     void launch(const Backend& on, Scratch& /*scratch*/) const { on.softmaxGradient(call); }
@@ -344,13 +350,28 @@ struct Recur {
     void launch(const Backend& on, Scratch& scratch) const { on.recur(directions, scratch); }
 };
 
+struct RecurBackward {
+    RecurrentGradientCall call;
+
+    void fields(auto& f) {
+        plain(f, call.cell, call.dtype, call.steps, call.batch, call.width);
+        for (const void** const array : {&call.weights, &call.kept, &call.toCell, &call.forget}) {
+            f.read(*array);
+        }
+        for (void** const array : {&call.gates, &call.ofStates, &call.ofHidden, &call.ofCell}) {
+            f.update(*array);
+        }
+    }
+    void launch(const Backend& on, Scratch& scratch) const { on.recurBackward(call, scratch); }
+};
+
 struct Attend {
     AttentionCall call;
 
     void fields(auto& f) {
         f.extents(call.batch);
         plain(f, call.rows, call.depth, call.length, call.columns, call.scale, call.nanToZero,
-              call.hiding.where, call.hiding.score, call.ignoresHidden, call.causal);
+              call.hiding.where, call.hiding.score, call.ignoresHidden, call.causal, call.operands);
         const std::size_t rank = call.batch.size() + 2;
         for (Strided* const operand :
              {&call.queries, &call.keys, &call.mask, &call.values, &call.gradients.out}) {
@@ -433,6 +454,8 @@ struct Update {
             call.rateFactor = f.input(call.factor);
         }
         call.scaleOnDevice = f.input(call.gradientScale);
+        f.read(call.clipping.squares);
+        plain(f, call.clipping.groups, call.clipping.group, call.clipping.limit);
         list(f, call.parts, [&](UpdatePart& part) {
             f.plain(part.count);
             f.tunable(part.rate);
@@ -448,8 +471,8 @@ struct Update {
 };
 
 using All = std::tuple<Copy, Map, Chain, Reduce, Scan, Argsort, Gather, Scatter, Matmul, Softmax,
-                       SoftmaxGradient, Normalize, Convolve, Pool, ConvolvePacked, Recur, Attend,
-                       SumChannels, MapChannels, Random, Update>;
+                       SoftmaxGradient, Normalize, Convolve, Pool, ConvolvePacked, Recur,
+                       RecurBackward, Attend, SumChannels, MapChannels, Random, Update>;
 
 /// A command's place among all.
 template <class C, std::size_t kind = 0>

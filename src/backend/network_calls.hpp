@@ -256,6 +256,34 @@ struct RecurrentCall {
 /// The one or two directions of a layer. They have the same cell and sizes, and share no output.
 using Directions = std::span<const RecurrentCall>;
 
+/// The loop through time in the gradient of one direction of an LSTM, or of a GRU that resets
+/// after its product. All arrays are compact, of float32 or float64, and no size is zero. For each
+/// step from the last to the first:
+///
+///     ofStates[step] += ofHidden
+///     ofCell += ofStates[step] * toCell[step]                  for an LSTM
+///     gates[step] *= ofStates[step]                            or ofCell, for an LSTM's gates
+///                                                              other than the output gate
+///     ofCell *= forget[step]                                   for an LSTM
+///     ofHidden = ofStates[step] * kept[step] + gates[step] x weights
+struct RecurrentGradientCall {
+    Cell cell = Cell::Lstm;
+    DType dtype = DType::Float32;
+    std::int64_t steps = 0;
+    std::int64_t batch = 0;
+    std::int64_t width = 0;
+    const void* weights = nullptr;  ///< (gates * width, width)
+    void* gates = nullptr;          ///< (steps, batch, gates * width)
+    void* ofStates = nullptr;       ///< (steps, batch, width), as are the next three
+    const void* kept = nullptr;     ///< null for zeros
+    const void* toCell = nullptr;
+    const void* forget = nullptr;
+    void* ofHidden = nullptr;  ///< (batch, width), as is the next
+    void* ofCell = nullptr;
+
+    static constexpr int outputGate = 1;
+};
+
 /// How a mask of bool acts: it replaces the scores where it has one of its two values.
 struct Hiding {
     bool where = false;
@@ -301,6 +329,9 @@ struct AttentionCall {
         Strided keys;     ///< (length, depth)
         Strided values;   ///< (length, columns)
     } gradients{};
+
+    /// What the float32 operands of the products may be rounded to, where that is faster.
+    DType operands = DType::Float32;
 
     constexpr bool isBackward() const { return gradients.out.data != nullptr; }
 

@@ -22,6 +22,7 @@ struct Candidate {
         dropRepeatedCommands(listing);
         computeInPlaceOfCopies(listing);
         fuseEpilogues(listing);
+        joinSumsToProducts(listing);
         Handovers handovers = fuseSweeps(listing, mostLinks);
         cutAttentionIntoStrips(listing);
         // A result that has been written over cannot be the source of a repeat.

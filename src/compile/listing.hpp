@@ -19,7 +19,7 @@ namespace nd::detail {
 /// All that a program may rely on about a slot.
 struct SlotFacts {
     std::size_t bytes = 0;     ///< of its elements; 0 if they are not known
-    std::size_t capacity = 0;  ///< what a kernel may touch
+    std::size_t capacity = 0;  ///< the room that it takes
     bool isLazy = false;
     bool isKept = false;  ///< whether anything can read it after the program
 

@@ -89,6 +89,10 @@ public:
         cpu::recur(directions, scratch);
     }
 
+    void recurBackward(const RecurrentGradientCall& call, Scratch& /*scratch*/) const override {
+        cpu::recurBackward(call);
+    }
+
     void attend(const AttentionCall& call, Scratch& scratch) const override {
         cpu::attend(call, scratch);
     }

@@ -28,6 +28,7 @@ void packWeights(const ConvolutionShape& shape, WeightPacking packing, const Pla
                  std::byte* packed);
 void convolvePacked(const PackedCall& call, Scratch& scratch);
 void recur(Directions directions, Scratch& scratch);
+void recurBackward(const RecurrentGradientCall& call);
 void attend(const AttentionCall& call, Scratch& scratch);
 void random(const RandomCall& call);
 void update(const UpdateCall& call);

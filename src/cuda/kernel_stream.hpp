@@ -47,6 +47,10 @@ enum class ChannelOrder : std::uint8_t { First, Last };
 
 class KernelStream : public Stream {
 public:
+    /// Counters for `arrivesLast`, on the device. They are 0 before and after each kernel.
+    virtual unsigned* arrivals() const = 0;
+    static constexpr std::int64_t mostArrivals = 512;
+
     // What the libraries do. Each takes scratch at most once.
 
     /// Has cuBLAS multiply, or returns false.
@@ -90,6 +94,7 @@ public:
                      const PlainWeights& weights, std::byte* packed) const final;
     void convolvePacked(const PackedCall& call, Scratch& scratch) const final;
     void recur(Directions directions, Scratch& scratch) const final;
+    void recurBackward(const RecurrentGradientCall& call, Scratch& scratch) const final;
     void attend(const AttentionCall& call, Scratch& scratch) const final;
     void random(const RandomCall& call) const final;
     void update(const UpdateCall& call) const final;

@@ -7,7 +7,9 @@
 #include <nd/creation.hpp>
 #include <nd/elementwise.hpp>
 #include <nd/normalization.hpp>
+#include <nd/views.hpp>
 
+#include "autograd/pass.hpp"
 #include "core/fail.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
@@ -52,6 +54,47 @@ NDArray weighted(const NDArray& weights, const NDArray& values) {
     return weights.defined() ? where(weights == 0, 0, weights * values) : values;
 }
 
+/// It has saved the logarithms of all shares, and the picks.
+void pickedLogShareBackward(const Backward& backward) {
+    constexpr const char* op = "crossEntropy";
+    const NDArray& y = backward.saved(0);
+    const std::size_t axis = y.ndim() - 1;
+    if (Pass::isRecorded()) {
+        const NDArray& g = backward.gradient();
+        const prim::Scatter addTo{-1, prim::IndexRule::Trusted, true, MapOp::Add};
+        backward.give(0, apply(op, addTo, {chain(exp(y), -g), backward.saved(1), g}));
+        return;
+    }
+    // A mean gives all rows one number, which need not be repeated in memory.
+    const NDArray given = reshapeAs(op, backward.gradient(), {-1});
+    const NDArray g = given.strides()[0] == 0 ? given : asContiguous(given);
+    const NDArray rows = asContiguous(y);
+    const NDArray picks = asContiguous(backward.saved(1));
+    const NDArray out = allocateLike(op, rows);
+    backendOf(y).softmaxGradient({.kind = SoftmaxKind::Log,
+                                  .rows = picks.size(),
+                                  .length = y.shape()[axis],
+                                  .result = {readData(op, rows), y.dtype()},
+                                  .gradient = readData(op, g),
+                                  .out = writeData(op, out),
+                                  .picks = readData(op, picks),
+                                  .pickStride = g.strides()[0]});
+    backward.give(0, out);
+}
+
+/// The picked elements of `logShares`, which is `logSoftmax(logits, -1)`. Their gradient goes to
+/// the logits in one pass, and not through an array that is 0 except at the picks.
+NDArray pickedLogShares(const char* op, const NDArray& logits, const NDArray& logShares,
+                        const NDArray& picks) {
+    if (!tracks(logits) || logits.size() == 0 || activeTracer != nullptr ||
+        activeDeferral != nullptr) {
+        return gatherUnchecked(op, logShares, picks, -1);
+    }
+    return withGradient<Derivatives::All>(op,
+                                          gatherUnchecked(op, stopGradient(logShares), picks, -1),
+                                          {logits}, {logShares, picks}, pickedLogShareBackward);
+}
+
 }  // namespace
 
 NDArray crossEntropy(const NDArray& logits, const NDArray& labels,
@@ -86,14 +129,19 @@ NDArray crossEntropy(const NDArray& logits, const NDArray& labels,
         labelWeights = lookUp(op, classWeights, picks);
     }
 
-    const NDArray logShares = logSoftmax(convert(op, logits, compute), -1);
-    NDArray gains = weighted(labelWeights, gatherUnchecked(op, logShares, picks, axis));
-    if (const double share = options.labelSmoothing; share > 0) {
+    const NDArray wide = convert(op, logits, compute);
+    const NDArray logShares = logSoftmax(wide, -1);
+    const double share = options.labelSmoothing;
+    NDArray gains = weighted(labelWeights, share > 0 ? gatherUnchecked(op, logShares, picks, axis)
+                                                     : pickedLogShares(op, wide, logShares, picks));
+    if (share > 0) {
         const NDArray spread = mean(weighted(classWeights, logShares), -1, KeepDims::Yes);
         gains = share < 1 ? gains * (1 - share) + spread * share : spread;
     }
     if (!counts.defined() && !labelWeights.defined()) {
-        return convert(op, -mean(gains), dtype);
+        const Reduction all{op, gains, {}, KeepDims::No};
+        return convert(op, all.run(ReduceOp::Sum, gains, compute, prim::Average{.share = -1}),
+                       dtype);
     }
 
     // A ratio of means, since the sums could overflow. The host need not see the divisor.

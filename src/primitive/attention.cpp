@@ -73,7 +73,8 @@ public:
                            .hiding = {.score = -std::numeric_limits<float>::infinity()},
                            .ignoresHidden = true,
                            .causal = attention_.isCausal,
-                           .normalizers = normalizers};
+                           .normalizers = normalizers,
+                           .operands = operandType(attention_.precision)};
         std::swap(strides[1][call.batch.size()], strides[1][call.batch.size() + 1]);
         if (context_.has(3)) {
             strides[used] = stridesOf(context_.in(3), call.rows, call.length, 0);

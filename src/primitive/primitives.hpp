@@ -422,6 +422,7 @@ struct Attention {
     std::int64_t heads = 1;
     bool isCausal = false;
     double scale = 1;
+    Precision precision = Precision::Float32;  ///< for float32
 
     static constexpr unsigned kept = bitsAt<1>;  ///< the kernel's normalizers
     static constexpr bool isCostly = true;
@@ -559,6 +560,7 @@ struct SoftmaxProducts {
     double scale = 1;
     bool nanToZero = false;          ///< in the result of the softmax
     std::optional<Hiding> hiding{};  ///< for a mask of bool, which is not added
+    Precision precision = Precision::Float32;
 
     static constexpr bool isCostly = true;
     void run(const Context& context) const;

@@ -67,32 +67,60 @@ NDArray delayed(const NDArray& first, const NDArray& after) {
     return before;
 }
 
+/// Runs the loop of a `RecurrentGradientCall` on `toGates`, which is compact. Returns the whole
+/// gradient of each step's hidden state.
+NDArray throughTime(Cell cell, const History& history, const NDArray& toGates, const NDArray& kept,
+                    const NDArray& toCell = {}, const NDArray& forget = {}) {
+    constexpr const char* op = "backward";
+    NDArray ofStates = compactCopy(op, history.ofOutputs, toGates.dtype());
+    if (ofStates.size() == 0) {
+        return ofStates;
+    }
+    const auto compact = [&](const NDArray& x) {
+        return x.defined() ? compactAs(op, x, toGates.dtype()) : x;
+    };
+    const auto read = [&](const NDArray& x) { return x.defined() ? readData(op, x) : nullptr; };
+    const std::array given{compact(history.weights), compact(kept), compact(toCell),
+                           compact(forget)};
+    const std::array carried{compact(history.ofHidden), compact(history.ofCell)};
+    OpScratch scratch{op, toGates};
+    backendOf(toGates).recurBackward({.cell = cell,
+                                      .dtype = toGates.dtype(),
+                                      .steps = ofStates.shape()[0],
+                                      .batch = ofStates.shape()[1],
+                                      .width = ofStates.shape()[2],
+                                      .weights = read(given[0]),
+                                      .gates = writeData(op, toGates),
+                                      .ofStates = writeData(op, ofStates),
+                                      .kept = read(given[1]),
+                                      .toCell = read(given[2]),
+                                      .forget = read(given[3]),
+                                      .ofHidden = writeData(op, carried[0]),
+                                      .ofCell = writeData(op, carried[1])},
+                                     scratch);
+    if (!history.ofHidden.isContiguous()) {
+        copyInto(op, carried[0], history.ofHidden);
+        copyInto(op, carried[1], history.ofCell);
+    }
+    return ofStates;
+}
+
 GateGradients throughLstm(const History& history, const NDArray& firstCell, const NDArray& cells) {
     const NDArray forget = history.gate(2);
     const NDArray candidate = history.gate(3);
     const NDArray squashed = tanh(cells);
     const NDArray toCell = history.gate(1) * (1 - square(squashed));
-    const NDArray toGates = sigmoidSlope(asContiguous(history.gates));
+    const NDArray toGates = asContiguous(sigmoidSlope(history.gates));
     const std::array parts{history.partOf(toGates, 0), history.partOf(toGates, 1),
                            history.partOf(toGates, 2), history.partOf(toGates, 3)};
     parts[0] *= candidate;
     parts[1] *= squashed;
     parts[2] *= delayed(firstCell, cells);
     multiply(history.gate(0), 1 - square(candidate), Out{parts[3]});
-    for (std::int64_t step = cells.shape()[0]; step-- > 0;) {
-        history.ofHidden += at(history.ofOutputs, step);
-        history.ofCell += history.ofHidden * at(toCell, step);
-        for (std::size_t gate = 0; gate < parts.size(); ++gate) {
-            at(parts[gate], step) *= gate == 1 ? history.ofHidden : history.ofCell;
-        }
-        history.ofCell *= at(forget, step);
-        if (history.isPadding.defined()) {
-            history.ofHidden *= at(history.isPadding, step);
-            history.ofHidden += matmul(at(toGates, step), history.weights);
-        } else {
-            matmul(at(toGates, step), history.weights, Out{history.ofHidden});
-        }
-    }
+    throughTime(
+        Cell::Lstm, history, toGates,
+        history.isPadding.defined() ? broadcastTo(history.isPadding, cells.shape()) : NDArray{},
+        toCell, forget);
     return {toGates, toGates};
 }
 
@@ -108,17 +136,7 @@ GateGradients throughGru(const History& history, const NDArray& candidateBias) {
         linear(history.before, history.partOf(swapped(history.weights), 2), candidateBias) *
         sigmoidSlope(reset);
     const NDArray toProducts = concatenate({toUpdate, toReset, toCandidate * reset}, -1);
-    const NDArray byGate =
-        bare::reshaped(toProducts, {update.shape()[0], update.shape()[1], 3, width});
-    const NDArray& ofHidden = history.ofHidden;
-    const NDArray forEachGate = swapped(bare::expanded(ofHidden));
-    for (std::int64_t step = update.shape()[0]; step-- > 0;) {
-        ofHidden += at(history.ofOutputs, step);
-        at(byGate, step) *= forEachGate;
-        at(toCandidate, step) *= ofHidden;
-        ofHidden *= at(update, step);
-        ofHidden += matmul(at(toProducts, step), history.weights);
-    }
+    toCandidate *= throughTime(Cell::Gru, history, toProducts, update);
     return {concatenate({bare::slice(toProducts, 2, 0, 2 * width), toCandidate}, -1), toProducts};
 }
 

@@ -47,7 +47,8 @@ struct Products : prim::SoftmaxProducts {
                         .scale = scale,
                         .nanToZero = nanToZero,
                         .out = out.strided(),
-                        .hiding = hiding.value_or(Hiding{})},
+                        .hiding = hiding.value_or(Hiding{}),
+                        .operands = operandType(precision)},
                        context.runner());
         return true;
     }

@@ -1,7 +1,7 @@
 #include "train/gradient_norm.hpp"
 
 #include <cmath>
-#include <optional>
+#include <vector>
 
 #include <nd/matmul.hpp>
 #include <nd/views.hpp>
@@ -26,37 +26,45 @@ double lengthOf(const char* op, const NDArray& x) {
         .item<double>();
 }
 
-double lengthOnGpu(const char* op, Device device, FloatArrays arrays) {
-    const NDArray squares = allocate(op, {}, DType::Float64, device);
-    OpScratch scratch{op, device};
-    Gpu::of(device).queue().stream.sumSquares(
-        arrays, reinterpret_cast<double*>(writeData(op, squares)), scratch);
-    return std::sqrt(squares.item<double>());
-}
-
 double joined(double a, double b) {
     return std::isnan(a) || std::isnan(b) ? a + b : std::hypot(a, b);
 }
 
 }  // namespace
 
+void sumSquaresOnGpu(const char* op, ArrayList arrays, const NDArray& out) {
+    const Suspension suspended;
+    RecycledTable<std::span<const float>> elements{0};
+    for (const NDArray& x : arrays) {
+        elements.values().emplace_back(reinterpret_cast<const float*>(readData(op, x)),
+                                       static_cast<std::size_t>(x.size()));
+    }
+    OpScratch scratch{op, out.device()};
+    Gpu::of(out.device())
+        .queue()
+        .stream.sumSquares(elements.values(), reinterpret_cast<double*>(writeData(op, out)),
+                           scratch);
+}
+
 double jointNorm(const char* op, ArrayList arrays) {
-    RecycledTable<std::span<const float>> together{0};
-    std::optional<Device> gpu;
+    ValueTable table{0};
+    std::vector<NDArray>& together = table.values();
     double total = 0;
     for (const NDArray& x : arrays) {
         if (x.device() == Device::cpu() || x.dtype() != DType::Float32 ||
-            x.device() != gpu.value_or(x.device())) {
+            (!together.empty() && x.device() != together.front().device())) {
             total = joined(total, lengthOf(op, x));
         } else {
-            const Suspension suspended;
-            gpu = x.device();
-            together.values().emplace_back(reinterpret_cast<const float*>(readData(op, x)),
-                                           static_cast<std::size_t>(x.size()));
+            together.push_back(x);
         }
     }
+    if (together.empty()) {
+        return total;
+    }
     const Suspension suspended;
-    return gpu ? joined(total, lengthOnGpu(op, *gpu, together.values())) : total;
+    const NDArray squares = allocate(op, {}, DType::Float64, together.front().device());
+    sumSquaresOnGpu(op, together, squares);
+    return joined(total, std::sqrt(squares.item<double>()));
 }
 
 }  // namespace nd::detail

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -217,47 +218,102 @@ std::size_t Optimizer::clippingGroupOf(const Slot& slot) const {
                                                                             : groups.size();
 }
 
-double Optimizer::normOf(std::optional<std::size_t> clippingGroup) const {
-    ValueTable gradients{0};
+std::optional<double> Optimizer::limitOf(std::size_t clippingGroup) const {
+    return clippingGroup < options_.groups.size() ? options_.groups[clippingGroup].maxGradientNorm
+                                                  : options_.maxGradientNorm;
+}
+
+void Optimizer::listGradients(std::optional<std::size_t> clippingGroup,
+                              std::vector<NDArray>& list) const {
+    list.clear();
     for (const Slot& slot : slots_) {
         LeafNode* const leaf = leafToUpdate(slot.parameter);
         if (leaf != nullptr && (!clippingGroup || clippingGroupOf(slot) == clippingGroup)) {
-            gradients.values().push_back(leaf->storage());
+            list.push_back(leaf->storage());
         }
     }
-    return jointNorm(op, gradients.values());
 }
 
 double Optimizer::gradientNorm() const {
     checkComplete();
-    return normOf({});
+    ValueTable gradients{0};
+    listGradients({}, gradients.values());
+    return jointNorm(op, gradients.values());
 }
 
-void Optimizer::clipGradients(std::size_t clippingGroup, double limit, double lossScale) {
-    const double norm = normOf(clippingGroup) / lossScale;
+void Optimizer::clipOnHost(std::size_t clippingGroup, double limit, double lossScale) {
+    ValueTable gradients{0};
+    listGradients(clippingGroup, gradients.values());
+    const double norm = jointNorm(op, gradients.values()) / lossScale;
     if (!std::isfinite(norm)) {
         zeroGrad();  // or the next step would add to them
         fail("{}: the norm of the gradients is {}", op, norm);
     }
     for (Slot& slot : slots_) {
         if (clippingGroupOf(slot) == clippingGroup) {
-            slot.gradientScale *= std::min(limit / (norm + 1e-6), 1.0);
+            slot.gradientScale *= Clipping::factorFor(norm, limit);
         }
     }
 }
 
-// Neighbouring parameters of one dtype and device share a call, which on a GPU is two launches.
+/// Sets the slots' scales, or else has a GPU find the `squares_` for the update to use.
+void Optimizer::startClipping(double lossScale) {
+    const auto isWithTheFirst = [&](const Slot& slot) {
+        return slot.parameter.dtype() == DType::Float32 &&
+               slot.parameter.device() == slots_.front().parameter.device();
+    };
+    const bool isOnOneGpu = !slots_.empty() && slots_.front().parameter.device() != Device::cpu() &&
+                            std::ranges::all_of(slots_, isWithTheFirst);
+    const std::size_t groups = options_.groups.size() + 1;
+    for (std::size_t group = 0; group < groups; ++group) {
+        const std::optional<double> limit = limitOf(group);
+        if (limit && !isOnOneGpu) {
+            clipOnHost(group, *limit, lossScale);
+        } else if (limit) {
+            if (!squares_.defined()) {
+                const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
+                squares_ = zeros({static_cast<std::int64_t>(groups)}, DType::Float64,
+                                 slots_.front().parameter.device());
+            }
+            ValueTable gradients{0};
+            listGradients(group, gradients.values());
+            sumSquaresOnGpu(op, gradients.values(), squares_[static_cast<std::int64_t>(group)]);
+            hasUnreadSquares_ = true;
+        }
+    }
+    if (hasUnreadSquares_) {
+        startDownload(op, squares_);
+    }
+}
+
+void Optimizer::checkLastStep() {
+    if (std::exchange(hasUnreadSquares_, false)) {
+        const Suspension suspended;
+        for (const double squares :
+             std::span{squares_.data<const double>(), static_cast<std::size_t>(squares_.size())}) {
+            if (!std::isfinite(squares)) {
+                fail(
+                    "{}: the norm of the gradients was {} in the last step, which so changed no "
+                    "parameter",
+                    op, squares);
+            }
+        }
+    }
+}
+
+// Neighbouring parameters of one dtype, device and clipping share a call: on a GPU, one launch.
 void Optimizer::launchUpdates(double factor, const NDArray& varying) const {
     const bool isSgd = options_.method == Method::Sgd;
     for (auto next = slots_.begin(); next != slots_.end();) {
         const NDArray& first = next->parameter;
         const double scale = next->gradientScale;
+        const std::size_t group = clippingGroupOf(*next);
         const NDArray there = varying.defined() ? varying.to(first.device()) : varying;
         std::array<UpdatePart, UpdateCall::mostParts> parts;
         std::size_t count = 0;
         for (; next != slots_.end() && count < parts.size() &&
                next->parameter.dtype() == first.dtype() &&
-               next->parameter.device() == first.device() && next->gradientScale == scale &&
+               next->parameter.device() == first.device() && clippingGroupOf(*next) == group &&
                (count == 0 || !next->sharesMemory);
              ++next) {
             if (LeafNode* const leaf = leafToUpdate(next->parameter)) {
@@ -272,6 +328,12 @@ void Optimizer::launchUpdates(double factor, const NDArray& varying) const {
                     .weightDecay = decayOf(*next)};
             }
         }
+        Clipping clipping;
+        if (hasUnreadSquares_) {
+            clipping = {reinterpret_cast<const double*>(readData(op, squares_)), squares_.size(),
+                        static_cast<std::int64_t>(group),
+                        limitOf(group).value_or(std::numeric_limits<double>::infinity())};
+        }
         backendOf(first).update({.rule = ruleOf(options_.method),
                                  .dtype = first.dtype(),
                                  .parts = std::span{parts}.first(count),
@@ -282,8 +344,8 @@ void Optimizer::launchUpdates(double factor, const NDArray& varying) const {
                                  .beta1 = isSgd ? options_.momentum : options_.beta1,
                                  .beta2 = options_.beta2,
                                  .epsilon = options_.epsilon,
-
-                                 .gradientScale = scale});
+                                 .gradientScale = scale,
+                                 .clipping = clipping});
     }
 }
 
@@ -297,6 +359,7 @@ void Optimizer::updateAll(double factor, const NDArray& varying, double lossScal
         }
     }
     try {
+        checkLastStep();
         checkComplete();
     } catch (const Error&) {
         zeroGrad();  // or every later step would fail too
@@ -305,13 +368,7 @@ void Optimizer::updateAll(double factor, const NDArray& varying, double lossScal
     for (Slot& slot : slots_) {
         slot.gradientScale = 1 / lossScale;
     }
-    const std::vector<ParameterGroup>& groups = options_.groups;
-    for (std::size_t i = 0; i <= groups.size(); ++i) {
-        if (const std::optional<double> limit =
-                i < groups.size() ? groups[i].maxGradientNorm : options_.maxGradientNorm) {
-            clipGradients(i, *limit, lossScale);
-        }
-    }
+    startClipping(lossScale);
     launchUpdates(factor, varying);
     zeroGrad();
 }

@@ -235,6 +235,7 @@ private:
     }
 
     void checkpoint() {
+        learner_.checkLastStep();
         if (!folder_) {
             return;
         }

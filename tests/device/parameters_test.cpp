@@ -74,6 +74,65 @@ TEST(ParametersOnGpu, AreClippedByTheirJointNorm) {
     }
 }
 
+/// SGD without momentum, on a parameter that is clipped to 1, one to 2, and one not at all.
+struct ThreeGroups {
+    void step(const std::array<double, 3>& gradients) {
+        const auto* gradient = gradients.begin();
+        for (const auto& [name, x] : parameters) {
+            x.backward(fullLike(x, *gradient++));
+        }
+        sgd.step();
+    }
+
+    void expectValues(const std::array<double, 3>& values, int steps) const {
+        const auto* value = values.begin();
+        for (const auto& [name, x] : parameters) {
+            EXPECT_TRUE(isNear(x, fullLike(x, *value++), 1e-5)) << name;
+            EXPECT_EQ(sgd.state().at("steps/" + name).item<int>(), steps);
+        }
+    }
+
+    std::map<std::string, NDArray> parameters{{"a", zeros({4}, gpu).setRequiresGrad()},
+                                              {"b", zeros({2'500}, gpu).setRequiresGrad()},
+                                              {"c", zeros({4}, gpu).setRequiresGrad()}};
+    train::Optimizer sgd{parameters,
+                         {.method = train::Method::Sgd,
+                          .learningRate = 1,
+                          .momentum = 0,
+                          .groups = {{.pattern = "a", .maxGradientNorm = 1},
+                                     {.pattern = "b", .maxGradientNorm = 2}}}};
+};
+
+TEST(ParametersOnGpu, AreClippedGroupByGroup) {
+    ThreeGroups groups;
+    groups.step({3, 3, 3});
+    groups.expectValues({-0.5, -0.04, -3}, 1);
+    groups.step({0.25, 0.01, 1});
+    groups.expectValues({-0.75, -0.05, -4}, 2);
+}
+
+TEST(ParametersOnGpu, StayAsTheyAreIfANormIsNotFiniteAndTheNextStepSaysSo) {
+    ThreeGroups groups;
+    groups.step({3, std::nan(""), 3});
+    groups.expectValues({0, 0, 0}, 0);
+    EXPECT_ERROR(groups.step({3, 3, 3}), Error, "nan in the last step");
+    groups.step({3, 3, 3});
+    groups.sgd.checkLastStep();
+    groups.step({HUGE_VAL, 3, 3});
+    EXPECT_ERROR(groups.sgd.checkLastStep(), Error, "inf in the last step");
+    groups.expectValues({-0.5, -0.04, -3}, 1);
+}
+
+TEST(ParametersOnGpu, ATrainerReportsANormThatIsNotFiniteInItsLastStep) {
+    const NDArray x = zeros({2}, gpu).setRequiresGrad();
+    train::Trainer trainer{
+        train::Task{.model = {{"x", x}}, .loss = [&](ArrayList /*batch*/) { return sum(sqrt(x)); }},
+        train::Dataset{zeros({8, 1}), zeros({8}, DType::Int64)},
+        {.batchSize = 2, .optimizer = {.maxGradientNorm = 1}}};
+    EXPECT_ERROR(trainer.run(1), Error, "inf in the last step");
+    EXPECT_VALUES(x, 0, 0);
+}
+
 TEST(ParametersOnGpu, EachFrozenSetHasAReplayOfItsOwn) {
     const NDArray w = ones({1}, gpu).setRequiresGrad();
     const NDArray other = ones({1}, gpu).setRequiresGrad();

@@ -91,7 +91,7 @@ TEST(KnownIndices, AreCheckedForAShorterAxis) {
     EXPECT_ERROR(take(x, concatenate({argsort(x), argsort(x) + 1})), Error, "index 4 is out");
 }
 
-TEST_F(Simulated, AClippedStepOnExamplesOnTheGpuWaitsForTheLossAndTheNorm) {
+TEST_F(Simulated, AClippedStepOnExamplesOnTheGpuWaitsForTheLossAlone) {
     for (const bool clips : {false, true}) {
         Generator random{1};
         Graph graph = train::mlp(12, 3, random);
@@ -102,7 +102,7 @@ TEST_F(Simulated, AClippedStepOnExamplesOnTheGpuWaitsForTheLossAndTheNorm) {
             train::Dataset{noise({64, 12}).to(gpu), random.integers({64}, 0, 3, DType::Int64, gpu)},
             options};
         trainer.run(4);
-        EXPECT_EQ(rise(&Counts::waits, [&] { trainer.step(); }), clips ? 2U : 1U);
+        EXPECT_EQ(rise(&Counts::waits, [&] { trainer.step(); }), 1U);
     }
 }
 

@@ -65,6 +65,26 @@ TEST(Autocasting, RoundsTheOperandsOfProductsAndOfTheirGradients) {
         {5, 20}, {20, 6});
 }
 
+// A score has the errors of two roundings to 8 bits, and so has each later product.
+TEST(Autocasting, KeepsAttentionAndItsGradientsWithinAFewRoundings) {
+    Generator random{1};
+    const NDArray a = random.normal({2, 150, 128});
+    const NDArray b = random.normal({2, 150, 128});
+    const NDArray g = random.normal({2, 150, 128});
+    const Binary call = [](const NDArray& queries, const NDArray& memory) {
+        return attention(queries, memory, memory, {.heads = 2, .causal = true});
+    };
+    const std::array found = withGradients(call, a, b, g, DType::BFloat16);
+    const std::array expected =
+        withGradients(call, astype(a, DType::Float64), astype(b, DType::Float64),
+                      astype(g, DType::Float64), DType::Float32);
+    for (std::size_t i = 0; i < found.size(); ++i) {
+        EXPECT_TRUE(isNear(found[i], expected[i], 0x1p-6)) << i;
+        EXPECT_EQ(isNear(found[i], expected[i], 1e-5) ? "exact" : "rounded",
+                  std::string{systemInfo().precisions.front().isFaster ? "rounded" : "exact"});
+    }
+}
+
 TEST(Autocasting, LeavesAllElseAsItIs) {
     const NDArray x = Generator{1}.normal({20, 20});
     const auto others = [&] {

@@ -46,7 +46,8 @@ struct OptimizerOptions {
 
     /// The gradients, but for those of groups with a limit of their own, are scaled down together
     /// if the norm of them all is above this. Under any limit, a norm that is not finite is an
-    /// `Error`: no parameter changes, and the gradients start from zero.
+    /// `Error`: no parameter changes, and the gradients start from zero. On a GPU the host does
+    /// not wait for the norm, so the error comes from the next `step`, or from `checkLastStep`.
     std::optional<double> maxGradientNorm{};
 
     /// A parameter belongs to the first that matches a name of it. One that gets no parameter is an
@@ -77,6 +78,10 @@ public:
     /// GPU, where the host need not read it.
     void step(const NDArray& rateFactor);
 
+    /// Throws `Error` if the last step changed nothing, because it found on a GPU that the norm of
+    /// the gradients was not finite.
+    void checkLastStep();
+
     /// Starts all gradients from zero without an update.
     void zeroGrad() const;
 
@@ -105,8 +110,10 @@ private:
     void admitWaiting();
     void checkComplete() const;
     std::size_t clippingGroupOf(const Slot& slot) const;
-    double normOf(std::optional<std::size_t> clippingGroup) const;
-    void clipGradients(std::size_t clippingGroup, double limit, double lossScale);
+    std::optional<double> limitOf(std::size_t clippingGroup) const;
+    void listGradients(std::optional<std::size_t> clippingGroup, std::vector<NDArray>& list) const;
+    void clipOnHost(std::size_t clippingGroup, double limit, double lossScale);
+    void startClipping(double lossScale);
     void stepOnScaled(double rateFactor, double lossScale);
     void updateAll(double factor, const NDArray& varying, double lossScale);
     void launchUpdates(double factor, const NDArray& varying) const;
@@ -114,6 +121,8 @@ private:
     OptimizerOptions options_;
     std::vector<Slot> slots_;
     std::vector<Slot> waiting_;  // without state, until they collect a gradient
+    NDArray squares_;            // on a GPU, the sum of squares of each clipping group's gradients
+    bool hasUnreadSquares_ = false;
 };
 
 }  // namespace nd::train

@@ -189,9 +189,7 @@ void computeInPlaceOfCopies(Listing& listing) {
             const SlotFacts& source = listing.slots[from];
             // If the program fails, an older array must not have changed too early.
             if (source.isTemporary() && lives[from].last == number &&
-                copy->covers(copy->inputs[0], source) &&
-                source.capacity <= listing.slots[to].capacity &&
-                idleFrom[to] <= lives[from].first &&
+                copy->covers(copy->inputs[0], source) && idleFrom[to] <= lives[from].first &&
                 (listing.slots[to].isLazy || lives[from].first + 1 == number)) {
                 renamed.emplace_back(from, to);
                 lives[to].first = std::min(lives[to].first, lives[from].first);

@@ -19,8 +19,12 @@ void dropRepeatedCommands(Listing& listing);
 /// Where a temporary is copied and then dies, has it computed at the copy's place.
 void computeInPlaceOfCopies(Listing& listing);
 
-/// On a GPU, has a small product add a residual and apply a function of one input, if those follow.
+/// On a GPU, has a small product apply an op of several inputs, such as the sum with a residual,
+/// and then a function of one input, if those follow.
 void fuseEpilogues(Listing& listing);
+
+/// On a GPU, has a small product also find sums of columns that come just before or after it.
+void joinSumsToProducts(Listing& listing);
 
 /// Pairs of slots. The second may take the bytes of the first, in the command in which that dies.
 using Handovers = std::vector<std::pair<SlotId, SlotId>>;

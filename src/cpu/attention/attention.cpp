@@ -7,6 +7,8 @@
 
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/narrow/instructions.hpp"
+#include "cpu/narrow/narrow_product.hpp"
 #include "cpu/threads/team.hpp"
 
 namespace nd::detail::cpu {
@@ -169,6 +171,17 @@ void attendAs(const AttentionCall& call, Scratch& scratch) {
 }
 
 }  // namespace
+
+bool roundsOperands(const AttentionCall& call) {
+    return call.operands == DType::BFloat16 && call.out.dtype == DType::Float32 &&
+           multipliesPairs();
+}
+
+std::int64_t roomForTiles(const AttentionCall& call) {
+    const std::int64_t longest = std::max({attentionTileRows, call.depth, call.columns});
+    return roomForMatrices(call) +
+           (roundsOperands(call) ? narrowWorkFloats(longest, longest, longest) : 0);
+}
 
 void attend(const AttentionCall& call, Scratch& scratch) {
     (call.out.dtype == DType::Float32 ? attendAs<float> : attendAs<double>)(call, scratch);

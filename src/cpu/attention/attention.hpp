@@ -41,8 +41,14 @@ struct Head {
 inline constexpr std::int64_t attentionTileRows = 64;
 inline constexpr std::int64_t attentionTileKeys = 60;
 
+/// Whether tiles round the operands of their larger products, and multiply them in pairs.
+bool roundsOperands(const AttentionCall& call);
+
 /// The elements of scratch that one thread needs. It is aligned to 64.
-constexpr std::int64_t roomForTiles(const AttentionCall& call) {
+std::int64_t roomForTiles(const AttentionCall& call);
+
+/// The part of that which comes before the work area of rounded products.
+constexpr std::int64_t roomForMatrices(const AttentionCall& call) {
     return attentionTileRows * (2 * attentionTileKeys + 2 * call.depth + call.columns + 3);
 }
 

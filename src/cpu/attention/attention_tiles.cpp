@@ -9,6 +9,7 @@
 
 #include "cpu/attention/attention.hpp"
 #include "cpu/matmul/gemm.hpp"
+#include "cpu/narrow/narrow_product.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/attention/attention_tiles.cpp"
@@ -63,6 +64,7 @@ public:
           call_(head.call),
           rows_(rows),
           width_(partsOf(rows.size(), widthOf(d)) * widthOf(d)),
+          work_(roundsOperands(call_) ? room + roomForMatrices(call_) : nullptr),
           room_(room),
           queries_(takeTransposed(head.queries, call_.depth)),
           scores_(take(attentionTileKeys)),
@@ -178,19 +180,30 @@ private:
         return {key, std::min(key + attentionTileKeys, call_.reachOf(rows_.end - 1))};
     }
 
+    void multiply(GemmMethod method, const Product<T>& product) const {
+        if constexpr (std::is_same_v<T, float>) {
+            if (work_ != nullptr && gainsFromPairs(product)) {
+                gemmNarrow(product, product.a, product.b, DType::BFloat16, work_);
+                return;
+            }
+        }
+        gemm(method, product);
+    }
+
     /// out (count, width) = a (count, depth) x b (depth, width)
     void matmul(OutputRows<T> out, std::int64_t count, const Matrix<T>& a, std::int64_t depth,
                 OutputRows<T> b, bool accumulate) const {
-        gemm(GemmMethod::InPlace, Product<T>{count, width_, depth, a, Matrix<T>{b.data, width_, 1},
-                                             out.data, width_, nullptr, accumulate});
+        multiply(GemmMethod::InPlace,
+                 Product<T>{count, width_, depth, a, Matrix<T>{b.data, width_, 1}, out.data, width_,
+                            nullptr, accumulate});
     }
 
     /// out (keys, columns) += tile (keys, queries) x b (queries, columns)
     void addToKeys(OutputRows<T> out, Interval keys, OutputRows<T> tile, const Matrix<T>& b,
                    std::int64_t columns) const {
-        gemm(b.columnStride == 1 ? GemmMethod::InPlace : GemmMethod::Packed,
-             Product<T>{keys.size(), columns, rows_.size(), Matrix<T>{tile.data, width_, 1},
-                        b.from(rows_.begin, 0), out[keys.begin], out.stride, nullptr, true});
+        multiply(b.columnStride == 1 ? GemmMethod::InPlace : GemmMethod::Packed,
+                 Product<T>{keys.size(), columns, rows_.size(), Matrix<T>{tile.data, width_, 1},
+                            b.from(rows_.begin, 0), out[keys.begin], out.stride, nullptr, true});
     }
 
     void score(Interval keys) const {
@@ -293,6 +306,7 @@ private:
     const AttentionCall& call_;
     Interval rows_;
     std::int64_t width_;
+    T* work_;  // for rounded products, or null
     T* room_;
     OutputRows<T> queries_;  // times the scale
     OutputRows<T> scores_;

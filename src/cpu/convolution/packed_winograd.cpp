@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <vector>
 
 #include "cpu/block.hpp"
@@ -106,12 +108,18 @@ void transformInput(const PackedCall& call, const Run& run, float* to, std::int6
     }
 }
 
-/// `out` is the tile's first output, of which `size` lie in the image.
+/// Bounds that change no result.
+constexpr Clamp unbounded{-std::numeric_limits<float>::infinity(),
+                          std::numeric_limits<float>::infinity()};
+
+/// `first` is the place of the tile's first output, of which `size` lie in the image.
 HWY_INLINE void collectTile(const PackedCall& call, const float* from, std::int64_t gap,
-                            BlockSize size, float* out) {
+                            BlockSize size, std::int64_t first, Clamp clamp) {
     const std::int64_t channels = call.shape.outputs;
     const std::int64_t rowStride = call.shape.window.axes[2].out * channels;
     const float* const biases = call.bias;
+    const float* const residual = call.residual;
+    float* const out = call.out;
     for (std::int64_t c = 0; c < channels; c += lanes) {
         std::array<std::array<V, outSide>, inSide> half;
         HWY_UNROLL(4)
@@ -127,7 +135,12 @@ HWY_INLINE void collectTile(const PackedCall& call, const float* from, std::int6
             HWY_UNROLL(2)
             for (std::int64_t j = 0; j < outSide; ++j) {
                 if (i < size.rows && j < size.columns) {
-                    hn::StoreU(hn::Add(row[j], bias), d, out + i * rowStride + j * channels + c);
+                    const std::int64_t place = first + i * rowStride + j * channels + c;
+                    V sum = hn::Add(row[j], bias);
+                    sum = residual != nullptr ? hn::Add(sum, hn::LoadU(d, residual + place)) : sum;
+                    sum = cpu::HWY_NAMESPACE::notBelow(sum, hn::Set(d, clamp.low));
+                    hn::StoreU(cpu::HWY_NAMESPACE::notAbove(sum, hn::Set(d, clamp.high)), d,
+                               out + place);
                 }
             }
         }
@@ -141,12 +154,13 @@ void transformOutput(const PackedCall& call, const Run& run, const float* from, 
     const std::int64_t rows = std::min(outSide, height - run.y);
     const std::int64_t columns = std::min(run.count * outSide, width - run.x);
     const std::int64_t first = (run.image * height + run.y) * width + run.x;
+    const std::optional<Clamp> clamp = clampOf(call);
     for (std::int64_t tile = 0; tile < run.count; ++tile) {
         collectTile(call, from + tile * channels, gap, {rows, columns - tile * outSide},
-                    call.out + (first + tile * outSide) * channels);
+                    (first + tile * outSide) * channels, clamp.value_or(unbounded));
     }
-    for (std::int64_t i = 0; i < rows; ++i) {
-        finishPacked(call, {first + i * width, first + i * width + columns}, {0, channels});
+    for (std::int64_t i = 0; !clamp && i < rows; ++i) {
+        activatePacked(call, {first + i * width, first + i * width + columns}, {0, channels});
     }
 }
 

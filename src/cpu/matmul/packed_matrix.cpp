@@ -106,7 +106,8 @@ void PackedMatrix::pack(std::int64_t column, const PlainWeights& panel, std::byt
     }
     std::fill_n(to, panelBytes(), std::byte{0});
     if (packing_.format == WeightFormat::BFloat16) {
-        joinPairs({panel.values, 1, width}, width, depth_, reinterpret_cast<std::int32_t*>(to));
+        joinPairs({panel.values, 1, width}, width, depth_, reinterpret_cast<std::int32_t*>(to),
+                  packing_.isExact ? Subnormals::Keep : Subnormals::MayFlush);
     } else if (packing_.format == WeightFormat::Float16) {
         std::transform(panel.values, panel.values + depth_ * width, reinterpret_cast<Float16*>(to),
                        [](float value) { return Float16{value}; });

@@ -1,6 +1,7 @@
 #include "cpu/narrow/byte_panels.hpp"
 
 #include <cmath>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/narrow/byte_panels.cpp"
@@ -20,6 +21,7 @@ struct WidenedBytes {
     using Sum = std::int32_t;
     using Input = std::int16_t;
     static constexpr std::int64_t columnBytes = 2;
+    static constexpr std::int32_t ones = 0x0001'0001;
 
 #if HWY_TARGET == HWY_SCALAR
     static Words load(const std::byte* from) {
@@ -53,6 +55,7 @@ struct NativeBytes {
     using Sum = std::int32_t;
     using Input = std::int8_t;
     static constexpr std::int64_t columnBytes = 4;
+    static constexpr std::int32_t ones = 0x0101'0101;
 
     static Words load(const std::byte* from) {
         return hn::LoadU(words, reinterpret_cast<const std::int32_t*>(from));
@@ -97,34 +100,71 @@ HWY_INLINE ByteGrid gridOf(const float* row, std::int64_t depth) {
 /// A given grid divides, as ONNX's QuantizeLinear does. Any other multiplies, which is faster.
 /// On the first, NaN is the 0 of its dtype, as after a cast.
 template <bool IsGiven, class Input>
-HWY_INLINE RowGrid quantize(const float* row, std::int64_t depth, ByteGrid grid, Input* levels,
-                            bool isSigned = false) {
-    const hn::Rebind<Input, decltype(words)> narrow;
+HWY_INLINE void quantize(const float* row, std::int64_t depth, const RowGrid& grid, Input* levels,
+                         bool isSigned = false) {
+    // A sum with this is rounded to a whole number, whose low bits are then those of the float.
+    constexpr float rounder = 0x1.8p23f;
+    using Bits = std::make_unsigned_t<Input>;
+    const hn::Rebind<Bits, decltype(words)> narrow;
     const auto factor = hn::Set(floats, IsGiven ? grid.scale : 1 / grid.scale);
-    const auto lowest = hn::Set(words, -grid.zero);
-    const auto highest = hn::Set(words, 255 - grid.zero);
-    const auto zero = hn::Set(words, grid.zero - 128);
+    const auto lowest = hn::Set(floats, rounder - static_cast<float>(128 + grid.zero));
+    const auto highest = hn::Add(lowest, hn::Set(floats, 255));
+    const auto zero = hn::Set(words, grid.zero);
     const auto levelsOf = [&](Vector<float> values) HWY_ATTR {
-        const auto steps = IsGiven ? hn::Div(values, factor) : hn::Mul(values, factor);
-        const Words level = hn::Add(hn::Min(hn::Max(hn::NearestInt(steps), lowest), highest), zero);
-        return IsGiven ? hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(steps)),
-                                        hn::Set(words, isSigned ? 0 : -128), level)
-                       : level;
+        const auto steps = IsGiven ? hn::Add(hn::Div(values, factor), hn::Set(floats, rounder))
+                                   : hn::MulAdd(values, factor, hn::Set(floats, rounder));
+        Words level = hn::Add(hn::BitCast(words, hn::Min(hn::Max(steps, lowest), highest)), zero);
+        if constexpr (IsGiven) {
+            level = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(steps)),
+                                   hn::Set(words, isSigned ? 0 : -128), level);
+        }
+        return hn::TruncateTo(narrow, hn::BitCast(hn::RebindToUnsigned<decltype(words)>{}, level));
     };
-    auto totals = hn::Zero(words);
+    auto* const to = reinterpret_cast<Bits*>(levels);
     std::int64_t k = 0;
     for (; k + lanesOf<float> <= depth; k += lanesOf<float>) {
-        const Words some = levelsOf(hn::LoadU(floats, row + k));
-        totals = hn::Add(totals, some);
-        hn::StoreU(hn::DemoteTo(narrow, some), narrow, levels + k);
+        hn::StoreU(levelsOf(hn::LoadU(floats, row + k)), narrow, to + k);
     }
     if (const std::int64_t rest = depth - k; rest > 0) {
-        const Words some = hn::IfThenElseZero(hn::FirstN(words, static_cast<std::size_t>(rest)),
-                                              levelsOf(loadFirst(floats, row + k, rest)));
-        totals = hn::Add(totals, some);
-        storeFirst(hn::DemoteTo(narrow, some), narrow, levels + k, rest);
+        storeFirst(levelsOf(loadFirst(floats, row + k, rest)), narrow, to + k, rest);
     }
-    return {grid.scale, grid.zero - 128, hn::GetLane(hn::SumOfLanes(words, totals))};
+}
+
+template <class Dot>
+HWY_INLINE std::int32_t totalOf(const std::int32_t* levels, std::int64_t steps) {
+    Words totals = hn::Zero(words);
+    for (std::int64_t k = 0; k < steps; k += lanesOf<float>) {
+        // Each has a sum of its own, since the instruction takes several cycles.
+        totals = hn::Add(totals, Dot::add(hn::Zero(words), loadUpTo(words, levels + k, steps - k),
+                                          hn::Set(words, Dot::ones)));
+    }
+    return hn::GetLane(hn::SumOfLanes(words, totals));
+}
+
+/// Each stage ends in a chain of slow instructions, so it takes several rows, whose chains overlap.
+template <class Dot>
+HWY_NOINLINE void quantizeRows(const Product<float>& product, std::int64_t steps,
+                               const InputGrid& given, std::int32_t* levels, RowGrid* grids) {
+    const std::int64_t depth = product.depth;
+    const std::int64_t atOnce = partsOf(elementsIn<float>(8 << 10), depth);
+    for (std::int64_t first = 0; first < product.rows; first += atOnce) {
+        const std::int64_t end = std::min(first + atOnce, product.rows);
+        for (std::int64_t i = first; i < end; ++i) {
+            const ByteGrid grid = given.scale != nullptr ? ByteGrid{*given.scale, given.level()}
+                                                         : gridOf(product.a.at(i, 0), depth);
+            grids[i] = {grid.scale, grid.zero - 128, 0};
+        }
+        for (std::int64_t i = first; i < end; ++i) {
+            levels[(i + 1) * steps - 1] = 0;  // which may have padding
+            auto* const to = reinterpret_cast<typename Dot::Input*>(levels + i * steps);
+            given.scale != nullptr
+                ? quantize<true>(product.a.at(i, 0), depth, grids[i], to, given.isSigned)
+                : quantize<false>(product.a.at(i, 0), depth, grids[i], to);
+        }
+        for (std::int64_t i = first; i < end; ++i) {
+            grids[i].total = totalOf<Dot>(levels + i * steps, steps);
+        }
+    }
 }
 
 /// sum (a - za)(b - zb) = sum ab - zb sum a - za sum (b - zb). The terms may wrap, but not the
@@ -156,15 +196,7 @@ void multiplyBytesBy(const Product<float>& product, const std::byte* panel, cons
     const BytePanel layout{product.depth};
     auto* const levels = reinterpret_cast<std::int32_t*>(work);
     auto* const grids = reinterpret_cast<RowGrid*>(levels + product.rows * layout.steps);
-    for (std::int64_t i = 0; i < product.rows; ++i) {
-        const float* const row = product.a.at(i, 0);
-        auto* const to = reinterpret_cast<typename Dot::Input*>(levels + i * layout.steps);
-        std::fill(to + product.depth, to + layout.steps * Dot::columnBytes, 0);
-        grids[i] = given.scale != nullptr
-                       ? quantize<true>(row, product.depth, {*given.scale, given.level()}, to,
-                                        given.isSigned)
-                       : quantize<false>(row, product.depth, gridOf(row, product.depth), to);
-    }
+    quantizeRows<Dot>(product, layout.steps, given, levels, grids);
     // A single tile streams through the panels. Several have the time to fetch the next one.
     const std::int64_t ahead = product.rows <= gemmTileRows ? streamAheadBytes : layout.bytes();
     for (std::int64_t j = 0; j < product.columns; j += layout.width, panel += layout.bytes()) {

@@ -136,7 +136,9 @@ public:
             const Interval columns{j, std::min(j + blockColumns, product_.columns)};
             for (std::int64_t slab = 0; slab < slabs; ++slab) {
                 const Interval depth = partOf(product_.depth, 2, slab, slabs);
-                pack(b_.from(depth.begin, j), {depth.size(), columns.size()}, pairs);
+                const BlockSize size{depth.size(), columns.size()};
+                pairs ? packPairs(b_.from(depth.begin, j), size)
+                      : packFloats(b_.from(depth.begin, j), size);
                 multiply(product_.withColumns(columns).withDepth(depth), a_.from(0, depth.begin),
                          pairs);
             }
@@ -144,26 +146,42 @@ public:
     }
 
 private:
-    /// Joining pairs rounds them.
-    DType roundingBefore(bool pairs) const { return pairs ? DType::Float32 : operands_; }
-
-    void pack(const FloatMatrix& b, BlockSize size, bool pairs) const {
+    void packFloats(const FloatMatrix& b, BlockSize size) const {
         const std::int64_t width = gemmPanelWidth();
         for (std::int64_t j = 0; j < size.columns; j += width) {
             const BlockSize part{size.rows, std::min(width, size.columns - j)};
-            float* const panel = pairs ? ofB_ + parts_.ofB : panels_ + j * size.rows;
+            float* const panel = panels_ + j * size.rows;
             if (part.columns < width) {
                 std::fill_n(panel, size.rows * width, 0.0f);
             }
             if (b.isColumnMajor()) {
-                packPanels(converted(b.from(0, j), part, roundingBefore(pairs), ofB_), part.rows,
-                           part.columns, panel);
+                packPanels(converted(b.from(0, j), part, operands_, ofB_), part.rows, part.columns,
+                           panel);
             } else {
-                convertRows(b.from(0, j), part, roundingBefore(pairs), {panel, width});
+                convertRows(b.from(0, j), part, operands_, {panel, width});
             }
-            if (pairs) {
-                joinPairs({panel, 1, width}, width, size.rows,
-                          reinterpret_cast<std::int32_t*>(panels_) + j * partsOf(size.rows, 2));
+        }
+    }
+
+    /// Joining pairs rounds them. It comes first, since it halves what there is to move.
+    void packPairs(const FloatMatrix& b, BlockSize size) const {
+        const std::int64_t width = gemmPanelWidth();
+        const std::int64_t steps = partsOf(size.rows, 2);
+        for (std::int64_t j = 0; j < size.columns; j += width) {
+            const BlockSize part{size.rows, std::min(width, size.columns - j)};
+            const Matrix<float> columns =
+                converted(b.from(0, j), part, DType::Float32, ofB_).transposed();
+            float* const panel = panels_ + j * steps;
+            const bool joinsAsPanel = part.columns == width && columns.columnStride != 1;
+            float* const joined = joinsAsPanel ? panel : ofB_ + parts_.ofB;
+            const Matrix<std::int32_t> words = joinPairs(columns, part.columns, part.rows,
+                                                         reinterpret_cast<std::int32_t*>(joined));
+            if (part.columns < width) {
+                std::fill_n(panel, steps * width, 0.0f);
+            }
+            if (!joinsAsPanel) {
+                packPanels({joined, words.columnStride, words.rowStride}, steps, part.columns,
+                           panel);
             }
         }
     }
@@ -174,7 +192,7 @@ private:
             const Interval rows = partOf(slab.rows, gemmTileRows, i, bands);
             Product<float> band = slab.withRows(rows);
             band.a = converted(a.from(rows.begin, 0), {band.rows, band.depth},
-                               roundingBefore(pairs), ofA_);
+                               pairs ? DType::Float32 : operands_, ofA_);
             band.b = {panels_};
             if (pairs) {
                 auto* const words = reinterpret_cast<std::int32_t*>(ofA_ + parts_.ofA);
@@ -214,6 +232,11 @@ FloatMatrix matrixAt(const MatmulCall& call, const Strided& x, std::int64_t inde
 std::int64_t narrowWorkFloats(std::int64_t rows, std::int64_t columns, std::int64_t depth) {
     // A product with one column may be turned into one with one row.
     return std::max(WorkParts{rows, columns, depth}.total(), WorkParts{1, rows, depth}.total());
+}
+
+bool gainsFromPairs(const Product<float>& product) {
+    const std::int64_t padded = partsOf(product.columns, gemmPanelWidth()) * gemmPanelWidth();
+    return product.rows > thinRows && product.depth >= 32 && 4 * product.columns > 3 * padded;
 }
 
 void gemmNarrow(const Product<float>& product, const FloatMatrix& a, const FloatMatrix& b,

@@ -36,6 +36,9 @@ struct FloatMatrix {
 /// What `gemmNarrow` needs for a product of up to these sizes. It is a multiple of 16.
 std::int64_t narrowWorkFloats(std::int64_t rows, std::int64_t columns, std::int64_t depth);
 
+/// Whether a product is large enough to be faster in pairs of bfloat16, with their rounding.
+bool gainsFromPairs(const Product<float>& product);
+
 /// Computes the product on one thread, from `a` and `b` in place of its own operands. Those of
 /// float32 are first rounded to the dtype `operands`. `work` is aligned to 64.
 void gemmNarrow(const Product<float>& product, const FloatMatrix& a, const FloatMatrix& b,

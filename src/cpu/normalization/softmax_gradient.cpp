@@ -43,11 +43,29 @@ void softmaxGradientAs(const SoftmaxGradientCall& call, std::int64_t begin, std:
     }
 }
 
+template <class T>
+void pickedGradientAs(const SoftmaxGradientCall& call, std::int64_t begin, std::int64_t end) {
+    const hn::ScalableTag<T> d;
+    const std::int64_t length = call.length;
+    for (std::int64_t row = begin; row < end; ++row) {
+        const T* const y = static_cast<const T*>(call.result.data) + row * length;
+        const T g = static_cast<const T*>(call.gradient)[row * call.pickStride];
+        T* const out = static_cast<T*>(call.out) + row * length;
+        for (std::int64_t i = 0; i < length; i += widthOf(d)) {
+            const auto share = Math<T>::exp(loadUpTo(d, y + i, length - i));
+            storeUpTo(hn::Sub(hn::Zero(d), chainProductOf(d, share, hn::Set(d, g))), d, out + i,
+                      length - i);
+        }
+        out[static_cast<const std::int64_t*>(call.picks)[row]] += g;
+    }
+}
+
 void softmaxGradientRows(const SoftmaxGradientCall& call, std::int64_t begin, std::int64_t end) {
-    if (call.result.dtype == DType::Float32) {
-        softmaxGradientAs<float>(call, begin, end);
+    const bool isFloat = call.result.dtype == DType::Float32;
+    if (call.picks != nullptr) {
+        (isFloat ? pickedGradientAs<float> : pickedGradientAs<double>)(call, begin, end);
     } else {
-        softmaxGradientAs<double>(call, begin, end);
+        (isFloat ? softmaxGradientAs<float> : softmaxGradientAs<double>)(call, begin, end);
     }
 }
 

@@ -28,6 +28,17 @@ __device__ inline std::uint16_t narrowToHalf(float value) {
     return __half_as_ushort(__float2half_rn(value));
 }
 
+/// So many threads of a kernel call this once each, with one of `KernelStream::arrivals`. It is
+/// true for the last of them, which then sees what the others did before. Which one that is differs
+/// from run to run, so no result may depend on it.
+__device__ inline bool arrivesLast(unsigned* counter, std::int64_t count) {
+    const auto last = static_cast<unsigned>(count - 1);
+    __threadfence();
+    const unsigned before = atomicInc(reach(counter), last);  // the last one leaves 0
+    __threadfence();
+    return before == last;
+}
+
 /// The threads that work together on a row or a tile. All must make the same calls.
 class Team {
 public:
@@ -39,6 +50,17 @@ public:
 
     /// Shows all members what each has written so far. Only for a team of `forEachTile`.
     __device__ void meet() const { __syncthreads(); }
+
+    /// `cuda::arrivesLast` for so many teams of `forEachTile`.
+    __device__ bool arrivesLast(unsigned* counter, std::int64_t count) const {
+        __shared__ bool isLast;
+        meet();
+        if (isFirst()) {
+            isLast = cuda::arrivesLast(counter, count);
+        }
+        meet();
+        return isLast;
+    }
 
     /// Combines the members' values in a fixed but shuffled order, and gives all the result.
     template <class T, class Combine>
@@ -137,19 +159,27 @@ __global__ void __launch_bounds__(blockThreads)
     }
 }
 
+/// Has this block's threads form teams, and calls `body(team, row)` for the rows of the block with
+/// this number. Threads without a row return at once, and must then end.
 template <class Body>
-__global__ void __launch_bounds__(mostTeamThreads)
-    rowKernel(std::int64_t rows, TeamShape shape, const __grid_constant__ Body body) {
+__device__ void visitRows(std::int64_t block, std::int64_t rows, TeamShape shape,
+                          const Body& body) {
     const int forSize = __ffs(shape.size) - 1;
     const int forAbreast = __ffs(shape.abreast) - 1;
     const int thread = static_cast<int>(threadIdx.x);
-    const std::int64_t row = std::int64_t{blockIdx.x} * (blockDim.x >> forSize) +
+    const std::int64_t row = block * (blockDim.x >> forSize) +
                              (thread >> (forSize + forAbreast) << forAbreast) +
                              (thread & (shape.abreast - 1));
-    awaitEarlierWork();
     if (row < rows) {
         body(Team{shape, (thread >> forAbreast) & (shape.size - 1)}, row);
     }
+}
+
+template <class Body>
+__global__ void __launch_bounds__(mostTeamThreads)
+    rowKernel(std::int64_t rows, TeamShape shape, const __grid_constant__ Body body) {
+    awaitEarlierWork();
+    visitRows(blockIdx.x, rows, shape, body);
 }
 
 template <class Shared, int threads, class Body>

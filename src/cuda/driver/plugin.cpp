@@ -69,7 +69,7 @@ int countDevices() {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] constexpr AcceleratorPlugin ndAcceleratorPlugin5{
+extern "C" [[gnu::visibility("default")]] constexpr AcceleratorPlugin ndAcceleratorPlugin6{
     .count = countDevices,
     .name = [](int index) { return std::string{propertiesOf(index).name}; },
     .open = [](int index) -> Accelerator& { return *new CudaDevice{index}; },

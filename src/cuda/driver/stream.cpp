@@ -1,5 +1,6 @@
 #include "cuda/driver/stream.hpp"
 
+#include <array>
 #include <utility>
 
 #include "cuda/driver/blas.hpp"
@@ -133,6 +134,14 @@ CudaStream::CudaStream(const Context& context, const Collective& ranks)
     for (cudaStream_t* const stream : {&running_, &recording_}) {
         check("making a stream", cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
     }
+    constexpr std::array<std::byte, mostArrivals * sizeof(unsigned)> zeros{};
+    static_assert(zeros.size() <= mostUploaded);
+    std::byte* const counters = allocate(zeros.size());
+    if (counters == nullptr) {
+        throwFailure("CUDA", "making a stream", "the device has no memory left");
+    }
+    upload(counters, zeros.data(), zeros.size());
+    arrivals_ = reinterpret_cast<unsigned*>(counters);
 }
 
 CudaStream::~CudaStream() = default;

@@ -29,6 +29,7 @@ public:
     void launch(const Recording& recording) const override;
     void sumOverRanks(Compact elements, std::int64_t count) const override;
 
+    unsigned* arrivals() const override { return arrivals_; }
     bool tryGemm(const Gemm& call, Scratch& scratch) const override;
     void sortPairs(const PairSort& call, Scratch& scratch) const override;
     bool hasConvolution(const ConvolutionCall& call, ChannelOrder order) const override;
@@ -53,6 +54,7 @@ private:
     const Context& context_;
     const Collective& ranks_;
     cudaStream_t running_ = nullptr;
+    unsigned* arrivals_ = nullptr;
 
     // CUDA sees a capture only at its end, and on a stream of its own. So copies and waits stay out
     // of it, and its work can still be done if CUDA refuses to make a graph.

@@ -200,13 +200,19 @@ ND_DEVICE T apply(MapOp op, T x, T a, T b) {
     return apply<T, 1>(op, {x}, {a}, {b}).items[0];
 }
 
+/// For kernels that do much else, which hold one copy of the table among them.
 template <class T, int count>
-ND_DEVICE ND_NO_INLINE Pack<T, count> applyOutOfLine(Pointwise function, Pack<T, count> x) {
-    return apply(function.op, x, packOf<count>([&](int) -> T { return function.second; }),
-                 packOf<count>([&](int) -> T { return function.third; }));
+ND_DEVICE ND_NO_INLINE Pack<T, count> applyOutOfLine(MapOp op, Pack<T, count> first,
+                                                     Pack<T, count> second, Pack<T, count> third) {
+    return apply(op, first, second, third);
 }
 
-/// For kernels that do much else, which hold one copy of the table among them.
+template <class T, int count>
+ND_DEVICE Pack<T, count> applyOutOfLine(Pointwise function, Pack<T, count> x) {
+    return applyOutOfLine(function.op, x, packOf<count>([&](int) -> T { return function.second; }),
+                          packOf<count>([&](int) -> T { return function.third; }));
+}
+
 template <class T, int count>
 ND_DEVICE Pack<T, count> apply(Pointwise function, const Pack<T, count>& x) {
     if (function.op == MapOp::Relu) {

@@ -45,7 +45,7 @@ void matmulStrided(const KernelStream& stream, const MatmulCall& call, ProductSi
             call.a.data, {call.batch, {call.a.strides}}, call.rows, a[0], call.depth, a[1]},
         Matrices<T, rightAlongDepth>{
             call.b.data, {call.batch, {call.b.strides}}, call.columns, b[1], call.depth, b[0]},
-        epilogue, scratch);
+        epilogue, scratch, columnSumsOf(call.sums));
 }
 
 /// Any of the tiled kernels is right for any strides. This picks the one whose loads are of
@@ -133,7 +133,7 @@ bool matmulByLibrary(const KernelStream& stream, const MatmulCall& call, Product
     const Epilogue rest{
         epilogue.out,
         isAligned(epilogue.bias) && operands == call.out.dtype ? nullptr : epilogue.bias, nullptr,
-        epilogue.activation};
+        epilogue.activation, epilogue.combiner};
     // The transpose of a product is that of the transposes, in reverse order.
     const Gemm gemm{
         .dtype = call.out.dtype,
@@ -150,7 +150,7 @@ bool matmulByLibrary(const KernelStream& stream, const MatmulCall& call, Product
     if (!stream.tryGemm(gemm, scratch)) {
         return false;
     }
-    if (rest.bias != nullptr || rest.activation) {
+    if (rest.bias != nullptr || rest.activation || !rest.combiner.isIdle()) {
         finishInPlace(stream, call.out.dtype, rest, sizes.batch * call.rows, call.columns);
     }
     return true;
@@ -191,6 +191,12 @@ void matmulNarrow(const KernelStream& stream, MatmulCall call, const Epilogue& e
     matmulWithEpilogue(stream, call, epilogue, scratch);
 }
 
+bool sharesLaunchWithSums(const MatmulCall& call) {
+    const ProductSizes sizes = sizesOf(call);
+    return !call.isNarrow() && fitsLibrary(sizes) && suitsTiles(sizes) &&
+           call.sums.lanes.inner > 1 && columnSumsOf(call.sums).parts.length() == 1;
+}
+
 }  // namespace
 
 void finishInPlace(const KernelStream& stream, DType dtype, const Epilogue& epilogue,
@@ -215,15 +221,15 @@ void KernelStream::matmul(const MatmulCall& call, Scratch& scratch) const {
         return;
     }
     void* const out = call.out.data;
-    const ProductSizes sizes = sizesOf(call);
-    if (call.residual != nullptr && !suitsTiles(sizes)) {  // cuBLAS would add it before the bias
-        matmulWithEpilogue(*this, call, {out, call.bias}, scratch);
-        finishInPlace(*this, call.out.dtype, {out, nullptr, call.residual, call.activation},
-                      sizes.batch * sizes.rows, sizes.columns);
-        return;
+    MatmulCall product = call;
+    if (call.sums.in != nullptr && !sharesLaunchWithSums(call)) {
+        reduce(ReduceOp::Sum, DType::Float32, call.sums.lanes,
+               Compact{const_cast<void*>(call.sums.in), DType::Float32}, call.sums.out, scratch);
+        product.sums = {};
     }
-    matmulWithEpilogue(*this, call,
-                       {out, call.bias, call.accumulate ? out : call.residual, call.activation},
+    matmulWithEpilogue(*this, product,
+                       {out, call.bias, call.accumulate ? out : nullptr, call.activation,
+                        Combiner{call.combination}},
                        scratch);
 }
 

@@ -3,29 +3,11 @@
 // units.
 
 #include "cuda/kernels/products.hpp"
+#include "cuda/kernels/recurrent_products.hpp"
 #include "cuda/kernels/recurrent_unit.hpp"
-#include "cuda/kernels/rows.hpp"
 
 namespace nd::detail::cuda {
 namespace {
-
-/// Gives each step's product the same bytes.
-class RepeatedScratch final : public Scratch {
-public:
-    explicit RepeatedScratch(Scratch& source) noexcept : source_(source) {}
-
-    std::byte* take(std::size_t bytes) override {
-        if (data_ == nullptr || bytes > size_) {
-            data_ = source_.take(size_ = bytes);
-        }
-        return data_;
-    }
-
-private:
-    Scratch& source_;
-    std::byte* data_ = nullptr;
-    std::size_t size_ = 0;
-};
 
 /// `products` is (batch, gates, width), or for a stage of a GRU has only the gates of that stage.
 template <class T>
@@ -95,70 +77,9 @@ void recurByLaunches(const KernelStream& stream, const RecurrentCall& call, Scra
     }
 }
 
-/// A narrow layer has a member for each gate of each unit. Each keeps the first quads of its gate's
-/// weights in registers, and the others stay in the level-1 cache.
-constexpr int narrowTeam = 512;
-constexpr int keptQuads = 16;
-
 struct NarrowState {
-    std::array<Quad<float>, narrowTeam / 8> hidden;
+    NarrowVector hidden;
     std::array<float, narrowTeam> products;
-};
-
-/// Writes the weights as (quads of the width, gates * width) quads, padded with zeros.
-void packWeights(const KernelStream& stream, const RecurrentCall& call, Quad<float>* packed) {
-    const Divisor columns{gateCount(call.cell) * call.width};
-    const std::int64_t width = call.width;
-    const void* const weights = call.weights.data;
-    const std::array strides{call.weights.strides[0], call.weights.strides[1]};
-    forEach(stream, partsOf(width, 4) * columns.length(), [=] ND_DEVICE(std::int64_t i) {
-        std::int64_t quad = i;
-        const std::int64_t column = columns.splitOff(quad);
-        const PackPlace<float, 4> place{4 * quad * strides[0] + column * strides[1],
-                                        width - 4 * quad, false, strides[0]};
-        store(packed, i, place.read(weights));
-    });
-}
-
-/// One member's share in a row: the product of one gate's weights with the state.
-class GateProduct {
-public:
-    ND_DEVICE GateProduct(const Quad<float>* packed, int column, int columns, int width)
-        : weights_(packed + column),
-          columns_(columns),
-          quads_(column < columns ? (width + 3) / 4 : 0) {
-        ND_UNROLL
-        for (int quad = 0; quad < keptQuads; ++quad) {
-            kept_[quad] = quad < quads_ ? weightsAt(quad) : Quad<float>{};
-        }
-    }
-
-    ND_DEVICE float with(const NarrowState& shared) const {
-        Quad<float> sums{};
-        const auto add = [&](int quad, const Quad<float>& weights) {
-            const Quad<float> hidden = shared.hidden[quad];
-            sums = packOf<4>(
-                [&](int k) { return sums.items[k] + hidden.items[k] * weights.items[k]; });
-        };
-        ND_UNROLL
-        for (int quad = 0; quad < keptQuads; ++quad) {
-            if (quad / 4 * 4 < quads_) {
-                add(quad, kept_[quad]);
-            }
-        }
-        forEachItem<4>(keptQuads, quads_, 1, [&](int quad) { return weightsAt(quad); }, add);
-        return (sums.items[0] + sums.items[1]) + (sums.items[2] + sums.items[3]);
-    }
-
-private:
-    ND_DEVICE Quad<float> weightsAt(int quad) const {
-        return load<Quad<float>>(weights_, std::int64_t{quad} * columns_);
-    }
-
-    const Quad<float>* weights_;
-    int columns_;
-    int quads_;
-    std::array<Quad<float>, keptQuads> kept_;
 };
 
 /// Takes one row of one direction through all steps. The first members also have a unit each.
@@ -176,12 +97,10 @@ ND_DEVICE void runRow(const Team& team, NarrowState& shared, const Recurrence& c
     };
     Quad<float> terms = termsOf(0);
     for (std::int64_t turn = 0; turn < call.steps; ++turn) {
-        if (rank < 4 * static_cast<int>(shared.hidden.size())) {
-            shared.hidden[rank / 4].items[rank % 4] = rank < width ? unit.hidden() : 0;
-        }
+        fill(shared.hidden, rank, width, unit.hidden());
         const Quad<float> next = termsOf(turn + 1);  // which is on its way during this step
         team.meet();
-        shared.products[rank] = product.with(shared);
+        shared.products[rank] = product.with(shared.hidden);
         team.meet();
         if (rank < width) {
             const auto products = packOf<4>(
@@ -197,12 +116,18 @@ ND_DEVICE void runRow(const Team& team, NarrowState& shared, const Recurrence& c
 
 void recurInOneLaunch(const KernelStream& stream, Directions directions, Scratch& scratch) {
     const RecurrentCall& first = directions.front();
-    const std::int64_t each = partsOf(first.width, 4) * gateCount(first.cell) * first.width;
+    const auto weightsOf = [](const RecurrentCall& call) {
+        const std::int64_t* const strides = call.weights.strides;
+        return GateWeights{call.weights.data,       gateCount(call.cell), call.width,
+                           call.width * strides[1], strides[0],           strides[1]};
+    };
+    const std::int64_t each = weightsOf(first).packedQuads();
     auto* const weights = takeElements<Quad<float>>(scratch, each * std::ssize(directions));
     std::array<Recurrence, 2> calls;
     for (std::size_t k = 0; k < directions.size(); ++k) {
         calls[k] = Recurrence{directions[k]};
-        packWeights(stream, directions[k], weights + static_cast<std::int64_t>(k) * each);
+        packGateWeights(stream, weightsOf(directions[k]),
+                        weights + static_cast<std::int64_t>(k) * each);
     }
     const std::int64_t batch = first.batch;
     forEachTile<NarrowState, narrowTeam>(
@@ -218,8 +143,7 @@ void recurInOneLaunch(const KernelStream& stream, Directions directions, Scratch
 void KernelStream::recur(Directions directions, Scratch& scratch) const {
     const RecurrentCall& first = directions.front();
     const bool isSingle = first.weights.dtype == DType::Float32;
-    if (first.steps > 0 && isSingle && first.cell != Cell::GruResetFirst &&
-        gateCount(first.cell) * first.width <= narrowTeam) {
+    if (first.steps > 0 && isNarrow(first.cell, first.weights.dtype, first.width)) {
         recurInOneLaunch(*this, directions, scratch);
         return;
     }

@@ -3,14 +3,10 @@
 
 #include <limits>
 
-#include "backend/totals.hpp"
-#include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/fold_pass.hpp"
 
 namespace nd::detail::cuda {
 namespace {
-
-// A fold says what a partial result is, how an element becomes one, how two combine in any order,
-// and how the last is written.
 
 struct IntegerTotal {
     using Partial = std::int64_t;
@@ -28,28 +24,6 @@ struct IntegerTotal {
     }
 
     bool multiplies;
-};
-
-template <class T, class Guarded>
-struct FloatTotal {
-    using Partial = Guarded;
-
-    ND_DEVICE static Partial identity() { return Partial::identity(); }
-    ND_DEVICE static Partial of(T value, std::int64_t /*position*/) { return Partial::of(value); }
-    ND_DEVICE Partial operator()(Partial a, Partial b) const { return a.join(b); }
-
-    ND_DEVICE void write(void* out, std::int64_t lane, Partial total) const {
-        [[maybe_unused]] const auto divisor = static_cast<T>(reducer.divisor);
-        if constexpr (std::is_same_v<Partial, GuardedProduct>) {
-            store(out, lane, static_cast<T>(total.value()));
-        } else if constexpr (std::is_same_v<Partial, GuardedSquares<T>>) {
-            store(out, lane, total.over(divisor, reducer.op == ReduceOp::Norm));
-        } else {
-            store(out, lane, total.over(divisor));
-        }
-    }
-
-    Reducer reducer;
 };
 
 template <class T>
@@ -104,29 +78,6 @@ struct Range {
     }
 };
 
-// A source loads an item, and later folds it.
-
-template <class T, int count>
-struct Elements {
-    static constexpr int width = count;
-
-    ND_DEVICE Pack<T, width> read(std::int64_t item) const {
-        return load<Pack<T, width>>(data, item);
-    }
-
-    template <class Fold>
-    ND_DEVICE static auto partialOf(const Fold& fold, const Pack<T, width>& x, std::int64_t item) {
-        auto partial = fold.of(x.items[0], item * width);
-        ND_UNROLL
-        for (int k = 1; k < width; ++k) {
-            partial = fold(partial, fold.of(x.items[k], item * width + k));
-        }
-        return partial;
-    }
-
-    const void* data;
-};
-
 template <class T>
 struct ConvertedElements {
     static constexpr int width = 1;
@@ -156,47 +107,16 @@ struct Partials {
     const void* data;
 };
 
-/// A member adds no more items than this in a row, which bounds the error of a sum.
-constexpr int mostInARow = 64;
-
 template <class Fold, class Source>
 void reduceFrom(const KernelStream& stream, Fold fold, Source source, Lanes lanes, void* out,
                 Scratch& scratch) {
     using Partial = typename Fold::Partial;
-    constexpr int batch = Source::width > 1 || sizeof(Partial) > 8 ? 4 : 8;
-    const std::int64_t items = lanes.length / Source::width;
-    const TeamShape teams = teamsFor(items, lanes.inner, batch, blockThreads);
-    // Few lanes are cut finer, to give all multiprocessors work.
-    constexpr std::int64_t enoughThreads = 1 << 17;
-    const bool isFew = lanes.outer * lanes.inner * partsOf(items, mostInARow) < enoughThreads;
-    const int chunk =
-        teams.size *
-        (isFew && items > std::int64_t{teams.size} * mostInARow ? 2 * batch : mostInARow);
-    const Divisor parts{partsOf(items, chunk)};
-    const Divisor inners{lanes.inner};
-    const std::int64_t rows = lanes.outer * parts.length() * lanes.inner;
-    Partial* const partials = parts.length() > 1 ? takeElements<Partial>(scratch, rows) : nullptr;
-    forEachRow(stream, rows, teams, [=] ND_DEVICE(const Team& team, std::int64_t row) {
-        std::int64_t outer = row;
-        const std::int64_t inner = inners.splitOff(outer);
-        const std::int64_t begin = parts.splitOff(outer) * chunk;
-        const std::int64_t step = Source::width > 1 ? 1 : inners.length();
-        const std::int64_t start = (outer * items + begin) * step + inner;
-        Partial total = fold.identity();
-        forEachItem<batch>(
-            team.rank(), items - begin < chunk ? static_cast<int>(items - begin) : chunk,
-            team.size(), [&](int i) { return source.read(start + i * step); },
-            [&](int i, const auto& x) {
-                total = fold(total, source.partialOf(fold, x, begin + i));
-            });
-        total = team.combine(total, fold.identity(), fold);
-        if (team.isFirst()) {
-            partials != nullptr ? store(partials, row, total) : fold.write(out, row, total);
-        }
-    });
-    if (partials != nullptr) {
-        reduceFrom(stream, fold, Partials<Partial>{partials},
-                   {lanes.outer, parts.length(), lanes.inner}, out, scratch);
+    FoldPass pass{fold, source, lanes, out};
+    pass.partials = pass.parts.length() > 1 ? takeElements<Partial>(scratch, pass.rows) : nullptr;
+    forEachRow(stream, pass.rows, pass.teams, pass);
+    if (pass.partials != nullptr) {
+        reduceFrom(stream, fold, Partials<Partial>{pass.partials},
+                   {lanes.outer, pass.parts.length(), lanes.inner}, out, scratch);
     }
 }
 

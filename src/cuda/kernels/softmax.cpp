@@ -53,7 +53,32 @@ void softmaxAs(const KernelStream& stream, SoftmaxKind kind, Lanes lanes, const 
 }
 
 template <class T, int width>
+void pickedGradientAs(const KernelStream& stream, const SoftmaxGradientCall& call) {
+    using Items = LaneItems<T, width>;
+    const Items items{{call.rows, call.length, 1}};
+    forEachRow(stream, items.lanes(), items.teams(),
+               [=] ND_DEVICE(const Team& team, std::int64_t lane) {
+                   const std::int64_t start = items.startOf(lane);
+                   const auto pick = load<std::int64_t>(call.picks, lane);
+                   const T g = load<T>(call.gradient, lane * call.pickStride);
+                   const auto row = keepRow<Items::share>(team, items.count(), [&](std::int64_t i) {
+                       return items.read(call.result.data, start, i);
+                   });
+                   row.forEach([&](std::int64_t i, const typename Items::Item& y) {
+                       items.write(call.out, start, i, packOf<width>([&](int k) {
+                                       return (i * width + k == pick ? g : 0) -
+                                              chainProductOf(std::exp(y.items[k]), g);
+                                   }));
+                   });
+               });
+}
+
+template <class T, int width>
 void softmaxGradientAs(const KernelStream& stream, const SoftmaxGradientCall& call) {
+    if (call.picks != nullptr) {
+        pickedGradientAs<T, width>(stream, call);
+        return;
+    }
     using Items = LaneItems<T, width>;
     using Pair = WithGradient<typename Items::Item>;
     const Items items{{call.rows, call.length, 1}};
@@ -85,8 +110,8 @@ void softmaxGradientAs(const KernelStream& stream, const SoftmaxGradientCall& ca
 }  // namespace
 
 void KernelStream::softmaxGradient(const SoftmaxGradientCall& call) const {
-    const bool isWide =
-        hasQuads({.length = call.length}, call.result.data, call.gradient, call.out);
+    const bool isWide = hasQuads({.length = call.length}, call.result.data,
+                                 call.picks == nullptr ? call.gradient : nullptr, call.out);
     const auto run = call.result.dtype == DType::Float64 ? softmaxGradientAs<double, 1>
                      : isWide                            ? softmaxGradientAs<float, 4>
                                                          : softmaxGradientAs<float, 1>;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/kernels/rows.hpp"
+#include "cuda/kernels/fold_pass.hpp"
 #include "cuda/kernels/tiling.hpp"
 
 // nd's own matrix product. A small one ends sooner than a library's, since it is one launch with
@@ -150,41 +150,48 @@ public:
     using Shared = std::array<Quad<T>, std::max(LeftLoader::quads + RightLoader::quads,
                                                 crews* side* pitchOfSums)>;
 
-    TileProduct(ProductSizes sizes, Tiling tiling, const Left& left, const Right& right)
+    /// It takes scratch if the depth has several parts.
+    TileProduct(const KernelStream& stream, ProductSizes sizes, Tiling tiling, const Left& left,
+                const Right& right, Scratch& scratch)
         : sizes_(sizes),
           partDepth_(tiling.partDepth),
           across_(partsOf(sizes.columns, side)),
           down_(partsOf(sizes.rows, side)),
           parts_(tiling.parts),
+          partQuads_(sizes.batch * sizes.rows * partsOf(sizes.columns, 4)),
+          partials_(tiling.parts > 1 ? takeElements<Quad<T>>(scratch, tiling.parts * partQuads_)
+                                     : nullptr),
+          arrivals_(stream.arrivals()),
           left_(left),
           right_(right) {}
 
-    std::int64_t tiles() const {
+    ND_PORTABLE std::int64_t teams() const {
         return sizes_.batch * parts_.length() * down_.length() * across_.length();
     }
 
-    /// Calls `deliver(part, batch, row, column, sums)` for each quad of the tile.
-    template <class Deliver>
+    /// Does one part of a tile. The team that ends last among the parts adds them up, in order.
     ND_DEVICE void run(const Team& team, Shared& shared, std::int64_t number,
-                       const Deliver& deliver) const {
-        const std::int64_t left = across_.splitOff(number) * side;
-        const std::int64_t top = down_.splitOff(number) * side;
+                       const Finisher<T>& finisher) const {
+        const std::int64_t across = across_.splitOff(number);
+        const std::int64_t down = down_.splitOff(number);
         const std::int64_t part = parts_.splitOff(number);
-        sumInto(team, shared, {number, top, left, part * partDepth_});
-        ND_NO_UNROLL
-        for (int i = team.rank(); i < side * hands; i += blockThreads) {
-            const int row = i / hands;
-            const int quad = i % hands;
-            const std::int64_t column = left + std::int64_t{4} * quad;
-            if (top + row < sizes_.rows && column < sizes_.columns) {
-                Quad<T> sums = shared[row * pitchOfSums + quad];
-                ND_UNROLL
-                for (int crew = 1; crew < crews; ++crew) {
-                    sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
-                }
-                deliver(part, number, top + row, column, sums);
+        const Corner corner{number, down * side, across * side, part * partDepth_};
+        sumInto(team, shared, corner);
+        if (partials_ != nullptr) {
+            forEachSum(team, shared, corner,
+                       [&](std::int64_t row, std::int64_t column, const Quad<T>& sums) {
+                           store(partials_, part * partQuads_ + quadAt(number, row, column), sums);
+                       });
+            const std::int64_t tile = (number * down_.length() + down) * across_.length() + across;
+            if (!team.arrivesLast(arrivals_ + tile, parts_.length())) {
+                return;
             }
+            gatherParts(team, shared, corner);
         }
+        forEachSum(team, shared, corner,
+                   [&](std::int64_t row, std::int64_t column, const Quad<T>& sums) {
+                       finisher.finish(number, row, column, sums);
+                   });
     }
 
 private:
@@ -271,76 +278,93 @@ private:
         }
     }
 
+    /// Adds up the crews' sums, and calls `visit(row, column, sums)` for each quad of the tile.
+    template <class Visit>
+    ND_DEVICE void forEachSum(const Team& team, const Shared& shared, Corner corner,
+                              const Visit& visit) const {
+        ND_NO_UNROLL
+        for (int i = team.rank(); i < side * hands; i += blockThreads) {
+            const int row = i / hands;
+            const int quad = i % hands;
+            const std::int64_t column = corner.column + std::int64_t{4} * quad;
+            if (corner.row + row < sizes_.rows && column < sizes_.columns) {
+                Quad<T> sums = shared[row * pitchOfSums + quad];
+                ND_UNROLL
+                for (int crew = 1; crew < crews; ++crew) {
+                    sums = sums + shared[(crew * side + row) * pitchOfSums + quad];
+                }
+                visit(corner.row + row, column, sums);
+            }
+        }
+    }
+
+    ND_DEVICE std::int64_t quadAt(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+        return (batch * sizes_.rows + row) * partsOf(sizes_.columns, 4) + column / 4;
+    }
+
+    /// Deals the parts out to the crews, and leaves their sums as `sumInto` does.
+    ND_DEVICE void gatherParts(const Team& team, Shared& shared, Corner corner) const {
+        ND_NO_UNROLL
+        for (int i = team.rank(); i < crews * side * hands; i += blockThreads) {
+            const std::int64_t row = corner.row + i / hands % side;
+            const std::int64_t column = corner.column + std::int64_t{4} * (i % hands);
+            const std::int64_t place = quadAt(corner.batch, row, column);
+            Quad<T> sums{};
+            forEachItem<8>(
+                i / (side * hands),
+                row < sizes_.rows && column < sizes_.columns ? static_cast<int>(parts_.length())
+                                                             : 0,
+                crews,
+                [&](int part) { return load<Quad<T>>(partials_, part * partQuads_ + place); },
+                [&](int /*part*/, const Quad<T>& x) { sums = sums + x; });
+            shared[i / hands * pitchOfSums + i % hands] = sums;
+        }
+        team.meet();
+    }
+
     ProductSizes sizes_;
     std::int64_t partDepth_;
     Divisor across_;
     Divisor down_;
     Divisor parts_;
+    std::int64_t partQuads_;
+    Quad<T>* partials_;  // null, or (parts, batch, rows, quads)
+    unsigned* arrivals_;
     Left left_;
     Right right_;
 };
 
-/// Adds up partial products, which are (parts, batch, rows, quads), and finishes them.
-template <class T>
-void finishParts(const KernelStream& stream, ProductSizes sizes, std::int64_t parts,
-                 const Quad<T>* partials, const Finisher<T>& finisher) {
-    const Divisor quads{partsOf(sizes.columns, 4)};
-    const Divisor rows{sizes.rows};
-    const std::int64_t count = sizes.batch * sizes.rows * quads.length();
-    const TeamShape teams = teamsFor(parts, warpThreads, 8, blockThreads);
-    forEachRow(stream, count, teams, [=] ND_DEVICE(const Team& team, std::int64_t i) {
-        Quad<T> sums{};
-
-        forEachItem<4>(
-            team.rank(), static_cast<int>(parts), team.size(),
-            [&](int part) { return load<Quad<T>>(partials, part * count + i); },
-            [&](int /*part*/, const Quad<T>& x) { sums = sums + x; });
-        const Quad<T> total = team.combine(sums, Quad<T>{}, Plus{});
-        if (team.isFirst()) {
-            const std::int64_t column = 4 * quads.splitOff(i);
-            const std::int64_t row = rows.splitOff(i);
-            finisher.finish(i, row, column, total);
-        }
-    });
-}
+/// Whether the kernels for these operands have the code for `ColumnSums`.
+template <class Left>
+inline constexpr bool carriesSums = false;
+template <bool alongDepth>
+inline constexpr bool carriesSums<Matrices<float, alongDepth>> = true;
 
 template <class T, int side, class Left, class Right>
 void matmulWithSide(const KernelStream& stream, ProductSizes sizes, Tiling tiling, const Left& left,
-                    const Right& right, const Finisher<T>& finisher, Scratch& scratch) {
+                    const Right& right, const Finisher<T>& finisher, const ColumnSums& sums,
+                    Scratch& scratch) {
     using Product = TileProduct<T, side, Left, Right>;
     using Shared = typename Product::Shared;
-    const Product product{sizes, tiling, left, right};
-    const std::int64_t quads = partsOf(sizes.columns, 4);
-    Quad<T>* const partials =
-        tiling.parts > 1
-            ? takeElements<Quad<T>>(scratch, tiling.parts * sizes.batch * sizes.rows * quads)
-            : nullptr;
-    forEachTile<Shared>(
-        stream, product.tiles(),
-        [=] ND_DEVICE(const Team& team, Shared& shared, std::int64_t tile) {
-            product.run(team, shared, tile,
-                        [&](std::int64_t part, std::int64_t batch, std::int64_t row,
-                            std::int64_t column, const Quad<T>& sums) {
-                            if (partials == nullptr) {
-                                finisher.finish(batch, row, column, sums);
+    const Product product{stream, sizes, tiling, left, right, scratch};
+    forEachTile<Shared>(stream,
+                        product.teams() + partsOf(sums.rows, blockThreads / sums.teams.size),
+                        [=] ND_DEVICE(const Team& team, Shared& shared, std::int64_t number) {
+                            if (!carriesSums<Left> || number < product.teams()) {
+                                product.run(team, shared, number, finisher);
                             } else {
-                                store(partials,
-                                      ((part * sizes.batch + batch) * sizes.rows + row) * quads +
-                                          column / 4,
-                                      sums);
+                                visitRows(number - product.teams(), sums.rows, sums.teams, sums);
                             }
                         });
-        });
-    if (partials != nullptr) {
-        finishParts(stream, sizes, tiling.parts, partials, finisher);
-    }
 }
 
 /// It takes scratch at most once. Each side is a kernel to compile, so operands that are seldom
-/// used go without the small ones.
+/// used go without the small ones. Further blocks of the launch find the sums, whose lanes have one
+/// part, if the product is not empty and `carriesSums`.
 template <class T, int leastSide = 16, class Left, class Right>
 void matmulInTiles(const KernelStream& stream, ProductSizes sizes, const Left& left,
-                   const Right& right, const Epilogue& epilogue, Scratch& scratch) {
+                   const Right& right, const Epilogue& epilogue, Scratch& scratch,
+                   const ColumnSums& sums = columnSumsOf({})) {
     if (sizes.batch * sizes.rows * sizes.columns == 0) {
         return;
     }
@@ -348,7 +372,7 @@ void matmulInTiles(const KernelStream& stream, ProductSizes sizes, const Left& l
     const auto run = tiling.side == 16   ? matmulWithSide<T, leastSide, Left, Right>
                      : tiling.side == 32 ? matmulWithSide<T, std::max(leastSide, 32), Left, Right>
                                          : matmulWithSide<T, 64, Left, Right>;
-    run(stream, sizes, tiling, left, right, Finisher<T>{epilogue, sizes}, scratch);
+    run(stream, sizes, tiling, left, right, Finisher<T>{epilogue, sizes}, sums, scratch);
 }
 
 }  // namespace nd::detail::cuda

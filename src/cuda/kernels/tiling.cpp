@@ -11,8 +11,10 @@ namespace {
 constexpr std::int64_t multiprocessors = 128;
 constexpr double loadLatency = 700;
 constexpr double tileOverhead = 600;
-constexpr double secondLaunch = 3500;
-constexpr double partialsPerCycle = 250;
+constexpr double meetingOfParts = 2500;
+constexpr double partialsPerCycle = 12;  // that one team loads
+
+static_assert(4 * multiprocessors <= KernelStream::mostArrivals, "a tile in parts takes one");
 
 /// Beyond this many multiplications, a product keeps a GPU busy for longer than a few launches
 /// take, and the libraries' larger tiles pay.
@@ -28,10 +30,11 @@ constexpr double panelCost(int side) {
 Tiling chooseTiling(ProductSizes sizes, int leastSide) {
     Tiling best;
     double least = std::numeric_limits<double>::infinity();
-    const auto results = static_cast<double>(sizes.batch * sizes.rows * sizes.columns);
     for (int side = leastSide; side <= 64; side *= 2) {
         const std::int64_t tiles =
             sizes.batch * partsOf(sizes.rows, side) * partsOf(sizes.columns, side);
+        const auto results = static_cast<double>(std::min<std::int64_t>(sizes.rows, side) *
+                                                 std::min<std::int64_t>(sizes.columns, side));
         const std::int64_t panels =
             std::max<std::int64_t>(partsOf(sizes.depth, panelElements / side), 1);
         // More parts than this would only have to wait for a free multiprocessor.
@@ -43,8 +46,9 @@ Tiling chooseTiling(ProductSizes sizes, int leastSide) {
             const double cost =
                 static_cast<double>(each) * std::max(loadLatency, turns * panelCost(side)) +
                 turns * tileOverhead +
-                (parts > 1 ? secondLaunch + static_cast<double>(parts) * results / partialsPerCycle
-                           : 0);
+                (parts > 1
+                     ? meetingOfParts + static_cast<double>(parts) * results / partialsPerCycle
+                     : 0);
             if (cost < least) {
                 least = cost;
                 best = {side, parts, each * (panelElements / side)};

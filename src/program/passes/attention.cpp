@@ -8,7 +8,7 @@
 namespace nd::detail {
 namespace {
 
-/// The node, if it is a product with no more to it. Attention keeps float32 at any precision.
+/// The node, if it is a product with no more to it.
 Node* asPlainProduct(Node* node) {
     const auto* const matmul = node != nullptr ? node->as<prim::Matmul>() : nullptr;
     return matmul != nullptr && *matmul == prim::Matmul{.precision = matmul->precision} &&
@@ -75,7 +75,8 @@ void fuseAround(const Node& softmax) {
         return;
     }
     prim::SoftmaxProducts attention{.softmax = *softmax.as<prim::Softmax>(),
-                                    .nanToZero = guard != nullptr};
+                                    .nanToZero = guard != nullptr,
+                                    .precision = last->as<prim::Matmul>()->precision};
     const Node* product = scaledProduct(softmax.inputs[0], attention.scale);
     Value* mask = nullptr;
     const Node* const sum = producerOf(softmax.inputs[0], MapOp::Add);

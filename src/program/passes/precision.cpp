@@ -18,6 +18,15 @@ Precision& precisionIn(Node& product) {
                              : std::get<prim::Convolution>(product.primitive).precision;
 }
 
+/// Null for any other node.
+Precision* precisionOfAttention(Node& node) {
+    if (auto* const attention = std::get_if<prim::Attention>(&node.primitive)) {
+        return &attention->precision;
+    }
+    auto* const fused = std::get_if<prim::SoftmaxProducts>(&node.primitive);
+    return fused != nullptr ? &fused->precision : nullptr;
+}
+
 /// Whether it is a matrix so large, with rows so long, that narrowing it saves memory.
 bool isTable(const NDArray& x) {
     return x.ndim() == 2 && x.dtype() == DType::Float32 && x.shape()[1] >= 16 && x.size() >= 4096;
@@ -110,6 +119,9 @@ void lowerPrecision(Draft& draft, Precision precision) {
     draft.forEachNode([&](Node& node) {
         if (isProduct(node)) {
             precisionIn(node) = precision;
+        } else if (Precision* const ofAttention = precisionOfAttention(node)) {
+            // Neither operand of its products is constant, and a softmax magnifies their errors.
+            *ofAttention = precision == Precision::Int8 ? Precision::BFloat16 : precision;
         } else if (takesRows(node) && isTable(node.inputs[0]->constant)) {
             const auto [table, isNew] = tables.try_emplace(node.inputs[0]);
             if (isNew) {

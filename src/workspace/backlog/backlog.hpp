@@ -38,7 +38,7 @@ public:
         std::byte* address;    ///< of that memory
         const char* op;        ///< that made it or first used it
         std::size_t bytes;     ///< that were asked for, if it is lazy
-        std::size_t capacity;  ///< that a kernel may touch, if it is lazy
+        std::size_t capacity;  ///< the room that it takes, if it is lazy
         std::int64_t base;     ///< the offset from which the kernels' offsets count
         std::uint64_t weight;  ///< of the hold
         bool isLazy;

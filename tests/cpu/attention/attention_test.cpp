@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "cpu/kernels.hpp"
+#include "cpu/narrow/instructions.hpp"
 #include "cpu/operand.hpp"
 
 namespace nd::test {
@@ -25,6 +26,7 @@ struct Problem {
     Numbers keys = fractions(heads * length * depth, 2);
     Numbers values = fractions(heads * length * columns, 3);
     Numbers mask = wholeNumbers(rows * length, -3, 0);
+    DType operands = DType::Float32;
 
     Numbers expected() const {
         Numbers out(heads * rows * columns);
@@ -62,18 +64,19 @@ struct Problem {
         Operand out = Operand::output(dtype, heads * rows * columns);
         const std::array<std::int64_t, 3> outStrides{rows * columns, columns, 1};
         HeapScratch scratch;
-        cpu::attend({Extents{&heads, 1},
-                     rows,
-                     depth,
-                     length,
-                     columns,
-                     operand(0),
-                     operand(1),
-                     operand(2),
-                     operand(3),
-                     scale,
-                     nanToZero,
-                     {out.data(), dtype, outStrides.data()}},
+        cpu::attend({.batch = Extents{&heads, 1},
+                     .rows = rows,
+                     .depth = depth,
+                     .length = length,
+                     .columns = columns,
+                     .queries = operand(0),
+                     .keys = operand(1),
+                     .mask = operand(2),
+                     .values = operand(3),
+                     .scale = scale,
+                     .nanToZero = nanToZero,
+                     .out = {out.data(), dtype, outStrides.data()},
+                     .operands = operands},
                     scratch);
         return out.values();
     }
@@ -89,6 +92,20 @@ TEST(Attend, FollowsTheDefinition) {
         const ThreadLimit limit{3};
         EXPECT_TRUE(agree(problem.run(), expected, tolerance));
     }
+}
+
+TEST(Attend, MultipliesLargeTilesInPairsOfBFloat16) {
+    cpu::forcePairsForTest(true);
+    for (Problem problem : {Problem{64, 33, 61, 32}, Problem{130, 70, 145, 300}}) {
+        problem.operands = DType::BFloat16;
+        const Numbers expected = problem.expected();
+        onEachTarget([&] {
+            const Numbers found = problem.run();
+            EXPECT_TRUE(agree(found, expected, 0x1p-8));
+            EXPECT_FALSE(agree(found, expected, tolerance));
+        });
+    }
+    cpu::forcePairsForTest(false);
 }
 
 TEST(Attend, GivesNanOrZerosForARowThatSeesNothing) {

@@ -12,8 +12,10 @@ struct Counts {
     std::uint64_t downloads = 0;
     std::uint64_t launches = 0;  ///< of kernels, copies and libraries' calls, one by one
     std::uint64_t launchesInGraphs = 0;
-    std::uint64_t graphs = 0;  ///< launched
-    std::uint64_t waits = 0;   ///< by the host, for work that was not done
+    std::uint64_t graphs = 0;    ///< launched
+    std::uint64_t waits = 0;     ///< by the host, for work that was not done
+    std::uint64_t accesses = 0;  ///< loads and stores by nd's own kernels, once they have run
+    std::uint64_t accessedBytes = 0;
     std::uint64_t collectives = 0;
     std::uint64_t streams = 0;
     std::size_t deviceBytes = 0;

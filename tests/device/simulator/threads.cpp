@@ -189,6 +189,8 @@ std::uint64_t shuffle(unsigned mask, std::uint64_t value, int source) {
 
 std::byte* reachFromKernel(const void* address, std::size_t bytes, std::size_t alignment) {
     require(block.running().mayReach, "a kernel that starts early did not wait for the one before");
+    ++counts.accesses;
+    counts.accessedBytes += bytes;
     return translate(address, bytes, alignment);
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "device/simulator/threads.hpp"
 
@@ -26,6 +27,10 @@ inline int __ffs(int x) {
 }
 inline void __syncthreads() {
     nd::test::simulator::awaitBlock();
+}
+inline void __threadfence() {}
+inline unsigned atomicInc(unsigned* counter, unsigned most) {
+    return std::exchange(*counter, *counter >= most ? 0 : *counter + 1);
 }
 inline void cudaGridDependencySynchronize() {
     nd::test::simulator::awaitEarlierKernel();
