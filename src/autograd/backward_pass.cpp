@@ -1,6 +1,7 @@
 #include <nd/elementwise.hpp>
 #include <nd/views.hpp>
 
+#include "autograd/leaf_watcher.hpp"
 #include "autograd/pass.hpp"
 #include "autograd/running_pass.hpp"
 #include "core/fail.hpp"
@@ -91,6 +92,7 @@ private:
                     push(input);
                 }
             }
+            tellWatcher(node, &LeafWatcher::noteUse);
             node.clear();
         }
         writer_.commit();
@@ -115,10 +117,21 @@ private:
             const Ref next = pop();
             const OpNode& node = *asOp(next);
             node.checkRunnable();
+            tellWatcher(node, &LeafWatcher::expectUse);
             for (const Ref& input : node.inputs()) {
                 if (OpNode* const source = asOp(input)) {
                     visit(input);
                     ++source->waitingFor_;
+                }
+            }
+        }
+    }
+
+    static void tellWatcher(const OpNode& node, void (LeafWatcher::*tell)(const LeafNode&)) {
+        if (activeLeafWatcher != nullptr) [[unlikely]] {
+            for (const Ref& input : node.inputs()) {
+                if (const LeafNode* const leaf = input ? asNode(input)->asLeaf() : nullptr) {
+                    (activeLeafWatcher->*tell)(*leaf);
                 }
             }
         }

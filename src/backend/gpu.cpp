@@ -26,13 +26,26 @@ Queue& Gpu::queue() {
     const std::scoped_lock lock{mutex_};
     if (idle_.empty()) {
         idle_.reserve(queues_.size() + 1);  // so that handing them all back cannot fail
-        const StreamSet bit = StreamSet{1} << std::min(queues_.size(), firstOfTheLater);
-        queues_.push_back({*this, accelerator_.newStream(), bit});
-        idle_.push_back(&queues_.back());
+        idle_.push_back(&addQueue());
     }
     mine.push_back(idle_.back());
     idle_.pop_back();
     return *mine.back();
+}
+
+Queue& Gpu::queueForRanks() {
+    checkProcess();
+    const std::scoped_lock lock{mutex_};
+    if (forRanks_ == nullptr) {
+        forRanks_ = &addQueue();
+    }
+    return *forRanks_;
+}
+
+Queue& Gpu::addQueue() {
+    const StreamSet bit = StreamSet{1} << std::min(queues_.size(), firstOfTheLater);
+    queues_.push_back({*this, accelerator_.newStream(), bit});
+    return queues_.back();
 }
 
 void Gpu::endThread(void* queues) noexcept {

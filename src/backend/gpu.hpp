@@ -45,6 +45,9 @@ public:
     /// The calling thread's. When that thread ends, another takes it over.
     Queue& queue();
 
+    /// One that is no thread's, for sums over the ranks. These so run beside a thread's kernels.
+    Queue& queueForRanks();
+
     /// Some member of a set that is not empty.
     Queue& anyOf(StreamSet streams);
 
@@ -59,6 +62,9 @@ public:
 private:
     static void endThread(void* queues) noexcept;
 
+    /// The mutex must be held.
+    Queue& addQueue();
+
     /// Null past the last.
     Queue* queueAt(std::size_t number);
 
@@ -71,6 +77,7 @@ private:
     std::mutex mutex_;
     std::deque<Queue> queues_;
     std::vector<Queue*> idle_;
+    Queue* forRanks_ = nullptr;
 };
 
 /// The streams that have work on some bytes. A stream's own work is in order anyway, so only a

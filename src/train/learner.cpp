@@ -12,6 +12,7 @@
 
 #include "array/copy.hpp"
 #include "autograd/tape.hpp"
+#include "core/assigned.hpp"
 #include "core/fail.hpp"
 #include "core/precision.hpp"
 #include "train/data_access.hpp"
@@ -79,7 +80,7 @@ Learner::Learner(const train::Task& task, train::DataSource data,
       optimizer_(parameters_, options.optimizer),
       device_(deviceOf(parameters_)),
       feed_(std::move(data), options, device_),
-      exchange_(collectingOf(parameters_)) {
+      exchange_(collectingOf(parameters_), options.gradientBucketBytes) {
     if (!std::isfinite(options.learningRateDecay) || options.learningRateDecay <= 0) {
         fail("Trainer: the decay of the learning rate must be above 0, but is {}",
              options.learningRateDecay);
@@ -185,6 +186,9 @@ double Learner::addGradients(std::int64_t step, std::int64_t part) {
         isOnGpu && room.memoryLimit == 0 && room.policySpill != SpillPolicy::Fail) {
         run(std::cref(forward));
         startDownload("Trainer", loss);
+        // Shared statistics would have ranks wait for each other while their GPUs already do.
+        const bool startsSums = part + 1 == feed_.batchesIn(step) && !options_.sharedStatistics;
+        const Assigned watched{activeLeafWatcher, startsSums ? exchange_.watch() : nullptr};
         run(std::cref(backward));
     } else {
         const auto both = [&] {
@@ -201,7 +205,8 @@ void Learner::followFreezing() {
     const auto collects = [](const auto& entry) { return entry.second.requiresGrad(); };
     if (!std::ranges::equal(parameters_, wasCollecting_, {}, collects)) {
         const WorkspaceScope outside = getWorkspaceManager().scopeOutOfWorkspaces();
-        exchange_ = GradientExchange{collectingOf(parameters_)};
+        exchange_.finishEarlySums();
+        exchange_ = GradientExchange{collectingOf(parameters_), options_.gradientBucketBytes};
         std::transform(parameters_.begin(), parameters_.end(), wasCollecting_.begin(), collects);
     }
 }

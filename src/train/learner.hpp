@@ -8,6 +8,7 @@
 
 #include "io/stored_array.hpp"
 #include "train/batch_feed.hpp"
+#include "train/gradient_exchange.hpp"
 #include "train/ranks.hpp"
 
 namespace nd::detail {
@@ -24,6 +25,8 @@ public:
 
     /// Ends the prefetching threads, until the next step.
     void rest() noexcept { feed_.rest(); }
+
+    void checkLastStep() { optimizer_.checkLastStep(); }
 
     /// Gives each of the task's generators the stream that belongs to this path.
     void reseed(std::initializer_list<std::int64_t> path) const;

@@ -5,13 +5,11 @@
 #include <optional>
 #include <set>
 
-#include <nd/autograd.hpp>
 #include <nd/creation.hpp>
 #include <nd/views.hpp>
 #include <nd/workspace_manager.hpp>
 
 #include "array/copy.hpp"
-#include "autograd/tape.hpp"
 #include "core/fail.hpp"
 #include "core/plugin.hpp"
 #include "train/rank_plugin.hpp"
@@ -132,9 +130,13 @@ bool hasGpuOfItsOwn(const GpuId& mine) {
     return std::ssize(different) == world().size;
 }
 
-/// Whether the ranks' GPUs can sum among themselves, which needs NCCL, and a GPU for each.
+}  // namespace
+
 bool joinGpus(Device device) {
     static std::optional<Device> joined;
+    if (!allAgree(device != Device::cpu())) {
+        return false;
+    }
     if (allAgree(joined == device)) {
         return true;
     }
@@ -154,10 +156,6 @@ bool joinGpus(Device device) {
     }
     return joined.has_value();
 }
-
-enum News : std::uint8_t { Loss, Stop, Checkpoint, NewsCount };
-
-}  // namespace
 
 void copyFromFirstRank(const std::map<std::string, NDArray>& arrays) {
     for (const auto& [name, array] : arrays) {
@@ -201,66 +199,6 @@ std::optional<int> firstRankWhere(bool holds) {
         }
     }
     return std::nullopt;
-}
-
-GradientExchange::GradientExchange(const std::map<std::string, NDArray>& parameters) {
-    if (world().size == 1) {
-        return;
-    }
-    std::int64_t size = 0;
-    DType dtype = DType::Float32;
-    Device device;
-    for (const auto& [name, parameter] : parameters) {
-        if (parameter.requiresGrad()) {
-            parts_.push_back({parameter});
-            size += parameter.size();
-            dtype = promoteTypes(dtype, parameter.dtype());
-            device = parameter.device();
-        }
-    }
-    staysOnGpu_ = allAgree(device != Device::cpu()) && joinGpus(device);
-    news_ = allocateOnHeap(op, {NewsCount + std::ssize(parts_)}, dtype, Device::cpu());
-    buffer_ = allocateOnHeap(op, {size + news_.size()}, dtype, device);
-    std::int64_t start = 0;
-    for (Part& part : parts_) {
-        part.gradient =
-            reshape(buffer_[Slice{start, start + part.parameter.size()}], part.parameter.shape());
-        start += part.parameter.size();
-    }
-    tail_ = buffer_[Slice{size, buffer_.size()}];
-}
-
-StepNews GradientExchange::exchange(StepNews news) const {
-    if (!buffer_.defined()) {
-        return news;
-    }
-    news_[+Loss].assign(news.loss);
-    news_[+Stop].assign(news.stop);
-    news_[+Checkpoint].assign(news.checkpoint);
-    std::int64_t flag = NewsCount;
-    for (const auto& [parameter, gradient] : parts_) {
-        LeafNode& leaf = LeafNode::of(op, parameter);
-        news_[flag++].assign(leaf.hasGradient());
-        leaf.hasGradient() ? copyInto(op, leaf.storage(), gradient) : fill(op, gradient, 0);
-    }
-    tail_.assign(news_);
-    if (staysOnGpu_) {
-        const Suspension suspended;
-        Gpu::of(buffer_.device())
-            .queue()
-            .stream.sumOverRanks({writeData(op, buffer_), buffer_.dtype()}, buffer_.size());
-    } else {
-        sumOverRanks(buffer_);
-    }
-    news_.assign(tail_);
-    flag = NewsCount;
-    for (const auto& [parameter, gradient] : parts_) {
-        if (news_[flag++].item<bool>()) {
-            copyInto(op, gradient, LeafNode::of(op, parameter).storage());
-        }
-    }
-    return {news_[+Loss].item<double>(), news_[+Stop].item<bool>(),
-            news_[+Checkpoint].item<bool>()};
 }
 
 }  // namespace detail

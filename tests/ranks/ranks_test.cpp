@@ -96,7 +96,10 @@ TEST(Ranks, SumASharedWeightOnceAndFollowAThaw) {
     const OptimizerOptions options{.method = Method::Sgd, .learningRate = 0.1};
     const Graph shared = tied();
     const Graph alone = tied();
-    Trainer trainer{shared, data, {.batchSize = 8, .optimizer = options, .threads = 1}};
+    Trainer trainer{
+        shared,
+        data,
+        {.batchSize = 8, .optimizer = options, .threads = 1, .gradientBucketBytes = 16}};
     Optimizer optimizer{alone.parameters(), options};
     for (int step = 0; step < 12; ++step) {
         for (const Graph* const graph : {&shared, &alone}) {
@@ -181,6 +184,102 @@ TEST_F(Simulated, RanksUseNcclIfEachHasAGpuOfItsOwn) {
     const std::uint64_t before = counts().collectives;
     trainer.run(3);
     EXPECT_EQ(counts().collectives - before, worldSize() == 2 ? 3U : 0U);
+}
+
+/// `b(a(x))`, where backward calls `between` when it has passed `b`, and may give `b` more.
+struct TwoWeights {
+    NDArray a = full({5, 4}, 0.25F, deviceOfThisRank()).setRequiresGrad();
+    NDArray b = full({4, 3}, 0.5F, deviceOfThisRank()).setRequiresGrad();
+    std::function<void()> between = [] {};
+
+    NDArray loss(const NDArray& x, const NDArray& labels) const {
+        const NDArray hidden = tanh(matmul(x, a));
+        const NDArray noted = withGradient("between", stopGradient(hidden), {hidden}, {},
+                                           [this](const Backward& backward) {
+                                               between();
+                                               backward.give(0, backward.gradient());
+                                           });
+        return crossEntropy(matmul(noted, b), labels);
+    }
+
+    /// Each weight has a bucket of its own.
+    Trainer trainer() const {
+        const auto ofBatch = [this](ArrayList batch) { return loss(batch[0], batch[1]); };
+        return {Task{.model = {{"a", a}, {"b", b}}, .loss = ofBatch},
+                examples(),
+                {.batchSize = 8, .optimizer = sgd, .threads = 1, .gradientBucketBytes = 1}};
+    }
+
+    void trainAlone(int steps) const {
+        const Dataset data = examples();
+        Optimizer optimizer{{{"a", a}, {"b", b}}, sgd};
+        const Sampler sampler{data.labels.size(), {.batchSize = std::int64_t{8} * worldSize()}};
+        for (int step = 0; step < steps; ++step) {
+            const NDArray batch = sampler.batch(step);
+            loss(take(data.features, batch, 0).to(a.device()), take(data.labels, batch)).backward();
+            optimizer.step();
+        }
+    }
+
+    void expectSameAs(const TwoWeights& other) const {
+        EXPECT_TRUE(test::isNear(a, other.a));
+        EXPECT_TRUE(test::isNear(b, other.b));
+    }
+
+    OptimizerOptions sgd{.method = Method::Sgd, .learningRate = 0.5};
+};
+
+TEST_F(Simulated, RanksSumABucketWhileBackwardRuns) {
+    TwoWeights shared;
+    Trainer trainer = shared.trainer();
+    trainer.step();  // which learns the order of the buckets
+    for (int step = 1; step < 6; ++step) {
+        const std::uint64_t before = counts().collectives;
+        std::uint64_t early = 0;
+        shared.between = [&] { early = counts().collectives - before; };
+        trainer.step();
+        EXPECT_EQ(early, worldSize() == 2 ? 1U : 0U);
+        EXPECT_EQ(counts().collectives - before, worldSize() == 2 ? 3U : 0U);
+    }
+    const TwoWeights alone;
+    alone.trainAlone(6);
+    shared.expectSameAs(alone);
+}
+
+TEST(Ranks, SumABucketAgainIfItChangesLate) {
+    TwoWeights shared;
+    TwoWeights alone;
+    int step = 0;
+    // The ranks' gradients are added, so one rank's term counts whole.
+    shared.between = [&] {
+        if (rank() == 1 && step >= 2) {
+            shared.b.grad() += 0.125;
+        }
+    };
+    Trainer trainer = shared.trainer();
+    for (; step < 5; ++step) {
+        trainer.step();
+    }
+    step = 0;
+    alone.between = [&] { alone.b.grad() += step++ >= 2 ? 0.125 : 0; };
+    alone.trainAlone(5);
+    shared.expectSameAs(alone);
+}
+
+TEST(Ranks, OneMayTryAStepAgainAfterItHasStartedABucket) {
+    TwoWeights shared;
+    Trainer trainer = shared.trainer();
+    trainer.step();
+    if (rank() == 1) {
+        shared.between = [] { throw Error{"a passing fault"}; };
+        EXPECT_ERROR(trainer.step(), Error, "a passing fault");
+        shared.between = [] {};
+    }
+    trainer.step();
+    trainer.step();
+    const TwoWeights alone;
+    alone.trainAlone(3);
+    shared.expectSameAs(alone);
 }
 
 TEST(Ranks, AllValidateWithTheStatisticsOfTheFirst) {

@@ -94,6 +94,10 @@ struct TrainerOptions {
     /// The loss is computed under an `Autocast` for this, and with float16 it is scaled as by a
     /// `LossScaler`. Int8 is an error. Validation keeps the model's own precision.
     Precision precision = Precision::Float32;
+
+    /// Ranks with a GPU each sum their gradients in buckets of at least this size, and start on a
+    /// bucket as soon as `backward` has filled it. The value of rank 0 counts.
+    std::size_t gradientBucketBytes = std::size_t{16} << 20;
 };
 
 /// Trains a graph, a layer or any `Task`. Under an MPI launcher, all ranks must make the same

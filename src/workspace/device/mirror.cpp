@@ -18,8 +18,7 @@ std::byte* Mirror::attachOwn(const char* op) {
     return data;
 }
 
-std::byte* Mirror::onDevice(Access access) {
-    const Queue& queue = gpu().queue();
+std::byte* Mirror::onDevice(Access access, const Queue& queue) {
     const std::scoped_lock lock{mutex_};
     if (current_ == Side::Host) {
         uses_.write(queue);

@@ -29,8 +29,9 @@ public:
     /// Takes bytes from the heap, and returns them.
     std::byte* attachOwn(const char* op);
 
-    /// The address for work that the calling thread's stream gets next.
-    std::byte* onDevice(Access access);
+    /// The address for work that the queue gets next. That is by default the calling thread's.
+    std::byte* onDevice(Access access, const Queue& queue);
+    std::byte* onDevice(Access access) { return onDevice(access, gpu().queue()); }
 
     /// The address for the host, once the device is done as far as this access needs.
     std::byte* onHost(const char* op, Access access);
