@@ -8,32 +8,8 @@ import sys
 from collections.abc import Iterator
 from html import escape
 
+from headlines import HEADLINES, speedups_of
 from results import Results, load_from_arguments
-
-# Under each heading, labels by the case. A name that ends in "/" is the geometric mean of its rows.
-HEADLINES = {
-    "Inference, against ONNX Runtime": {
-        "model/mlp": "MLP",
-        "model/lstm": "LSTM",
-        "model/lstm_batched": "LSTM, batch of 16",
-        "model/gru": "GRU",
-        "model/dilated_conv1d": "Dilated 1-d convolutions",
-        "model/separable_cnn": "Depthwise image network",
-        "model/cnn": "Small CNN",
-        "model/transformer": "Small transformer",
-        "model/generator": "Image generator",
-        "model/mobilenet_v2": "MobileNetV2",
-        "model/resnet18": "ResNet-18",
-        "model/minilm_16": "MiniLM, 16 tokens",
-        "model/minilm_128": "MiniLM, 128 tokens",
-    },
-    "Training and ops, against libtorch": {
-        "training/mlp": "MLP training step",
-        "training/cnn": "CNN training step",
-        "op/": "Ops, geometric mean",
-        "op/matmul_1024x1024x1024": "Matrix product, 1024 x 1024",
-    },
-}
 
 # An image cannot know the page's theme, so it brings its own background.
 PAPER, INK, GRID = "#f6f8fa", "#1f2328", "#d0d7de"
@@ -45,17 +21,12 @@ Bars = dict[int, float]  # ratios by thread count
 Sections = dict[str, dict[str, Bars]]  # by heading and label
 
 
-def bars_of(results: Results, name: str) -> Bars:
-    if name.endswith("/"):
-        means = {n: results.mean_speedup(name, n) for n in results.thread_counts}
-        return {threads: mean[0] for threads, mean in means.items() if mean}
-    return {row.threads: row.speedup for row in results.rows if row.name == name and row.speedup}
-
-
 def sections_of(results: Results) -> Sections:
     """The headlines that were measured."""
     sections = {
-        heading: {label: bars for name, label in cases.items() if (bars := bars_of(results, name))}
+        heading: {
+            label: bars for name, label in cases.items() if (bars := speedups_of(results, name))
+        }
         for heading, cases in HEADLINES.items()
     }
     return {heading: rows for heading, rows in sections.items() if rows}

@@ -141,5 +141,5 @@ measure_ratios() {
   done
   python3 bench/table.py "$results.new"
   mv "$results.new" "$results"
-  say "The results are in $results, for bench/table.py and bench/chart.py"
+  say "The results are in $results, for bench/table.py, headlines.py and chart.py"
 }
