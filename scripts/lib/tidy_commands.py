@@ -1,10 +1,11 @@
-"""Writes the compile commands for clang-tidy, and prints the arguments of each run of it.
+"""Writes the compile commands for clang-tidy, and the arguments of each run of it.
 
 usage: tidy_commands.py CLANG COMPILE_COMMANDS FOLDER
 
 Parsing nd's common headers is most of the linter's time. A file gets the largest of them that it
 includes anyway, precompiled, so one that lacks an include still fails. The files of a batch are
-checked as one. Each by itself gets only the checks that a batch would blind or mislead.
+checked as one. Each by itself gets only the checks that a batch would blind or mislead. Those runs
+are in the folder's file runs-alone, and all others in runs.
 """
 
 import json
@@ -117,10 +118,11 @@ def main(clang: str, database: Path, folder: Path) -> None:
     (folder / "compile_commands.json").write_text(json.dumps(list(entries.values())))
 
     batched = {file for files in batches.values() for file in files}
-    for name in batches:
-        print(shlex.join([CHECKS_OF_BATCH, name]))
-    for name in sorted(sources, key=lambda name: name in batched):
-        print(shlex.join([CHECKS_ALONE, name] if name in batched else [name]))
+    runs = [[CHECKS_OF_BATCH, name] for name in batches]
+    runs += [[name] for name in sources if name not in batched]
+    alone = [[CHECKS_ALONE, name] for name in sources if name in batched]
+    for file, lines in ("runs", runs), ("runs-alone", alone):
+        (folder / file).write_text("".join(f"{shlex.join(line)}\n" for line in lines))
 
 
 if __name__ == "__main__":
