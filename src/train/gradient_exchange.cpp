@@ -71,6 +71,7 @@ GradientExchange::GradientExchange(const std::map<std::string, NDArray>& paramet
 
 LeafWatcher* GradientExchange::watch() {
     filled_ = 0;
+    isRetry_ = started_ > 0;
     for (Bucket& bucket : early()) {
         bucket.pendingUses = 0;
         bucket.place = 0;
@@ -150,7 +151,8 @@ void GradientExchange::tell(StepNews news) {
         if (std::ranges::any_of(bucket.parts, [](const Part& part) {
                 return part.packed != gradientVersionOf(part.parameter);
             })) {
-            isOutdated = bucket.isLate = true;
+            isOutdated = true;
+            bucket.isLate = bucket.isLate || !isRetry_;
         }
         news_[next++].assign(bucket.place > 0 && !bucket.isLate ? bucket.place : filled_ + 1);
     }

@@ -74,6 +74,7 @@ private:
     std::vector<std::size_t> order_;
     std::size_t started_ = 0;
     std::size_t filled_ = 0;
+    bool isRetry_ = false;  // whether a failed try of this step has started some
 
     NDArray news_;  // then each early bucket's place, and whether each parameter has a gradient
     NDArray tail_;  // their room in the last bucket

@@ -233,7 +233,11 @@ TEST_F(Simulated, RanksSumABucketWhileBackwardRuns) {
     TwoWeights shared;
     Trainer trainer = shared.trainer();
     trainer.step();  // which learns the order of the buckets
-    for (int step = 1; step < 6; ++step) {
+    shared.between = [] { throw Error{"a passing fault"}; };
+    EXPECT_ERROR(trainer.step(), Error, "a passing fault");
+    shared.between = [] {};
+    trainer.step();
+    for (int step = 2; step < 6; ++step) {
         const std::uint64_t before = counts().collectives;
         std::uint64_t early = 0;
         shared.between = [&] { early = counts().collectives - before; };

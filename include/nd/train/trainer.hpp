@@ -122,7 +122,8 @@ public:
     ~Trainer();
 
     /// Makes one update, with one cycle of the workspace "nd.train" for each batch, and returns its
-    /// loss. If that is not finite, it throws `Error` and updates no weight.
+    /// loss. If that is not finite, it throws `Error` and updates no weight. On a GPU, a
+    /// clipped norm that is not finite updates none either, but throws in the next `step` or `run`.
     double step();
 
     /// Steps until the whole run has made this many, and returns true, or until a stop is

@@ -163,7 +163,11 @@ cudaError_t launchKernel(const cudaLaunchConfig_t& configuration, std::function<
                 "a kernel that was compiled for 8.0 starts early, but cannot wait");
         return submit(configuration.stream, [=, run = std::move(kernel)] {
             blockDim = threads;
-            for (blockIdx.x = grid.x; blockIdx.x-- > 0;) {
+            // A kernel must not count on which of its blocks is the first or the last.
+            static unsigned launches = 0;
+            const unsigned last = launches++ % grid.x;
+            for (unsigned left = grid.x; left-- > 0;) {
+                blockIdx.x = (last + left) % grid.x;
                 block.run(run, startsEarly);
             }
         });
