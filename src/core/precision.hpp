@@ -20,7 +20,12 @@ constexpr DType operandType(Precision precision) noexcept {
     return precision == Precision::Float16 ? DType::Float16 : DType::Float32;
 }
 
-/// The reverse, which is `Float32` for all but the two dtypes of 16 bits.
+/// The same for attention, which has no weights to pack, and whose softmax magnifies errors.
+constexpr DType operandTypeOfAttention(Precision precision) noexcept {
+    return precision == Precision::Int8 ? DType::BFloat16 : operandType(precision);
+}
+
+/// The reverse of `operandType`, which is `Float32` for all but the two dtypes of 16 bits.
 constexpr Precision precisionOf(DType dtype) noexcept {
     if (dtype == DType::BFloat16) {
         return Precision::BFloat16;

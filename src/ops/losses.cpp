@@ -13,6 +13,7 @@
 #include "core/fail.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
+#include "primitive/apply_map.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd {

@@ -11,6 +11,7 @@
 
 #include "array/value_table.hpp"
 #include "autograd/pass.hpp"
+#include "core/precision.hpp"
 #include "primitive/compose.hpp"
 
 namespace nd::detail {
@@ -74,7 +75,7 @@ public:
                            .ignoresHidden = true,
                            .causal = attention_.isCausal,
                            .normalizers = normalizers,
-                           .operands = operandType(attention_.precision)};
+                           .operands = operandTypeOfAttention(attention_.precision)};
         std::swap(strides[1][call.batch.size()], strides[1][call.batch.size() + 1]);
         if (context_.has(3)) {
             strides[used] = stridesOf(context_.in(3), call.rows, call.length, 0);

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "core/precision.hpp"
 #include "primitive/parts.hpp"
 
 namespace nd::detail {
@@ -48,7 +49,7 @@ struct Products : prim::SoftmaxProducts {
                         .nanToZero = nanToZero,
                         .out = out.strided(),
                         .hiding = hiding.value_or(Hiding{}),
-                        .operands = operandType(precision)},
+                        .operands = operandTypeOfAttention(precision)},
                        context.runner());
         return true;
     }

@@ -169,6 +169,26 @@ TEST(GraphPrecision, HoldsForInferenceInEveryRunner) {
     EXPECT_FALSE(isNear(graph.feedForward(x), plain, 1e-4));
 }
 
+// With scores near 60, rounding their operands to bfloat16 would move the weights by a tenth.
+TEST(GraphPrecision, LeavesScoresInFloat32WhereALayerAsksForThat) {
+    const auto attend = [](const NDArray& x, const NDArray& memory) {
+        const NDArray scores = [&] {
+            const Autocast suspended{DType::Float32};
+            return matmul(x, transpose(memory));
+        }();
+        return matmul(softmax(scores, -1), memory);
+    };
+    Graph graph;
+    graph.addInput("x").addInput("memory").addLayer(
+        "attend", [&](const LayerCall& call) { return attend(call.input(0), call.input(1)); },
+        {"x", "memory"});
+    const std::vector inputs{Generator{1}.normal({64, 64}) * 8, Generator{2}.normal({64, 64})};
+    RealtimeGraph planned{graph.setPrecision(Precision::BFloat16), inputs};
+    const NDArray expected =
+        attend(astype(inputs[0], DType::Float64), astype(inputs[1], DType::Float64));
+    EXPECT_TRUE(isNear(test::runInRealTime(planned, inputs, {inputs[1]})[0], expected, 0x1p-7));
+}
+
 TEST(GraphPrecision, KeepsWeightsThatDoNotFit) {
     Generator random{1};
     Graph graph;

@@ -249,6 +249,7 @@ def equations():
         terms = equation.split("->")[0].split(",")
         case("Einsum", 12, [floats(*map(lengths.get, term)) for term in terms], equation=equation)
     case("Einsum", 12, [floats(2, 1), floats(3, 4)], equation="ab,bc->ac")
+    case("Einsum", 12, [floats(2, 3), floats(3, 4)], equation="a b, bc - > ac")
     case("Einsum", 12, [*floats(2, *[2] * 7)], equation="abcdefg,gfedcba->abcdefg")
     case("Einsum", 12, [floats(2, 1, 3, 4), floats(1, 5, 4, 6)], equation="...ab,...bc")
     case("Einsum", 12, [floats(3, 2, 5, 4), floats(4, 6)], equation="a...b,bc->c...a")

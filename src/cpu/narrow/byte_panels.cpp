@@ -111,8 +111,9 @@ HWY_INLINE void quantize(const float* row, std::int64_t depth, const RowGrid& gr
     const auto highest = hn::Add(lowest, hn::Set(floats, 255));
     const auto zero = hn::Set(words, grid.zero);
     const auto levelsOf = [&](Vector<float> values) HWY_ATTR {
-        const auto steps = IsGiven ? hn::Add(hn::Div(values, factor), hn::Set(floats, rounder))
-                                   : hn::MulAdd(values, factor, hn::Set(floats, rounder));
+        // A fused multiply-add would give other levels than a CPU that has none.
+        const auto steps = hn::Add(IsGiven ? hn::Div(values, factor) : hn::Mul(values, factor),
+                                   hn::Set(floats, rounder));
         Words level = hn::Add(hn::BitCast(words, hn::Min(hn::Max(steps, lowest), highest)), zero);
         if constexpr (IsGiven) {
             level = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(steps)),

@@ -112,15 +112,18 @@ void joinAlongColumns(Matrix<float> a, std::int64_t rows, std::int64_t depth, st
     }
 }
 
+template <class Dot>
+void joinWith(const Matrix<float>& a, std::int64_t rows, std::int64_t depth, std::int32_t* to) {
+    (a.columnStride == 1 ? joinAlongRows<Dot> : joinAlongColumns<Dot>)(a, rows, depth, to);
+}
+
 void joinAll(const Matrix<float>& a, std::int64_t rows, std::int64_t depth, std::int32_t* to,
              Subnormals subnormals) {
-    const bool isNative = subnormals == Subnormals::MayFlush && hasPairDots();
-    if (a.columnStride == 1) {
-        (isNative ? joinAlongRows<NativePairs> : joinAlongRows<PlainPairs>)(a, rows, depth, to);
-    } else {
-        (isNative ? joinAlongColumns<NativePairs> : joinAlongColumns<PlainPairs>)(a, rows, depth,
-                                                                                  to);
+    if (subnormals == Subnormals::MayFlush && hasPairDots()) {
+        joinWith<NativePairs>(a, rows, depth, to);
+        return;
     }
+    joinWith<PlainPairs>(a, rows, depth, to);
 }
 
 template <class Dot>

@@ -94,6 +94,9 @@ void fuseAround(const Node& softmax) {
         }
     }
     if (product != nullptr) {
+        if (product->as<prim::Matmul>()->precision != attention.precision) {
+            attention.precision = Precision::Float32;
+        }
         Value* const queries = unscaled(product->inputs[0], attention.scale);
         Value* const keys = unscaled(product->inputs[1], attention.scale);
         Draft::replace(*last, "Attention", {queries, keys, last->inputs[1], mask}, attention);

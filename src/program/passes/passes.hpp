@@ -36,7 +36,7 @@ bool foldConstants(Draft& draft, Widening widening, bool isBody);
 /// Turns a product of levels whose sums are then scaled into one of the values that they stand for.
 void restateIntegerProducts(Draft& draft);
 
-/// Gives all products and convolutions the precision, and stores large tables in it.
+/// Gives products, convolutions and attention the precision, and stores large tables in it.
 void lowerPrecision(Draft& draft, Precision precision);
 
 /// Gives float32 back to the products whose constant weights were not packed, and so not checked.

@@ -120,8 +120,7 @@ void lowerPrecision(Draft& draft, Precision precision) {
         if (isProduct(node)) {
             precisionIn(node) = precision;
         } else if (Precision* const ofAttention = precisionOfAttention(node)) {
-            // Neither operand of its products is constant, and a softmax magnifies their errors.
-            *ofAttention = precision == Precision::Int8 ? Precision::BFloat16 : precision;
+            *ofAttention = precision;
         } else if (takesRows(node) && isTable(node.inputs[0]->constant)) {
             const auto [table, isNew] = tables.try_emplace(node.inputs[0]);
             if (isNew) {

@@ -45,7 +45,8 @@ std::string those(std::string labels, const Test& test) {
 }
 
 /// The terms of the operands, and then that of the result, with a character for each label.
-std::vector<std::string> termsOf(const std::string& equation, std::size_t operands) {
+std::vector<std::string> termsOf(std::string equation, std::size_t operands) {
+    std::erase(equation, ' ');  // ONNX allows them anywhere, even within an arrow
     std::vector<EinsumTerm> parsed(operands);
     EinsumTerm result = parseEinsum(equation, parsed);
     if (std::ranges::none_of(parsed,
